@@ -1,0 +1,1 @@
+"""Views of a batch, with every draw made per example."""

@@ -1,0 +1,1 @@
+"""Labels and examples: one reader per format, taxonomies and simulated ambiguity. No torch."""

@@ -1,0 +1,74 @@
+"""Text in cells: writing it so that a spreadsheet will not run it, and reading it back."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from partiallabel import limits
+from partiallabel.errors import InputError
+from partiallabel.files import replacing
+
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r])")  # noqa: RUF001
+_NEEDS_JSON = re.compile(r"[|;,\n\r]|^[!\[{]")
+_JSON_TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]', re.S)
+
+
+def _would_run(text: str) -> bool:
+    return bool(_FORMULA.match(text)) and not NUMBER.fullmatch(text.lstrip("'"))
+
+
+def escape(text: str) -> str:
+    """Put an apostrophe before a formula, and before text that looks like an escaped one."""
+    return "'" + text if _would_run(text) else text
+
+
+def unescape(text: str) -> str:
+    return text[1:] if text.startswith("'") and _would_run(text) else text
+
+
+def set_cell(names: Sequence[str]) -> str:
+    """`cat|dog`, or a JSON list where a name would be misread."""
+    if any(map(_NEEDS_JSON.search, names)):
+        return json.dumps(list(names), ensure_ascii=False)
+    return "|".join(names)
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Write atomically, with every text escaped."""
+    with (
+        replacing(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(escape, header))
+        writer.writerows([escape(c) if isinstance(c, str) else c for c in row] for row in rows)
+
+
+def parse_json(text: str, where: str) -> Any:
+    if text.count("[") + text.count("{") > limits.JSON_DEPTH:
+        depth = 0
+        for token in _JSON_TOKEN.finditer(text):
+            depth += {"[": 1, "{": 1, "]": -1, "}": -1}.get(text[token.start()], 0)
+            if depth > limits.JSON_DEPTH:
+                raise InputError(
+                    f"{where}: JSON is nested beyond the limit of {limits.JSON_DEPTH}. Flatten it."
+                )
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{where}: not valid JSON ({error}). Correct it there.") from None
+
+
+def cell_text(value: object) -> str:
+    """A typed cell (Excel, JSON, Parquet) as the text that a CSV file would hold."""
+    if value is None or (isinstance(value, float) and value != value):
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value).strip()

@@ -1,0 +1,263 @@
+"""DATA and its labels, read and joined by id."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from partiallabel.data import arrays
+from partiallabel.data.columns import read_features
+from partiallabel.data.examples import Examples, Table
+from partiallabel.data.ids import id_column, match_ids, read_ids
+from partiallabel.data.images import Images, list_images
+from partiallabel.data.label_files import labels_in, read_taxonomy
+from partiallabel.data.labels import Labels, positions
+from partiallabel.data.matrices import as_labels
+from partiallabel.data.options import Reading, plain
+from partiallabel.data.sheet import Sheet
+from partiallabel.data.tables import opening, read_sheet
+from partiallabel.errors import InputError, listing
+from partiallabel.progress import SILENT, Progress
+
+# Which labels to read: the candidates, the true labels (for scoring), or none.
+Wanted = Literal["candidates", "truth", "nothing"]
+
+
+@dataclass
+class Dataset:
+    """`notes` tell the user of every choice and change that reading made."""
+
+    ids: Sequence[str]
+    examples: Examples
+    labels: Labels | None = None
+    groups: Sequence[str] | None = None
+    notes: list[str] = field(default_factory=list)
+    has_ids: bool = True
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        return replace(
+            self,
+            ids=[self.ids[row] for row in rows],
+            examples=self.examples.take(rows),
+            labels=self.labels and self.labels.take(rows),
+            groups=self.groups and [self.groups[row] for row in rows],
+        )
+
+
+def read_dataset(
+    path: Path,
+    reading: Reading,
+    wanted: Wanted = "candidates",
+    schema: Mapping[str, str] | None = None,
+    *,
+    may_be_labels: bool = False,
+) -> Dataset:
+    """Read examples, and unless nothing is `wanted`, their labels.
+
+    `schema` names the columns that a model needs. With `may_be_labels`, `path` may be a label
+    file without any features.
+    """
+    own: Wanted = "nothing" if reading.labels else wanted
+    columns: list[str] = []
+    if path.is_dir():
+        data = _read_folder(path, reading, own)
+    elif path.suffix.lower() in arrays.SUFFIXES:
+        data = _read_arrays(path, reading, own)
+    else:
+        sheet = _sheet(path, reading)
+        columns += sheet.columns
+        data = _read_table(sheet, reading, own, schema, may_be_labels)
+    if reading.labels and wanted != "nothing":
+        sheet = _sheet(reading.labels, reading)
+        columns += sheet.columns
+        _join(data, path, sheet, reading, wanted)
+    if wanted != "nothing" and data.labels is None:
+        raise InputError(
+            f"{path} holds no {'true ' * (wanted == 'truth')}labels that were recognised. Give a "
+            "label file with --labels, or name the column with --label-column."
+        )
+    if schema is None and wanted == "candidates":
+        known = set(map(plain, columns))
+        if unknown := [name for name in reading.ignore if plain(name) not in known]:
+            raise InputError(f"--ignore {listing(unknown)}: {path} has no such column.")
+        if reading.group_column and data.groups is None:
+            raise InputError(f"--group-column {reading.group_column!r}: {path} has no such column.")
+    if reading.taxonomy and data.labels and data.labels.taxonomy is None:
+        taxonomy = read_taxonomy(reading.taxonomy, exact_names=reading.exact_names)
+        if absent := set(data.labels.classes) - set(taxonomy.leaves):
+            raise InputError(f"{reading.taxonomy} lacks the classes {listing(absent)}. Add them.")
+        data.labels = replace(data.labels, taxonomy=taxonomy)
+    return data
+
+
+def _sheet(path: Path, reading: Reading) -> Sheet:
+    named = (reading.id_column, reading.label_column, reading.text_column, reading.group_column)
+    return read_sheet(path, filter(None, named))
+
+
+def _read_folder(folder: Path, reading: Reading, wanted: Wanted) -> Dataset:
+    if (folder / "images.txt").is_file() and (folder / "images").is_dir():
+        folder = folder / "images"  # CUB-200's layout.
+    ids = list_images(folder)
+    if not ids:
+        raise InputError(f"{folder} holds no images. Give a folder of images, or a table.")
+    data = Dataset(ids, Images(np.array([f"{folder}/{id_}" for id_ in ids], dtype=object)))
+    names = [id_.rpartition("/")[0].partition("/")[0] for id_ in ids]
+    if wanted != "nothing" and any(names):
+        if {"train", "test"} <= set(names) and all(id_.count("/") > 1 for id_ in ids):
+            raise InputError(f"{folder} holds splits, not classes. Use {folder / 'train'}.")
+        data.labels = replace(as_labels([name or None for name in names])[0], ids=ids)
+        if loose := names.count(""):
+            data.notes.append(f"{folder}: {loose:,} images outside a class folder are unlabelled.")
+    return data
+
+
+def _read_arrays(path: Path, reading: Reading, wanted: Wanted) -> Dataset:
+    file = arrays.read_arrays(path)
+    with opening(path, "examples and labels"):
+        examples = file.examples()
+        count = len(examples)
+        ids = file.ids(reading, count)
+        data = Dataset(ids or positions(count), examples, has_ids=ids is not None)
+        if wanted != "nothing":
+            data.labels = file.labels(reading, count, truth=wanted == "truth")
+        if reading.group_column in file.arrays:
+            data.groups = file.texts(reading.group_column, count)
+    return data
+
+
+def _first_rows(ids: list[str]) -> np.ndarray:
+    first: dict[str, int] = {}
+    for row, id_ in enumerate(ids):
+        first.setdefault(id_, row)
+    return np.array(list(first.values()))
+
+
+def _groups(sheet: Sheet, reading: Reading) -> list[str] | None:
+    found = sheet.find([plain(reading.group_column)]) if reading.group_column else []
+    return read_ids(sheet, found[0]) if found else None
+
+
+def _read_table(
+    sheet: Sheet,
+    reading: Reading,
+    wanted: Wanted,
+    schema: Mapping[str, str] | None,
+    may_be_labels: bool,
+) -> Dataset:
+    result = None
+    if wanted != "nothing":
+        result = labels_in(sheet, reading, labels_only=False, truth=wanted == "truth")
+        if result is None and may_be_labels:
+            result = labels_in(sheet, reading, labels_only=True, truth=wanted == "truth")
+    if result:
+        labels, found = result
+        key, ids, used = found.id_column, found.ids, found.used
+    else:
+        if reading.id_column and not sheet.find([plain(reading.id_column)]):
+            reading = replace(reading, id_column=None)  # It names the label file's column.
+        key = id_column(sheet, reading)
+        labels, ids = None, read_ids(sheet, key, unique=True)
+        used = set(sheet.find([plain(reading.label_column)]) if reading.label_column else ())
+    table = read_features(sheet, reading, used | {key or ""}, schema)
+    data = Dataset(ids, table, None, _groups(sheet, reading), sheet.notes, key is not None)
+    if labels and len(labels) < len(sheet):
+        data = data.take(_one_row_per_id(sheet, table, ids, data.notes))
+    data.labels = labels
+    return data
+
+
+def _one_row_per_id(sheet: Sheet, table: Table, ids: list[str], notes: list[str]) -> np.ndarray:
+    """Where votes repeat an example's features in every row, the first row stands for all."""
+    first = _first_rows(ids)
+    own_first = dict(zip((ids[row] for row in first), first, strict=True))
+    leaders = np.array([own_first[id_] for id_ in ids])
+    columns = dict(zip(table.names, table.numbers.T, strict=True)) | table.categories | table.texts
+    varying = [n for n, v in columns.items() if ((v != v[leaders]) & (v == v)).any()]
+    if varying:
+        notes.append(
+            f"{sheet.path}: {listing(varying)} differ between the rows of one id; the first row's "
+            "value is the feature. Use --ignore for a column that describes the vote."
+        )
+    return first
+
+
+def _join(data: Dataset, path: Path, sheet: Sheet, reading: Reading, wanted: Wanted) -> None:
+    if reading.id_column and not sheet.find([plain(reading.id_column)]) and not sheet.layout:
+        if not any(plain(c).endswith(plain(reading.id_column)) for c in sheet.columns):
+            reading = replace(reading, id_column=None)  # It names DATA's column.
+    result = labels_in(sheet, reading, labels_only=True, truth=wanted == "truth")
+    if result is None:
+        raise InputError(
+            f"{sheet.path} has no column of candidates among {listing(sheet.columns)}. Name one "
+            "with --label-column."
+        )
+    labels, found = result
+    data.notes += sheet.notes
+    in_folder = isinstance(data.examples, Images) and data.examples.in_files
+    by_position = found.id_column is None or not (data.has_ids or found.are_votes)
+    if by_position and len(labels) != len(data.ids):
+        raise InputError(
+            f"{sheet.path} has {len(labels):,} rows and {path} has {len(data.ids):,}. Without ids "
+            "in both, the counts must agree. Add an id column, or name it with --id-column."
+        )
+    if found.id_column is None:
+        if in_folder:
+            raise InputError(f"{sheet.path} needs an id column with each image's path.")
+        targets = np.arange(len(labels))
+    else:
+        targets = match_ids(labels.ids, data.ids, sheet.path, paths=in_folder)
+    first = _first_rows(found.ids)
+    if len(strangers := np.flatnonzero(targets < 0)):
+        raise InputError(
+            f"{sheet.where(first[strangers[0]])}: {path} has no id "
+            f"{listing(labels.ids[row] for row in strangers)}. Its ids look like "
+            f"{listing(data.ids[:2])}. Correct or remove these rows, or use --id-column."
+        )
+    rows = np.full(len(data.ids), -1)
+    rows[targets] = np.arange(len(labels))
+    if absent := [data.ids[row] for row in np.flatnonzero(rows < 0)]:
+        if not (found.are_votes or in_folder):
+            raise InputError(
+                f"{sheet.path} has no row for id {listing(absent)} of {path}. Add the rows; an "
+                "empty cell makes one unlabelled."
+            )
+        data.notes.append(f"{sheet.path} says nothing of {listing(absent)}: they are unlabelled.")
+    data.labels = labels.take(rows, data.ids)
+    if data.groups is None and (groups := _groups(sheet, reading)):
+        data.groups = [groups[first[row]] if row >= 0 else "" for row in rows]
+
+
+def readable(data: Dataset, *, skip: bool, progress: Progress = SILENT) -> np.ndarray:
+    """Which rows can be decoded. Unless `skip`, any that cannot are named in one error."""
+    good = np.ones(len(data.ids), bool)
+    images = data.examples
+    if not (isinstance(images, Images) and images.in_files):
+        return good
+
+    def problems(rows: np.ndarray) -> list[str]:
+        found = []
+        for row in rows:
+            try:
+                images.open(row, at_least=8)
+            except InputError as error:
+                good[row] = False
+                found.append(str(error))
+        advance(len(rows))
+        return found
+
+    chunks = np.array_split(np.arange(len(good)), len(good) // 256 + 1)
+    with progress.task("Checking images", len(good)) as advance, ThreadPoolExecutor(4) as pool:
+        broken = [problem for found in pool.map(problems, chunks) for problem in found]
+    lines = "".join(f"\n  {problem}" for problem in broken)
+    if broken and (not skip or not good.any()):
+        raise InputError(
+            f"{len(broken):,} of the images cannot be read:{lines}\n"
+            "Repair or remove them, or go on without them with --skip-unreadable."
+        )
+    if broken:
+        data.notes.append(f"Skipped {len(broken):,} unreadable images:{lines}")
+    return good

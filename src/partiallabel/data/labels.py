@@ -1,0 +1,145 @@
+"""The one value that every reader returns. It never holds true labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from partiallabel.data.taxonomy import Taxonomy
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """Parallel arrays with one entry per vote, ordered by row.
+
+    An answer that names s classes is s entries of weight 1/s, and a count is one entry with
+    that weight. `annotators` is empty, and `annotator` all zero, when nobody is named.
+    """
+
+    row: np.ndarray
+    label: np.ndarray
+    weight: np.ndarray
+    annotator: np.ndarray
+    annotators: tuple[str, ...] = ()
+
+    def take(self, rows: np.ndarray, total: int) -> "Votes":
+        position = np.full(total + 1, -1)
+        position[rows] = np.arange(len(rows))  # A row of -1 lands in the spare slot.
+        moved = position[self.row]
+        kept = np.flatnonzero(moved >= 0)
+        kept = kept[np.argsort(moved[kept], kind="stable")]
+        return Votes(
+            moved[kept], self.label[kept], self.weight[kept], self.annotator[kept], self.annotators
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Labels:
+    """What is known about the class of each row.
+
+    Attributes:
+        ids: One text per row, in input order.
+        classes: The class names, in the order of the columns.
+        candidates: Sparse (rows, classes) booleans. An empty row is unlabelled.
+        votes: Who voted for what, where the input held votes.
+        corrections: Per row, the index of the class that a person decided on, or -1.
+        taxonomy: The groups above the classes.
+    """
+
+    ids: Sequence[str]
+    classes: tuple[str, ...]
+    candidates: csr_array
+    votes: Votes | None = None
+    corrections: np.ndarray | None = None
+    taxonomy: Taxonomy | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"Labels({len(self)} rows, {len(self.classes)} classes)"
+
+    @property
+    def shape(self) -> tuple[int]:
+        """With `__getitem__`, this lets scikit-learn split labels like an array."""
+        return (len(self),)
+
+    def __getitem__(self, key: object) -> "Labels":
+        rows = np.arange(len(self))[key]  # type: ignore[call-overload]
+        return self.take(np.atleast_1d(rows))
+
+    def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
+        return np.array([frozenset(names) for names in self.sets()], dtype=object)
+
+    def take(self, rows: np.ndarray, ids: Sequence[str] | None = None) -> "Labels":
+        """The given rows. With `ids`, a row of -1 is a new, unlabelled one."""
+        source = self.candidates
+        padded = csr_array(
+            (source.data, source.indices, np.append(source.indptr, source.nnz)),
+            shape=(len(self) + 1, len(self.classes)),
+        )
+        return replace(
+            self,
+            ids=[self.ids[row] for row in rows] if ids is None else ids,
+            candidates=padded[rows],
+            votes=self.votes and self.votes.take(rows, len(self)),
+            corrections=None if self.corrections is None else np.append(self.corrections, -1)[rows],
+        )
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of candidates of each row."""
+        return np.diff(self.candidates.indptr)
+
+    def sets(self) -> list[list[str]]:
+        """Each row's candidates by name."""
+        names = [self.classes[index] for index in self.candidates.indices]
+        bounds = self.candidates.indptr.tolist()
+        return [names[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]
+
+    def counts(self) -> csr_array:
+        """Votes per row and class. Without votes, each candidate counts once."""
+        if self.votes is None:
+            return self.candidates.astype(np.float64)
+        votes = self.votes
+        return csr_array((votes.weight, (votes.row, votes.label)), shape=self.candidates.shape)
+
+
+def corrected_rows(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that a person decided, and their classes."""
+    if labels.corrections is None:
+        return np.empty(0, int), np.empty(0, int)
+    rows = np.flatnonzero(labels.corrections >= 0)
+    return rows, labels.corrections[rows]
+
+
+def training_sets(labels: Labels) -> np.ndarray:
+    """Dense booleans: an unlabelled row allows every class, and a corrected row only one."""
+    sets: np.ndarray = labels.candidates.toarray()
+    sets[labels.sizes == 0] = True
+    rows, classes = corrected_rows(labels)
+    sets[rows] = False
+    sets[rows, classes] = True
+    return sets
+
+
+def majority(labels: Labels) -> np.ndarray:
+    """Each row's most voted class, or -1 for an unlabelled row. A correction wins.
+
+    A tie is broken by a fixed draw: taking the first class would favour the alphabet.
+    """
+    counts = labels.counts().tocoo()
+    draws = np.random.default_rng(0).random(counts.nnz)
+    order = np.lexsort((draws, np.round(counts.data, 9), counts.row))
+    last = order[np.diff(counts.row[order], append=-1) != 0]
+    winners = np.full(len(labels), -1)
+    winners[counts.row[last]] = counts.col[last]
+    rows, classes = corrected_rows(labels)
+    winners[rows] = classes
+    return winners
+
+
+def positions(count: int) -> list[str]:
+    """The ids of rows that have none."""
+    return [str(row) for row in range(count)]

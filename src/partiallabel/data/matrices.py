@@ -1,0 +1,105 @@
+"""Labels held in Python values: lists of sets, 0/1 or count matrices, plain labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from partiallabel.data.answers import check_class_count
+from partiallabel.data.labels import Labels, Votes, positions
+from partiallabel.errors import InputError, listing
+
+_COLLECTIONS = (set, frozenset, list, tuple, np.ndarray)
+
+
+def from_matrix(matrix: Any, classes: Sequence[str], source: str) -> Labels:
+    """0/1 rows are candidate sets, and any larger entry makes the matrix vote counts."""
+    check_class_count(matrix.shape[1], source)
+    if len(classes) != matrix.shape[1] or len(set(classes)) < len(classes):
+        raise InputError(
+            f"{source} has {matrix.shape[1]} columns, so it needs as many distinct class names, "
+            f"not {listing(classes)}."
+        )
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"{source} must hold 0/1 or vote counts, not {matrix.dtype}.")
+    counts = csr_array(matrix.astype(np.float32) if matrix.dtype == np.float16 else matrix, copy=True)
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    for entry in np.flatnonzero(~np.isfinite(counts.data) | (counts.data < 0))[:1]:
+        row = np.searchsorted(counts.indptr, entry, side="right") - 1
+        raise InputError(
+            f"{source}, row {row}: {counts.data[entry]} is not 0, 1 or a vote count. Correct it."
+        )
+    votes = None
+    if (counts.data != 1).any():
+        entries = counts.tocoo()
+        votes = Votes(entries.row, entries.col, entries.data.astype(float), entries.row * 0)
+    return Labels(positions(matrix.shape[0]), tuple(classes), counts.astype(bool), votes)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or str(type(value).__name__) == "NAType" or bool(value != value)
+
+
+def _from_sets(items: Sequence[Any], classes: Any, source: str) -> tuple[Labels, np.ndarray]:
+    sets = [
+        set(item) if isinstance(item, _COLLECTIONS) else set() if _is_missing(item) else {item}
+        for item in items
+    ]
+    seen = set().union(*sets)
+    if any(isinstance(v, float | np.floating) and not float(v).is_integer() for v in seen):
+        raise InputError(f"Unknown label type in {source}: continuous values are not classes.")
+    try:
+        values = list(classes) if classes is not None else sorted(seen)
+    except TypeError:
+        raise InputError(f"{source} mixes text and numbers as classes. Use one kind.") from None
+    if unknown := seen - set(values):
+        raise InputError(f"{source} holds {listing(unknown)}, which `classes` lacks. Add them.")
+    column = {value: index for index, value in enumerate(values)}
+    indices = np.array([column[value] for members in sets for value in members], dtype=np.int32)
+    bounds = np.cumsum([0, *map(len, sets)])
+    matrix = csr_array((np.ones(len(indices), bool), indices, bounds), (len(sets), len(values)))
+    return from_matrix(matrix, [str(value) for value in values], source), np.array(values)
+
+
+def as_labels(y: Any, classes: Any = None, source: str = "y") -> tuple[Labels, np.ndarray]:
+    """`y` as `Labels`, and the classes as the caller's own values, in the same order."""
+    if isinstance(y, Labels):
+        return y, np.array(y.classes)
+    if hasattr(y, "columns") and y.shape[1] > 1:
+        if classes is not None and set(classes) == set(y.columns):
+            y = y[list(classes)]
+        classes = list(y.columns) if classes is None else classes
+        try:
+            y = y.to_numpy(dtype=float)
+        except (TypeError, ValueError):
+            raise InputError(f"{source}: a DataFrame must hold a count per class.") from None
+    if isinstance(y, list | tuple):
+        y = _from_list(y, source)
+    if not issparse(y):
+        y = np.asarray(y)
+        if y.ndim == 2 and y.shape[1] == 1:
+            y = y[:, 0]
+        if y.ndim == 1 or (y.ndim == 2 and y.dtype.kind in "US"):
+            labels, values = _from_sets(y.tolist(), classes, source)
+            keep_type = y.dtype.kind in "biuf" and classes is None
+            return labels, values.astype(y.dtype) if keep_type else values
+    if y.ndim != 2:
+        raise InputError(f"{source} must have one entry or one row per example.")
+    values = np.arange(y.shape[1]) if classes is None else np.array(list(classes))
+    return from_matrix(y, [str(value) for value in values], source), values
+
+
+def _from_list(y: Sequence[Any], source: str) -> np.ndarray:
+    rows_only = all(isinstance(item, list | tuple | np.ndarray) for item in y)
+    if rows_only and len({len(item) for item in y}) == 1 and len(y[0]) > 1:
+        matrix = np.array(y)
+        if matrix.dtype.kind in "biuf":
+            if matrix.dtype.kind != "b" and all(len(set(item)) == len(item) for item in y):
+                raise InputError(
+                    f"{source} could be lists of class numbers or rows of a matrix. Pass a list of "
+                    "sets for the first, or a NumPy array for the second."
+                )
+            return matrix
+    return np.fromiter(y, dtype=object, count=len(y))

@@ -1,0 +1,1 @@
+"""From examples to tensors and features: preprocessing, networks, backbones and the cache."""

@@ -1,0 +1,176 @@
+"""Frozen pretrained backbones: images or texts in, cached feature vectors out."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from partiallabel.data.images import Images
+from partiallabel.encoders import hub
+from partiallabel.encoders.cache import FeatureCache, cache_folder
+from partiallabel.errors import PartialLabelError
+from partiallabel.files import write_bytes
+from partiallabel.progress import SILENT, Progress
+
+DEFAULT_IMAGE_BACKBONE = "facebook/dinov2-small"
+DEFAULT_TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_TOKENS = 256
+_CHUNK = 256  # Rows between two writes to the cache: what a kill can lose.
+_BATCH = 16
+
+Embed = Callable[[Any], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """Everything that decides a feature vector. `side` is None for a text model."""
+
+    name: str
+    revision: str
+    side: int | None = None
+    precision: str = "float32"
+
+    @property
+    def signature(self) -> str:
+        return hashlib.sha256(json.dumps(asdict(self)).encode()).hexdigest()[:24]
+
+    def features(
+        self, examples: Any, device: torch.device, progress: Progress = SILENT
+    ) -> np.ndarray:
+        """One vector for each of `examples` (`Images` or `Texts`), from the cache if it can."""
+        cache = FeatureCache(self.signature)
+        embed: Embed | None = None
+        result = np.empty((0, 0), np.float32)
+        reused = 0
+        with progress.task("Extracting features", len(examples)) as advance:
+            for start in range(0, len(examples), _CHUNK):
+                rows = np.arange(start, min(start + _CHUNK, len(examples)))
+                digests = [examples.digest(row) for row in rows]
+                vectors = cache.get(digests)
+                missing = [i for i, vector in enumerate(vectors) if vector is None]
+                if missing:
+                    embed = embed or self._embedder(device)
+                    fresh = embed(examples.take(rows[missing]))
+                    cache.put([digests[i] for i in missing], fresh)
+                    for i, vector in zip(missing, fresh, strict=True):
+                        vectors[i] = vector
+                chunk = np.array(vectors)
+                if start == 0:
+                    result = np.empty((len(examples), chunk.shape[1]), np.float32)
+                result[rows] = chunk
+                reused += len(rows) - len(missing)
+                advance(len(rows))
+        progress.say(f"Features from {self.name}: {reused:,} of {len(examples):,} were cached.")
+        return result
+
+    def _embedder(self, device: torch.device) -> Embed:
+        if self.side is None:
+            return self._text_embedder(device)
+        if self.precision == "int8":
+            return self._quantised_embedder(self.side)
+        side, network = self.side, hub.PooledImageModel(self.name, self.revision).to(device)
+
+        @torch.inference_mode()
+        def embed(images: Images) -> np.ndarray:
+            with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+                squares = list(pool.map(lambda row: images.square(row, side), range(len(images))))
+            pixels = torch.from_numpy(np.stack(squares)).to(device).permute(0, 3, 1, 2)
+            size = _BATCH if device.type == "cpu" else _CHUNK
+            return torch.cat([network(part / 255) for part in pixels.split(size)]).cpu().numpy()
+
+        return embed
+
+    def quantised_graph(self, side: int) -> bytes:
+        """The 8-bit ONNX graph, built once and kept behind its checksum."""
+        from partiallabel.encoders.onnx import quantised
+
+        path = cache_folder() / f"graph-{self.signature}.bin"
+        with suppress(OSError):
+            stored = path.read_bytes()
+            if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+                return stored[32:]
+        network = hub.PooledImageModel(self.name, self.revision, attn_implementation="eager")
+        graph = quantised(network, side)
+        with suppress(PartialLabelError):
+            write_bytes(path, hashlib.sha256(graph).digest() + graph)
+        return graph
+
+    def _quantised_embedder(self, side: int) -> Embed:
+        from partiallabel.encoders.onnx import single_thread_session
+
+        session = single_thread_session(self.quantised_graph(side))
+
+        def embed(images: Images) -> np.ndarray:
+            def one(row: int) -> np.ndarray:
+                pixels = images.square(row, side).transpose(2, 0, 1)[None] / np.float32(255)
+                return np.asarray(session.run(None, {"pixels": pixels})[0][0])
+
+            with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+                return np.stack(list(pool.map(one, range(len(images)))))
+
+        return embed
+
+    def tokenizer(self) -> Any:
+        from transformers import AutoTokenizer
+
+        with hub.fetching(self.name):
+            return AutoTokenizer.from_pretrained(
+                self.name, revision=self.revision, trust_remote_code=False
+            )
+
+    def _text_embedder(self, device: torch.device) -> Embed:
+        network, tokenizer = PooledTextModel(self.name, self.revision).to(device), self.tokenizer()
+
+        @torch.inference_mode()
+        def embed(texts: Any) -> np.ndarray:
+            order = np.argsort([len(text) for text in texts.items])  # Less padding.
+            parts = []
+            for start in range(0, len(order), _BATCH):
+                tokens = tokenizer(
+                    list(texts.items[order[start : start + _BATCH]]),
+                    padding=True,
+                    truncation=True,
+                    max_length=MAX_TOKENS,
+                    return_tensors="pt",
+                ).to(device)
+                parts.append(network(tokens["input_ids"], tokens["attention_mask"]))
+            return np.asarray(torch.cat(parts).cpu().numpy()[np.argsort(order)])
+
+        return embed
+
+
+class PooledTextModel(nn.Module):
+    """Tokens → the mean of their hidden states."""
+
+    def __init__(self, name: str, revision: str) -> None:
+        super().__init__()
+        self.model = hub.load_pretrained(name, revision)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        hidden: Tensor = self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
+        mask = attention_mask.unsqueeze(-1).to(hidden.dtype)
+        return (hidden * mask).sum(1) / mask.sum(1).clamp(min=1)
+
+
+def image_backbone(
+    name: str, images: Images, device: torch.device, side: int | None, precision: str | None
+) -> Backbone:
+    """Pin `name`, and choose the side and the precision where they are None."""
+    name = hub.hub_name(name)
+    revision = hub.current_revision(name)
+    settings = hub.image_settings(name, revision)
+    dinov2 = settings["family"] == "dinov2"
+    if side is None:
+        # Thumbnails gain little beyond 140 pixels, and time grows with the square of the side.
+        side = 140 if dinov2 and images.typical_side() <= 140 else settings["side"]
+    if precision is None:
+        # Building the 8-bit graph takes about as long as 500 images do without it.
+        precision = "int8" if dinov2 and device.type == "cpu" and len(images) >= 1000 else "float32"
+    return Backbone(name, revision, side, precision)

@@ -1,0 +1,136 @@
+"""The trainable networks: an encoder, a linear classifier and a projection head."""
+
+import inspect
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from partiallabel.errors import InputError
+
+EMBEDDING_SIZE = 128
+FROM_SCRATCH = ("small-cnn", "resnet18-cifar")
+
+
+class Network(nn.Module):
+    """Inputs → (logits, unit-length embedding).
+
+    Without a projection head, the embedding is the encoder's normalised output.
+    """
+
+    def __init__(self, encoder: nn.Module, width: int, classes: int, projection: int) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.classifier = nn.Linear(width, classes)
+        self.projector: nn.Module = nn.Identity()
+        if projection:
+            layers = nn.Linear(width, width), nn.ReLU(), nn.Linear(width, projection)
+            self.projector = nn.Sequential(*layers)
+        self.embedding_size = projection or width
+        self.mixed_precision = False
+
+    def features(self, inputs: Tensor) -> Tensor:
+        if inputs.ndim == 4 and not torch.compiler.is_exporting():
+            inputs = inputs.contiguous(memory_format=torch.channels_last)
+        if not self.mixed_precision:
+            return torch.flatten(self.encoder(inputs), 1)
+        # The heads and losses stay in full precision: τ = 0.07 magnifies rounding.
+        with torch.autocast(inputs.device.type, torch.bfloat16):
+            return torch.flatten(self.encoder(inputs), 1).float()
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.features(inputs)
+        return self.classifier(features), functional.normalize(self.projector(features), dim=1)
+
+
+class _Centre(nn.Module):
+    """Pixels in 0 to 1 → about zero mean and unit variance."""
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels - 0.47) * 4
+
+
+def small_cnn() -> nn.Module:
+    """Five convolutions. The first has stride 2, as work at full size is what a CPU pays most for."""
+
+    def layer(inputs: int, outputs: int, stride: int, size: int = 3) -> list[nn.Module]:
+        convolution = nn.Conv2d(inputs, outputs, size, stride, padding=1, bias=False)
+        return [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+
+    return nn.Sequential(
+        _Centre(),
+        *layer(3, 32, 2, size=4),
+        *layer(32, 64, 2),
+        *layer(64, 64, 1),
+        *layer(64, 128, 2),
+        *layer(128, 128, 1),
+        nn.AdaptiveAvgPool2d(1),
+    )
+
+
+def resnet18_cifar() -> nn.Module:
+    """The paper's ResNet-18: a 3×3 stem and no max-pool."""
+    from torchvision.models import resnet18
+
+    network = resnet18()
+    network.conv1 = nn.Conv2d(3, 64, 3, padding=1, bias=False)
+    nn.init.kaiming_normal_(network.conv1.weight, mode="fan_out", nonlinearity="relu")
+    network.maxpool, network.fc = nn.Identity(), nn.Identity()
+    return nn.Sequential(_Centre(), network)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Enough to build a network again.
+
+    Attributes:
+        kind: `mlp`, one of `FROM_SCRATCH`, `pretrained` or `custom`.
+        shape: The shape of one input.
+        hidden: The width of an `mlp`'s hidden layer. Zero makes it a linear model.
+        name: The pretrained model, or the user's encoder.
+    """
+
+    kind: str
+    shape: tuple[int, ...]
+    classes: int
+    projection: int = 0
+    hidden: int = 0
+    name: str = ""
+    revision: str = ""
+
+    def build(self, custom: Any = None) -> Network:
+        encoder = self._encoder(custom)
+        try:
+            with torch.no_grad():
+                width = encoder.eval()(torch.zeros(2, *self.shape))[0].numel()
+        except Exception as error:
+            raise InputError(
+                f"The encoder {self.name or self.kind} does not map inputs of shape "
+                f"{('batch', *self.shape)} to a vector each ({error}). Check it, or image_size."
+            ) from error
+        return Network(encoder.train(), width, self.classes, self.projection)
+
+    def _encoder(self, custom: Any) -> nn.Module:
+        if self.kind == "mlp" and self.hidden:
+            return nn.Sequential(nn.Linear(self.shape[0], self.hidden), nn.ReLU())
+        if self.kind == "mlp":
+            return nn.Identity()
+        if self.kind == "pretrained":
+            from partiallabel.encoders.hub import PooledImageModel
+
+            return PooledImageModel(self.name, self.revision)
+        if self.kind != "custom":
+            return small_cnn() if self.kind == "small-cnn" else resnet18_cifar()
+        if isinstance(custom, nn.Module):
+            return deepcopy(custom)
+        try:
+            required = [p for p in inspect.signature(custom).parameters.values() if p.default is p.empty]
+            encoder = custom(self.shape) if required else custom()
+        except Exception as error:
+            raise InputError(f"The encoder {self.name} cannot be built: {error}") from error
+        if not isinstance(encoder, nn.Module):
+            raise InputError(f"The encoder {self.name} must return a torch.nn.Module.")
+        return encoder

@@ -1,0 +1,83 @@
+"""Networks as ONNX graphs, and the 8-bit graph that speeds up a backbone on a CPU."""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+OPSET = 20
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter logs advice that is meant for its own developers."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
+def to_graph(
+    network: nn.Module, inputs: dict[str, Tensor], output: str, *, any_batch: bool
+) -> onnx.ModelProto:
+    batch = torch.export.Dim("batch")
+    with _quiet():
+        program = torch.onnx.export(
+            network.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=[output],
+            dynamic_shapes=tuple({0: batch} for _ in inputs) if any_batch else None,
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    graph: onnx.ModelProto = program.model_proto
+    for node in graph.graph.node:
+        del node.metadata_props[:]  # Stack traces, with this machine's paths.
+    return graph
+
+
+def quantised(network: nn.Module, side: int) -> bytes:
+    """A graph for one image at a time, with 8-bit matrix products.
+
+    Activations are scaled per call, so a batch would make an image's features depend on its
+    neighbours. Weights are unsigned because signed products saturate on CPUs without VNNI.
+    """
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    graph = to_graph(network, {"pixels": torch.zeros(1, 3, side, side)}, "vector", any_batch=False)
+    with tempfile.TemporaryDirectory() as folder, _quiet():
+        folded, small = Path(folder, "folded.onnx"), Path(folder, "small.onnx")
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(folded)
+        onnxruntime.InferenceSession(graph.SerializeToString(), options)
+        graph = onnx.load(folded)
+        del graph.graph.value_info[:]  # The quantiser transposes weights and trips on old shapes.
+        quantize_dynamic(
+            graph,
+            small,
+            weight_type=QuantType.QUInt8,
+            per_channel=True,
+            op_types_to_quantize=["MatMul"],
+        )
+        return small.read_bytes()
+
+
+def single_thread_session(graph: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,22 @@
+"""The errors and warnings that the library raises on purpose."""
+
+from collections.abc import Iterable
+
+
+class PartialLabelError(Exception):
+    """A failure that is explained in its message. The command exits with status 1."""
+
+
+class InputError(PartialLabelError, ValueError):
+    """The input or the usage is wrong. The command exits with status 2."""
+
+
+class PartialLabelWarning(UserWarning):
+    """Something in the data or the result deserves a look."""
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """Quote the first few items for a message, and count the rest."""
+    texts = [str(item) for item in items]
+    shown = ", ".join(repr(text if len(text) <= 80 else text[:77] + "...") for text in texts[:most])
+    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"

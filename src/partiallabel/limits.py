@@ -1,0 +1,11 @@
+"""Bounds on input, set well above real use. `docs/formats.md` lists them."""
+
+IMAGE_PIXELS = 120_000_000
+CLASSES = 100_000
+CELL_CHARACTERS = 1_000_000
+JSON_DEPTH = 100
+CANDIDATES = 1_000_000_000
+
+# An archive is refused only when it passes both: small files may compress very well.
+ARCHIVE_BYTES = 1 << 30
+ARCHIVE_RATIO = 200

@@ -1,0 +1,105 @@
+"""PiCO's contrastive loss and prototypes (Wang et al., ICLR 2022).
+
+`queries` and `keys` are (batch, d), and `queue` is (slots, d). The pool A is all three. A queue
+label of -1 marks a slot that is not filled yet.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def _excluding(mask: Tensor, like: Tensor) -> Tensor:
+    # Finite, so that a batch of one row with an empty queue has a gradient and not NaN.
+    return mask.to(like.dtype) * (torch.finfo(like.dtype).min / 4)
+
+
+def uniformity(
+    queries: Tensor, keys: Tensor, queue: Tensor, queue_labels: Tensor, temperature: float
+) -> Tensor:
+    """Per anchor, log Σ exp(q·a/τ) over the pool without the anchor itself."""
+    scaled = queries / temperature
+    rows = torch.arange(len(queries), device=queries.device)
+    among_queries = torch.addmm(_excluding(rows[:, None] == rows, scaled), scaled, queries.T)
+    # Keys and queue need no gradient, so they get a product of their own. Cross-entropy against
+    # the own key is a fused logsumexp, less the own key's logit.
+    unfilled = functional.pad(queue_labels < 0, (len(keys), 0))
+    logits = torch.addmm(_excluding(unfilled, scaled), scaled, torch.cat([keys, queue]).T)
+    rest = functional.cross_entropy(logits, rows, reduction="none") + (scaled * keys).sum(dim=1)
+    return torch.logaddexp(among_queries.logsumexp(dim=1), rest)
+
+
+def positive_sums(
+    queries: Tensor, keys: Tensor, labels: Tensor, queue: Tensor, queue_labels: Tensor, classes: int
+) -> tuple[Tensor, Tensor]:
+    """Per anchor, the sum and the number of the other pool entries with its label."""
+    slots = torch.cat([labels, queue_labels]) + 1
+    sums = queries.new_zeros(classes + 1, queries.shape[1])
+    sums = sums.index_add(0, slots, torch.cat([keys, queue])).index_add(0, labels + 1, queries)
+    slots = torch.cat([slots, labels + 1])
+    counts = queries.new_zeros(classes + 1).index_add(0, slots, queries.new_ones(len(slots)))
+    return sums.index_select(0, labels + 1) - queries, counts[labels + 1] - 1
+
+
+def alignment(
+    queries: Tensor,
+    keys: Tensor,
+    labels: Tensor,
+    queue: Tensor,
+    queue_labels: Tensor,
+    classes: int,
+    temperature: float,
+) -> Tensor:
+    """Per anchor, -mean q·k⁺/τ over the other pool entries with its label."""
+    sums, counts = positive_sums(queries, keys, labels, queue, queue_labels, classes)
+    return -(queries * sums).sum(dim=1) / (counts * temperature)
+
+
+def contrastive_loss(
+    queries: Tensor,
+    keys: Tensor,
+    labels: Tensor,
+    queue: Tensor,
+    queue_labels: Tensor,
+    classes: int,
+    temperature: float = 0.07,
+) -> Tensor:
+    """L_cont: alignment plus uniformity. `labels` are the batch's pseudo labels ŷ."""
+    return (
+        alignment(queries, keys, labels, queue, queue_labels, classes, temperature)
+        + uniformity(queries, keys, queue, queue_labels, temperature)
+    ).mean()
+
+
+def info_nce_terms(
+    queries: Tensor, keys: Tensor, queue: Tensor, queue_labels: Tensor, temperature: float
+) -> tuple[Tensor, Tensor]:
+    """Per anchor, InfoNCE's alignment and uniformity."""
+    scaled = queries / temperature
+    own = (scaled * keys).sum(dim=1, keepdim=True)
+    negatives = torch.addmm(_excluding(queue_labels < 0, scaled), scaled, queue.T)
+    return -own[:, 0], torch.cat([own, negatives], dim=1).logsumexp(dim=1)
+
+
+def info_nce_loss(
+    queries: Tensor, keys: Tensor, queue: Tensor, queue_labels: Tensor, temperature: float = 0.07
+) -> Tensor:
+    """MoCo's loss, for the warm-up: the own key is the positive, and the queue the negatives."""
+    aligned, spread = info_nce_terms(queries, keys, queue, queue_labels, temperature)
+    return (aligned + spread).mean()
+
+
+@torch.no_grad()
+def update_prototypes(
+    prototypes: Tensor, queries: Tensor, labels: Tensor, momentum: float
+) -> Tensor:
+    """μ ← γμ + (1-γ)q for each example in batch order, then unit length. A label of -1 is skipped.
+
+    In closed form, an example that m more of its class follow has weight (1-γ)γ^m.
+    """
+    used, slots = (labels >= 0).to(queries.dtype), labels.clamp(min=0)
+    following = (labels[:, None] == labels).triu(diagonal=1).sum(dim=1).to(queries.dtype)
+    counts = queries.new_zeros(len(prototypes)).index_add(0, slots, used)
+    weights = (1 - momentum) * momentum**following * used
+    moved = (prototypes * (momentum**counts)[:, None]).index_add(0, slots, queries * weights[:, None])
+    return functional.normalize(moved, dim=1)

@@ -1,0 +1,77 @@
+"""The other methods of the PiCO paper's Table 1."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from partiallabel import losses
+from partiallabel.fields import choice, number
+from partiallabel.methods.base import Batch, Forward, Parameters, State, Task
+
+
+@dataclass
+class PRODEN(Parameters):
+    """Progressive identification (Lv et al. 2020): targets follow the model within the set."""
+
+    def setup(self, network: nn.Module, task: Task) -> nn.Module:
+        self.state = State(targets=task.uniform_targets())
+        return self.state
+
+    def step(self, network: Forward, batch: Batch) -> Tensor:
+        logits, _ = network(batch.view(0))
+        loss = losses.soft_cross_entropy(logits, self.state.targets[batch.rows])
+        self.state.targets[batch.rows] = losses.candidate_softmax(logits.detach(), batch.candidates)
+        return loss
+
+
+@dataclass
+class LWS(Parameters):
+    """Leveraged weighted loss (Wen et al. 2021), in its `log` or its `sigmoid` form."""
+
+    beta: float = number(1.0)
+    form: str = choice("log", "sigmoid")
+
+    def setup(self, network: nn.Module, task: Task) -> nn.Module:
+        shape, device = task.candidates.shape, task.candidates.device
+        self.state = State(weights=torch.full(shape, 1 / task.classes, device=device))
+        return self.state
+
+    def step(self, network: Forward, batch: Batch) -> Tensor:
+        logits, _ = network(batch.view(0))
+        weights = self.state.weights[batch.rows]
+        loss = losses.lws_loss(logits, batch.candidates, weights, self.beta, log=self.form == "log")
+        inside = losses.candidate_softmax(logits.detach(), batch.candidates)
+        outside = losses.candidate_softmax(logits.detach(), ~batch.candidates)
+        self.state.weights[batch.rows] = inside + outside
+        return loss
+
+
+@dataclass
+class _Stateless(Parameters):
+    def setup(self, network: nn.Module, task: Task) -> None:
+        return None
+
+
+@dataclass
+class CC(_Stateless):
+    """The classifier-consistent loss (Feng et al. 2020)."""
+
+    def step(self, network: Forward, batch: Batch) -> Tensor:
+        return losses.cc_loss(network(batch.view(0))[0], batch.candidates)
+
+
+@dataclass
+class MSE(_Stateless):
+    """The unbiased squared-error risk for several complementary labels (Feng et al. 2020)."""
+
+    def step(self, network: Forward, batch: Batch) -> Tensor:
+        return losses.mse_loss(network(batch.view(0))[0], batch.candidates)
+
+
+@dataclass
+class EXP(_Stateless):
+    """The exponential bound for several complementary labels (Feng et al. 2020)."""
+
+    def step(self, network: Forward, batch: Batch) -> Tensor:
+        return losses.exp_loss(network(batch.view(0))[0], batch.candidates)

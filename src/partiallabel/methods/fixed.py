@@ -1,0 +1,59 @@
+"""Baselines that fix their targets before training: what people do without this library."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from partiallabel import losses
+from partiallabel.methods.base import Batch, Forward, Parameters, State, Task
+
+
+@dataclass
+class Uniform(Parameters):
+    """Every candidate counts equally, for the whole run."""
+
+    def _targets(self, task: Task) -> Tensor:
+        return task.uniform_targets()
+
+    def setup(self, network: nn.Module, task: Task) -> nn.Module:
+        self.state = State(targets=self._targets(task))
+        return self.state
+
+    def step(self, network: Forward, batch: Batch) -> Tensor:
+        return losses.soft_cross_entropy(network(batch.view(0))[0], self.state.targets[batch.rows])
+
+
+def _one_hot(task: Task, labels: Tensor) -> Tensor:
+    """A label of -1 gives a row of zeros, which contributes no loss."""
+    classes = torch.arange(task.classes, device=labels.device)
+    return (labels[:, None] == classes).to(torch.get_default_dtype())
+
+
+@dataclass
+class Random(Uniform):
+    """One candidate per row, drawn once."""
+
+    def _targets(self, task: Task) -> Tensor:
+        draws = torch.rand(task.candidates.shape, generator=torch.Generator().manual_seed(task.seed))
+        return _one_hot(task, losses.candidate_argmax(draws.to(task.candidates.device), task.candidates))
+
+
+@dataclass
+class Majority(Uniform):
+    """The most voted class, which is also the row's resolved label."""
+
+    keeps_majority: ClassVar[bool] = True
+
+    def _targets(self, task: Task) -> Tensor:
+        assert task.majority is not None
+        return _one_hot(task, task.majority)
+
+
+@dataclass
+class Supervised(Uniform):
+    """Only the rows with one candidate."""
+
+    def _targets(self, task: Task) -> Tensor:
+        return task.uniform_targets().mul_(task.candidates.sum(dim=1, keepdim=True) == 1)

@@ -1,0 +1,1 @@
+"""From examples and labels to a model: training, choosing and calibrating without truth."""

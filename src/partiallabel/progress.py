@@ -1,0 +1,19 @@
+"""How long work reports on itself. The library is silent unless it is given a listener."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    """A listener that ignores everything. The command line overrides both methods."""
+
+    def say(self, message: str) -> None:
+        """Report a fact or a decision in one sentence."""
+
+    @contextmanager
+    def task(self, title: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+        """Follow `total` units of work. Yields a function that counts finished units."""
+        yield lambda units: None
+
+
+SILENT = Progress()

@@ -1,0 +1,179 @@
+"""The training loop, for one process or several, on a CPU or a GPU."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from partiallabel.augment.draws import beside, derive_seed
+from partiallabel.errors import PartialLabelError
+from partiallabel.methods.base import Batch, Method, Task
+from partiallabel.training import signals
+from partiallabel.training.checkpoint import Checkpoint
+from partiallabel.training.schedule import Schedule
+from partiallabel.training.world import World
+
+# (task rows, epoch, which view) → inputs.
+Views = Callable[[np.ndarray, int, int], Tensor]
+
+_WITHIN_EPOCH_SECONDS = 120.0
+_SAVING_SHARE = 0.03  # Of the time, at most, for the checkpoints at the ends of epochs.
+
+
+@dataclass
+class Position:
+    """How far training has come. `seconds` counts time in the epoch under way."""
+
+    epoch: int = 0
+    step: int = 0
+    seconds: float = 0.0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+class Trainer:
+    """Trains `network` by `method`, going on from `checkpoint` if it holds anything."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        method: Method,
+        task: Task,
+        views: Views,
+        schedule: Schedule,
+        world: World,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        self.network, self.method, self.task = network.train(), method, task
+        self.views, self.schedule, self.world, self.checkpoint = views, schedule, world, checkpoint
+        self.state = (method.setup(network, task) or nn.Module()).to(world.device).train()
+        self._modules = nn.ModuleDict({"network": network, "method": self.state})
+        trainable = [p for p in self._modules.parameters() if p.requires_grad]
+        self.optimizer = schedule.make_optimizer(trainable)
+        self.position = Position()
+        self._sums: dict[str, Tensor] = {}
+        if checkpoint and (saved := checkpoint.load()):
+            self._restore(*saved)
+        self._forward = network
+        if world.size > 1:
+            self._forward = DistributedDataParallel(
+                network, broadcast_buffers=False, find_unused_parameters=True
+            )
+        self._saved_at, self._saving_took = time.monotonic(), 0.0
+
+    def run(
+        self,
+        advance: Callable[[int], None] = lambda steps: None,
+        after_epoch: Callable[["Trainer"], None] = lambda trainer: None,
+    ) -> None:
+        position, device = self.position, self.world.device
+        with (
+            torch.random.fork_rng([device] if device.type == "cuda" else []),
+            signals.deferred(enabled=self.checkpoint is not None) as stop,
+        ):
+            while position.epoch < self.schedule.epochs:
+                if position.step == 0 and hasattr(self.method, "begin_epoch"):
+                    self.method.begin_epoch(position.epoch)
+                batches = self.schedule.batches(position.epoch)
+                for rows in batches[position.step :]:
+                    began = time.monotonic()
+                    self.step(rows)
+                    position.seconds += time.monotonic() - began
+                    advance(1)
+                    if position.step == len(batches):
+                        self._end_epoch()
+                    waited = time.monotonic() - self._saved_at
+                    due = position.step == 0 and waited * _SAVING_SHARE > self._saving_took
+                    last = position.epoch == self.schedule.epochs
+                    if stop or due or last or waited > _WITHIN_EPOCH_SECONDS:
+                        self._save()
+                    if stop:
+                        return
+                after_epoch(self)
+
+    def step(self, rows: np.ndarray) -> None:
+        """One update. Nothing here waits for the device."""
+        world, epoch, candidates = self.world, self.position.epoch, self.task.candidates
+        seed = derive_seed(self.schedule.seed, epoch, self.position.step)
+        torch.default_generator.manual_seed(seed + world.rank)  # For a user's dropout layers.
+        if world.device.type == "cuda":
+            torch.cuda.manual_seed(seed + world.rank)
+        share, indices = world.share(len(rows)), beside(rows, candidates)
+        batch = Batch(
+            rows=indices,
+            candidates=candidates.index_select(0, indices),
+            epoch=epoch,
+            view=lambda which: self.views(rows[share], epoch, which),
+            rng=np.random.default_rng(seed),
+            gather=lambda part: world.gather(part, len(rows)),
+            share=lambda whole: whole[beside(share, whole)],
+        )
+
+        def forward(inputs: Tensor) -> tuple[Tensor, Tensor]:
+            if world.size == 1:
+                return self.network(inputs)  # type: ignore[no-any-return]
+            logits, embeddings = (self._forward if torch.is_grad_enabled() else self.network)(inputs)
+            # One exchange for both, so that every parameter takes part in the backward pass.
+            both = batch.gather(torch.cat([logits, embeddings], dim=1))
+            return both[:, : logits.shape[1]], both[:, logits.shape[1] :]
+
+        self.optimizer.param_groups[0]["lr"] = self.schedule.rate(epoch, self.position.step)
+        loss = self.method.step(forward, batch)
+        self.optimizer.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        self.optimizer.step()
+        for name, value in {"loss": loss, **batch.metrics}.items():
+            self._sums[name] = self._sums.get(name, 0) + value.detach()
+        self.position.step += 1
+
+    def _end_epoch(self) -> None:
+        self._check_finite()
+        position = self.position
+        row = {"epoch": position.epoch + 1}
+        measured = {name: float(total) / position.step for name, total in self._sums.items()}
+        if hasattr(self.method, "end_epoch"):
+            measured |= self.method.end_epoch()
+        if isinstance(targets := getattr(self.state, "targets", None), Tensor):
+            measured["mean_largest_target"] = float(targets.amax(dim=1).mean())
+        measured["learning_rate"] = self.schedule.rate(position.epoch, 0)
+        position.history.append({**row, **measured, "seconds": round(position.seconds, 4)})
+        position.epoch, position.step, position.seconds = position.epoch + 1, 0, 0.0
+        self._sums = {}
+
+    def _check_finite(self) -> None:
+        weights = all(bool(weight.isfinite().all()) for weight in self.network.parameters())
+        if not (weights and math.isfinite(self._sums.get("loss", 0.0))):
+            raise PartialLabelError(
+                f"The loss stopped being finite in epoch {self.position.epoch + 1}. Any checkpoint "
+                "from before is kept. Start a new run with a smaller step, such as "
+                f"--set learning_rate={min(self.schedule.learning_rate / 10, 0.01):g}."
+            )
+
+    def _save(self) -> None:
+        if self.checkpoint is None:
+            return
+        self._check_finite()
+        began = time.monotonic()
+        tensors = dict(self._modules.state_dict())
+        tensors |= {f"sums.{name}": total for name, total in self._sums.items()}
+        for index, entries in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{index}.{name}": value for name, value in entries.items()}
+        self.checkpoint.save(tensors, asdict(self.position) | {"sums": list(self._sums)})
+        self._saved_at = time.monotonic()
+        self._saving_took = self._saved_at - began
+
+    def _restore(self, tensors: dict[str, Tensor], position: dict[str, Any]) -> None:
+        device = self.world.device
+        self._sums = {name: tensors.pop(f"sums.{name}").to(device) for name in position.pop("sums")}
+        self.position = Position(**position)
+        optimizer: dict[int, dict[str, Tensor]] = {}
+        for key in [key for key in tensors if key.startswith("optimizer.")]:
+            _, index, name = key.split(".")
+            optimizer.setdefault(int(index), {})[name] = tensors.pop(key).clone()
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": optimizer})
+        self._modules.load_state_dict(tensors)

@@ -1,0 +1,107 @@
+"""Several processes under `torchrun`. Only tensors cross between them, never pickles."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from partiallabel.errors import InputError
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if name == "cpu":
+        return torch.device(name)
+    if kind != "cuda" or not (index or "0").isdecimal():
+        raise InputError(f"--device {name!r} is not known. Use auto, cpu, cuda or cuda:N.")
+    number = int(index or os.environ.get("LOCAL_RANK", 0))
+    if number >= torch.cuda.device_count():
+        raise InputError(f"--device {name}: PyTorch sees no such GPU. Use --device cpu.")
+    return torch.device("cuda", number)
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, share: Tensor) -> Tensor:
+        parts = [torch.empty_like(share.contiguous()) for _ in range(dist.get_world_size())]
+        dist.all_gather(parts, share.contiguous())
+        return torch.cat(parts)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        # Every process computes the whole loss, so its own slice is already complete. The factor
+        # undoes DistributedDataParallel's averaging.
+        size = dist.get_world_size()
+        return gradient.chunk(size)[dist.get_rank()] * size
+
+
+@dataclass(frozen=True)
+class World:
+    """This process's place among all. Alone, every operation is the identity."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int) -> np.ndarray:
+        """This process's positions among `count`. Shares are padded to equal length for Gloo."""
+        length = -(-count // self.size)
+        return np.arange(self.rank * length, (self.rank + 1) * length) % count
+
+    def gather(self, share: Tensor, count: int) -> Tensor:
+        """Every share in order, without the padding. Gradients flow back."""
+        if self.size == 1:
+            return share
+        whole: Tensor = _Gather.apply(share)
+        return whole[:count]
+
+    def gather_array(self, share: np.ndarray, count: int) -> np.ndarray:
+        if self.size == 1:
+            return share
+        return self.gather(torch.from_numpy(share).to(self.device), count).cpu().numpy()
+
+    def agree(self, value: float) -> float:
+        """The leader's value, for a decision that every process must take alike."""
+        if self.size == 1:
+            return value
+        box = torch.tensor(value, dtype=torch.float64, device=self.device)
+        dist.broadcast(box, 0)
+        return float(box)
+
+    def broadcast(self, content: bytes) -> bytes:
+        """The leader's bytes, so that the others need no access to its disk."""
+        if self.size == 1 or not (length := int(self.agree(len(content)))):
+            return content
+        box = torch.frombuffer(bytearray(content if self.leads else length), dtype=torch.uint8)
+        box = box.to(self.device)
+        dist.broadcast(box, 0)
+        return box.cpu().numpy().tobytes()
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[World]:
+    """Join the other processes, if `torchrun` started any."""
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield World(device)
+        return
+    # Extracting features can keep one process waiting for another for a long time.
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=3))
+    try:
+        yield World(device, dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()
