@@ -1,0 +1,43 @@
+"""Classifiers and resolved labels from candidate sets. Names load lazily, as torch is slow to."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from partiallabel.data.dataset import read_labels
+    from partiallabel.data.labels import Labels
+    from partiallabel.errors import InputError, PartialLabelError, PartialLabelWarning
+    from partiallabel.estimator import PartialLabelClassifier, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Labels",
+    "PartialLabelClassifier",
+    "PartialLabelError",
+    "PartialLabelWarning",
+    "load",
+    "read_labels",
+]
+
+_HOMES = {
+    "InputError": "errors",
+    "Labels": "data.labels",
+    "PartialLabelClassifier": "estimator",
+    "PartialLabelError": "errors",
+    "PartialLabelWarning": "errors",
+    "load": "estimator",
+    "read_labels": "data.dataset",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("losses", "methods", "nn"):
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "losses", "methods", "nn"]

@@ -47,7 +47,9 @@ class PiCO(nn.Module):
         self.network = Network(encoder, width, sets.shape[1], EMBEDDING_SIZE)
         self._method = replace(settings or methods.PiCO())
         validate(self._method)
-        task = methods.Task(self.candidates, epochs, epochs * -(-len(sets) // batch_size), batch_size)
+        task = methods.Task(
+            self.candidates, epochs, epochs * -(-len(sets) // batch_size), batch_size
+        )
         self.state = self._method.setup(self.network, task)
         self._begun = -1
 
@@ -62,7 +64,9 @@ class PiCO(nn.Module):
             self._method.begin_epoch(epoch)
         self._begun = epoch
         rows = rows.to(self.candidates.device)
-        batch = methods.Batch(rows, self.candidates[rows], epoch, (query_view, key_view).__getitem__)
+        batch = methods.Batch(
+            rows, self.candidates[rows], epoch, (query_view, key_view).__getitem__
+        )
         return self._method.step(self.network, batch)
 
     @property

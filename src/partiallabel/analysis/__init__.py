@@ -1,0 +1,1 @@
+"""What a resolution says about rows, classes and annotators, as DataFrames."""

@@ -57,7 +57,9 @@ def crop_boxes(draws: np.ndarray, side: int, least_area: float) -> np.ndarray:
     return np.concatenate([corner, size], axis=1)
 
 
-def _on(images: Tensor, mask: np.ndarray, change: Callable[..., Tensor], *values: np.ndarray) -> None:
+def _on(
+    images: Tensor, mask: np.ndarray, change: Callable[..., Tensor], *values: np.ndarray
+) -> None:
     """Change the images of `mask` in place."""
     if mask.any():
         index = beside(np.flatnonzero(mask), images)

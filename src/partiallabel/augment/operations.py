@@ -26,7 +26,9 @@ def _interpolation(start: np.ndarray, length: np.ndarray, flip: np.ndarray, like
     centres = (np.arange(side) + 0.5) * (length[:, None] / side) - 0.5
     source = start[:, None] + np.clip(centres, 0, length[:, None] - 1)
     source = beside(np.where(flip[:, None], source[:, ::-1], source), like)
-    return (source[..., None] - torch.arange(side, device=like.device)).abs_().neg_().add_(1).relu_()
+    return (
+        (source[..., None] - torch.arange(side, device=like.device)).abs_().neg_().add_(1).relu_()
+    )
 
 
 def resized_crop(images: Tensor, boxes: np.ndarray, flip: np.ndarray) -> Tensor:

@@ -30,4 +30,6 @@ class VectorViews:
     def __call__(self, vectors: Tensor, rows: np.ndarray, epoch: int, view: int) -> Tensor:
         windows = (uniform(self._seed, epoch, view, rows, 2).T * _WINDOWS).astype(np.int64)
         kept, noise = beside(windows, vectors)
-        return self._noise.index_select(0, noise).addcmul_(vectors, self._kept.index_select(0, kept))
+        return self._noise.index_select(0, noise).addcmul_(
+            vectors, self._kept.index_select(0, kept)
+        )

@@ -58,7 +58,9 @@ class Arrays:
         values = self.arrays[key].ravel().tolist()
         if len(values) != count:
             raise InputError(f"{self.path}: {key!r} has {len(values)} entries for {count} rows.")
-        return [cell_text(v.decode(errors="replace") if isinstance(v, bytes) else v) for v in values]
+        return [
+            cell_text(v.decode(errors="replace") if isinstance(v, bytes) else v) for v in values
+        ]
 
     def ids(self, reading: Reading, count: int) -> list[str] | None:
         chosen = reading.id_column if reading.id_column in self.arrays else None

@@ -78,7 +78,7 @@ def _parse(sheet: Sheet, name: str, reading: Reading, *, required: bool) -> np.n
     return np.array([value.get(cell, np.nan) for cell in cells])
 
 
-def _kind_of_words(name: str, cells: list[str]) -> str | None:
+def kind_of_words(name: str, cells: list[str]) -> str | None:
     """Text, a category, or None for strings that merely name their rows."""
     filled = [cell for cell in cells if cell]
     distinct = len(set(filled))
@@ -125,7 +125,7 @@ def read_features(
                 numbers[name] = values
                 continue
         cells = ["" if cell in reading.missing else cell for cell in sheet.text(column)]
-        if chosen := kind or _kind_of_words(name, cells):
+        if chosen := kind or kind_of_words(name, cells):
             words[chosen][name] = np.array(cells, dtype=object)
         else:
             sheet.notes.append(

@@ -1,5 +1,6 @@
 """DATA and its labels, read and joined by id."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -11,15 +12,15 @@ import numpy as np
 from partiallabel.data import arrays
 from partiallabel.data.columns import read_features
 from partiallabel.data.examples import Examples, Table
-from partiallabel.data.ids import id_column, match_ids, read_ids
+from partiallabel.data.ids import first_repeat, id_column, match_ids, read_ids
 from partiallabel.data.images import Images, list_images
-from partiallabel.data.label_files import labels_in, read_taxonomy
+from partiallabel.data.label_files import labels_in, read_taxonomy, with_corrections
 from partiallabel.data.labels import Labels, positions
 from partiallabel.data.matrices import as_labels
 from partiallabel.data.options import Reading, plain
 from partiallabel.data.sheet import Sheet
 from partiallabel.data.tables import opening, read_sheet
-from partiallabel.errors import InputError, listing
+from partiallabel.errors import InputError, PartialLabelWarning, listing
 from partiallabel.progress import SILENT, Progress
 
 # Which labels to read: the candidates, the true labels (for scoring), or none.
@@ -261,3 +262,49 @@ def readable(data: Dataset, *, skip: bool, progress: Progress = SILENT) -> np.nd
     if broken:
         data.notes.append(f"Skipped {len(broken):,} unreadable images:{lines}")
     return good
+
+
+def read_labels(
+    path: str | Path,
+    *,
+    ids: Sequence[object] | None = None,
+    layout: str | None = None,
+    label_column: str | None = None,
+    id_column: str | None = None,
+    ignore: Sequence[str] = (),
+    separator: str | None = None,
+    missing: Sequence[str] = (),
+    exact_names: bool = False,
+    taxonomy: str | Path | None = None,
+    corrections: str | Path | None = None,
+) -> Labels:
+    """Read labels in any format that the command reads. The keywords are its flags.
+
+    Rows come in the file's order, or in the order of `ids`: give those of your examples. What
+    reading merged or left out is reported as a `PartialLabelWarning`.
+    """
+    reading = Reading(
+        layout=layout,
+        label_column=label_column,
+        id_column=id_column,
+        ignore=tuple(ignore),
+        separator=separator,
+        missing=tuple(missing),
+        exact_names=exact_names,
+        taxonomy=None if taxonomy is None else Path(taxonomy),
+    )
+    data = read_dataset(Path(path), reading, schema={}, may_be_labels=True)
+    labels = data.labels
+    assert labels is not None
+    if ids is not None:
+        wanted = [str(id_) for id_ in ids]
+        if strangers := set(labels.ids) - set(wanted):
+            raise InputError(f"{path} has rows that `ids` lacks: {listing(sorted(strangers))}.")
+        if first_repeat(wanted):
+            raise InputError("`ids` holds an id twice. Give each example its own.")
+        labels = labels.take(match_ids(wanted, labels.ids, path, paths=False), wanted)
+        if absent := len(wanted) - len(data.ids):
+            data.notes.append(f"{path} says nothing of {absent:,} of the ids: they are unlabelled.")
+    for note in data.notes:
+        warnings.warn(note, PartialLabelWarning, stacklevel=2)
+    return labels if corrections is None else with_corrections(labels, Path(corrections))

@@ -17,7 +17,9 @@ _ENDS_IN_ID = re.compile(r".*([ _-](id|ID|Id)|[a-z](Id|ID))")
 
 
 def looks_like_id(column: str) -> bool:
-    return plain(column) in ID_NAMES or column == UNNAMED_FIRST or bool(_ENDS_IN_ID.fullmatch(column))
+    return (
+        plain(column) in ID_NAMES or column == UNNAMED_FIRST or bool(_ENDS_IN_ID.fullmatch(column))
+    )
 
 
 def id_column(sheet: Sheet, reading: Reading) -> str | None:
@@ -71,7 +73,9 @@ def first_repeat(ids: Sequence[str]) -> tuple[int, int] | None:
 
 def local_path(reference: str) -> str:
     """The file behind one of Label Studio's references. Other text is returned as it is."""
-    if upload := re.fullmatch(r"(?:https?://[^/]+)?/data/upload/\d+/(?:[0-9a-f]{8}-)?(.+)", reference):
+    if upload := re.fullmatch(
+        r"(?:https?://[^/]+)?/data/upload/\d+/(?:[0-9a-f]{8}-)?(.+)", reference
+    ):
         return unquote(upload[1])
     if "/data/local-files/?" in reference:
         query = reference.partition("?")[2].replace("+", "%2B")

@@ -143,3 +143,19 @@ def majority(labels: Labels) -> np.ndarray:
 def positions(count: int) -> list[str]:
     """The ids of rows that have none."""
     return [str(row) for row in range(count)]
+
+
+def describe_labels(labels: Labels) -> str:
+    sizes, votes = labels.sizes, labels.votes
+    text = f"Read {len(labels):,} rows and {len(labels.classes):,} classes"
+    if votes:
+        text += f", with {round(votes.weight.sum()):,} votes"
+        text += f" by {len(votes.annotators):,} annotators" if votes.annotators else ""
+    kinds = [f"{(sizes == 1).sum():,} have one candidate"]
+    if (sizes > 1).any():
+        kinds.append(
+            f"{(sizes > 1).sum():,} have several ({sizes[sizes > 1].mean():.1f} on average)"
+        )
+    if (sizes == 0).any():
+        kinds.append(f"{(sizes == 0).sum():,} have none")
+    return f"{text}. Of the rows, {', '.join(kinds)}."

@@ -23,7 +23,9 @@ def from_matrix(matrix: Any, classes: Sequence[str], source: str) -> Labels:
         )
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"{source} must hold 0/1 or vote counts, not {matrix.dtype}.")
-    counts = csr_array(matrix.astype(np.float32) if matrix.dtype == np.float16 else matrix, copy=True)
+    counts = csr_array(
+        matrix.astype(np.float32) if matrix.dtype == np.float16 else matrix, copy=True
+    )
     counts.sum_duplicates()
     counts.eliminate_zeros()
     for entry in np.flatnonzero(~np.isfinite(counts.data) | (counts.data < 0))[:1]:
@@ -63,8 +65,13 @@ def _from_sets(items: Sequence[Any], classes: Any, source: str) -> tuple[Labels,
     return from_matrix(matrix, [str(value) for value in values], source), np.array(values)
 
 
-def as_labels(y: Any, classes: Any = None, source: str = "y") -> tuple[Labels, np.ndarray]:
-    """`y` as `Labels`, and the classes as the caller's own values, in the same order."""
+def as_labels(
+    y: Any, classes: Any = None, source: str = "y", *, columns: Any = None
+) -> tuple[Labels, np.ndarray]:
+    """`y` as `Labels`, and the classes as the caller's own values, in the same order.
+
+    `columns` names the columns of a matrix only if nothing else does.
+    """
     if isinstance(y, Labels):
         return y, np.array(y.classes)
     if hasattr(y, "columns") and y.shape[1] > 1:
@@ -87,6 +94,7 @@ def as_labels(y: Any, classes: Any = None, source: str = "y") -> tuple[Labels, n
             return labels, values.astype(y.dtype) if keep_type else values
     if y.ndim != 2:
         raise InputError(f"{source} must have one entry or one row per example.")
+    classes = columns if classes is None else classes
     values = np.arange(y.shape[1]) if classes is None else np.array(list(classes))
     return from_matrix(y, [str(value) for value in values], source), values
 

@@ -70,7 +70,12 @@ def image_settings(name: str, revision: str) -> dict[str, Any]:
         config = json.loads(_file(name, revision, "config.json").read_text())
         if timm_config := config.get("pretrained_cfg"):
             mean, std = timm_config["mean"], timm_config["std"]
-            return {"family": "timm", "mean": mean, "std": std, "side": timm_config["input_size"][1]}
+            return {
+                "family": "timm",
+                "mean": mean,
+                "std": std,
+                "side": timm_config["input_size"][1],
+            }
         processor = json.loads(_file(name, revision, "preprocessor_config.json").read_text())
         size = processor.get("crop_size") or processor.get("size") or 224
         return {

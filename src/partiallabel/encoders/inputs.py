@@ -19,7 +19,9 @@ class Inputs:
     def __init__(self, raw: np.ndarray, scaler: Scaler | None, device: torch.device) -> None:
         self.raw, self.scaler, self.device = raw, scaler, device
         self.shape: tuple[int, ...] = raw.shape[1:]
-        room = torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else _RESIDENT_ON_CPU
+        room = (
+            torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else _RESIDENT_ON_CPU
+        )
         self._resident: Tensor | None = None
         if raw.size * (4 if scaler else 1) <= room:
             chunks = np.array_split(np.arange(len(raw)), len(raw) // 4096 + 1)

@@ -127,7 +127,9 @@ class Architecture:
         if isinstance(custom, nn.Module):
             return deepcopy(custom)
         try:
-            required = [p for p in inspect.signature(custom).parameters.values() if p.default is p.empty]
+            required = [
+                p for p in inspect.signature(custom).parameters.values() if p.default is p.empty
+            ]
             encoder = custom(self.shape) if required else custom()
         except Exception as error:
             raise InputError(f"The encoder {self.name} cannot be built: {error}") from error

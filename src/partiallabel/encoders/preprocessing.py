@@ -51,7 +51,9 @@ class Scaler(nn.Module):
                     values = values.clip(low - 2 * (high - low), high + 2 * (high - low))
             unit = np.abs(values).max() or 1.0  # Squares of huge values would overflow.
             self.centre[index] = (values / unit).mean() * unit
-            self.spread[index] = (values / unit).std() * unit if values.max() > values.min() else unit
+            self.spread[index] = (
+                (values / unit).std() * unit if values.max() > values.min() else unit
+            )
         return self
 
     def forward(self, raw: Tensor) -> Tensor:

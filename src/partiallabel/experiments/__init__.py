@@ -1,0 +1,1 @@
+"""The PiCO paper's tables and figures as recipes, and the demo."""

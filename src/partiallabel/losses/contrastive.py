@@ -101,5 +101,7 @@ def update_prototypes(
     following = (labels[:, None] == labels).triu(diagonal=1).sum(dim=1).to(queries.dtype)
     counts = queries.new_zeros(len(prototypes)).index_add(0, slots, used)
     weights = (1 - momentum) * momentum**following * used
-    moved = (prototypes * (momentum**counts)[:, None]).index_add(0, slots, queries * weights[:, None])
+    moved = (prototypes * (momentum**counts)[:, None]).index_add(
+        0, slots, queries * weights[:, None]
+    )
     return functional.normalize(moved, dim=1)

@@ -36,8 +36,12 @@ class Random(Uniform):
     """One candidate per row, drawn once."""
 
     def _targets(self, task: Task) -> Tensor:
-        draws = torch.rand(task.candidates.shape, generator=torch.Generator().manual_seed(task.seed))
-        return _one_hot(task, losses.candidate_argmax(draws.to(task.candidates.device), task.candidates))
+        draws = torch.rand(
+            task.candidates.shape, generator=torch.Generator().manual_seed(task.seed)
+        )
+        return _one_hot(
+            task, losses.candidate_argmax(draws.to(task.candidates.device), task.candidates)
+        )
 
 
 @dataclass

@@ -97,8 +97,8 @@ class PiCO(Parameters):
         scores = queries.detach() @ state.prototypes.T
         # 3. Prototypes.
         self._move_prototypes(queries, labels)
-        # 4. The key network, and the key view.
-        keys = self._keys(batch)
+        # 4. The key network, and the key view. Without L_cont, nothing learns from them.
+        keys = self._keys(batch) if self.contrastive_weight else queries.detach()
         # 5 and 8. The contrastive loss, over the queue as it was. Then the keys join it.
         contrast, _ = self._contrast(queries, keys, labels, batch)
         self._enqueue(queue=keys, queue_labels=labels)

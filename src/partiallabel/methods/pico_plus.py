@@ -81,7 +81,13 @@ class PiCOPlus(PiCO):
         return loss
 
     def _selective(
-        self, queries: Tensor, keys: Tensor, labels: Tensor, clean: Tensor, spread: Tensor, epoch: int
+        self,
+        queries: Tensor,
+        keys: Tensor,
+        labels: Tensor,
+        clean: Tensor,
+        spread: Tensor,
+        epoch: int,
     ) -> Tensor:
         """Clean anchors take clean positives of their label, and every anchor its own key."""
         state, classes = self.state, len(self.state.prototypes)

@@ -1,4 +1,4 @@
-"""Shortening a run to fit `--time-budget`."""
+"""How long training will take, and shortening it to fit `--time-budget`."""
 
 import json
 import time
@@ -6,13 +6,20 @@ from contextlib import suppress
 
 import numpy as np
 
+from partiallabel.data.examples import Examples
+from partiallabel.data.labels import Labels
 from partiallabel.files import write_json
 from partiallabel.pipeline.job import Job, Trial
+from partiallabel.pipeline.preparation import prepare
+from partiallabel.pipeline.search import shortlist
+from partiallabel.pipeline.settings import Request, scaled
+from partiallabel.progress import SILENT
+from partiallabel.training.world import World
 
 
-def seconds_per_epoch(job: Job, trial: Trial, evidence: np.ndarray | None = None) -> float:
+def seconds_per_epoch(job: Job, trial: Trial) -> float:
     """Time a few steps of a network that is then thrown away."""
-    trainer, _ = job.trainer(trial, np.arange(len(job.labels)), None, 0, evidence)
+    trainer, _ = job.trainer(trial, np.arange(len(job.labels)), None, 0, None)
     trainer.position.epoch = trainer.schedule.epochs - 1  # Past any warm-up.
     rows, times = trainer.schedule.batches(0)[0], []
     while len(times) < 2 or (len(times) < 12 and sum(times) < 3):
@@ -40,3 +47,20 @@ def affordable_epochs(job: Job, trial: Trial, networks: int, minutes: float) -> 
     if epochs < trial.training.epochs:
         job.progress.say(f"The time budget allows {epochs} of {trial.training.epochs} epochs.")
     return epochs
+
+
+def estimate_seconds(examples: Examples, labels: Labels, request: Request, world: World) -> float:
+    """Roughly how long a fit trains, from a few steps on a sample. Extraction is not counted."""
+    method, given = request.split()
+    rows = np.sort(np.random.default_rng(0).permutation(len(labels))[:1024])
+    prepared = prepare(examples.take(rows), len(labels.classes), request, given, world, SILENT)
+    kind, shape = prepared.architecture.kind, prepared.inputs.shape
+    training = scaled(given, kind, shape, len(labels), paper=request.paper)
+    job = Job(prepared, labels.take(rows), request, world)
+    trials = (
+        shortlist(job, training, given, searchable=True)
+        if method is None
+        else [Trial("", method, training)]
+    )
+    epoch = seconds_per_epoch(job, trials[0]) * len(labels) / len(rows)
+    return epoch * training.epochs * training.folds * len(trials)

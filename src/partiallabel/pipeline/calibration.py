@@ -28,7 +28,9 @@ class Calibrator:
     floor: float = 0.0
 
     def __call__(self, logits: Tensor) -> Tensor:
-        return (logits * self.scale).softmax(dim=1) * (1 - self.floor) + self.floor / logits.shape[1]
+        return (logits * self.scale).softmax(dim=1) * (1 - self.floor) + self.floor / logits.shape[
+            1
+        ]
 
 
 def chunks(rows: int, width: float) -> Iterator[np.ndarray]:
@@ -84,7 +86,11 @@ def calibrate(logits: np.ndarray | None, labels: Labels, *, held_out: bool = Tru
 
     parameters = [*model.parameters(), log_scale]
     optimizer = torch.optim.LBFGS(
-        parameters, max_iter=60, history_size=20, tolerance_change=1e-4, line_search_fn="strong_wolfe"
+        parameters,
+        max_iter=60,
+        history_size=20,
+        tolerance_change=1e-4,
+        line_search_fn="strong_wolfe",
     )
 
     def closure() -> Tensor:

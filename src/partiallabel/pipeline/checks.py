@@ -18,7 +18,11 @@ _BYTES_PER_CELL = 12  # Targets, candidate mask, distributions, and a copy while
 def check_labels(labels: Labels, method: object) -> None:
     named = np.union1d(labels.candidates.indices, corrected_rows(labels)[1])
     if len(named) < 2:
-        found = f"only one class, {listing(labels.classes[i] for i in named)}" if len(named) else "no class"
+        found = (
+            f"only one class, {listing(labels.classes[i] for i in named)}"
+            if len(named)
+            else "no class"
+        )
         raise InputError(
             f"The labels name {found}, and a classifier needs at least two. Check the label column "
             "(--label-column) and how candidates are separated (--separator)."
@@ -71,7 +75,9 @@ def giveaways(examples: Examples, labels: Labels) -> list[str]:
         covered = sum(sets[level == index].sum(axis=0).max() for index in range(len(levels)))
         agreeing = sum(np.bincount(voted[level == index]).max() for index in range(len(levels)))
         # Votes can miss the truth, so for them agreement with the majority is enough.
-        if by_chance < 0.9 and (covered > 0.98 * len(rows) or agreeing > 0.85 * len(rows) > 0 and labels.votes):
+        if by_chance < 0.9 and (
+            covered > 0.98 * len(rows) or (agreeing > 0.85 * len(rows) > 0 and labels.votes)
+        ):
             found.append(
                 f"The column {name!r} alone predicts the labels of {covered / len(rows):.0%} of "
                 f"rows. If it was derived from the label, leave it out with --ignore {name!r}."

@@ -53,9 +53,14 @@ def fit(
     groups: Sequence[object] | None = None,
     progress: Progress = SILENT,
     checkpoints: Path | None = None,
+    begin: Callable[[], None] = lambda: None,
     observer: Callable[[Trainer], None] = lambda trainer: None,
 ) -> tuple[Fitted, Inputs]:
-    """The result, and the examples as the model's inputs."""
+    """The result, and the examples as the model's inputs.
+
+    `begin` is called once the input has passed every check, and `observer` after each epoch of the
+    main network.
+    """
     method, given = request.split()
     checks.check_labels(labels, method)
     checks.check_memory(examples, labels)
@@ -63,13 +68,16 @@ def fit(
     for warning in warnings:
         progress.say(f"Warning: {warning}")
     prepared = prepare(examples, len(labels.classes), request, given, world, progress)
+    begin()
     kind, shape = prepared.architecture.kind, prepared.inputs.shape
     training = scaled(given, kind, shape, len(labels), paper=request.paper)
     job = Job(prepared, labels, request, world, progress, checkpoints, observer)
     parts = folds.split(labels, groups, training.folds, training.holdout, request.seed)
     held = np.sort(np.concatenate(parts)) if parts else np.empty(0, int)
     if len(parts) == 1:
-        progress.say(f"{len(held):,} rows are held out to calibrate (--set holdout=0 trains on all).")
+        progress.say(
+            f"{len(held):,} rows are held out to calibrate (--set holdout=0 trains on all)."
+        )
 
     def trials() -> list[Trial]:
         if method is None:
@@ -90,7 +98,12 @@ def fit(
     weights = resolution.balancing_weights(distributions) if request.balance else None
     calibrator = outcome.calibration.calibrator
     model = Model(
-        labels.classes, prepared.preprocessing, outcome.members, calibrator, weights, labels.taxonomy
+        labels.classes,
+        prepared.preprocessing,
+        outcome.members,
+        calibrator,
+        weights,
+        labels.taxonomy,
     )
     record = _record(job, outcome, held) | {"warnings": warnings}
     resolved = resolution.resolve(labels, distributions, weights, method)
@@ -112,7 +125,9 @@ def _train(
 
     if not parts:
         main = job.train(trial, everything, MAIN, evidence=evidence)
-        return alone(main, [], calibrate(job.logits(main.network, everything), labels, held_out=False))
+        return alone(
+            main, [], calibrate(job.logits(main.network, everything), labels, held_out=False)
+        )
     if len(parts) == 1:
         result = score(job, trial, parts, evidence, main=True)
         return alone(result.networks[0], [result], result.calibration)
@@ -148,7 +163,9 @@ def _record(job: Job, outcome: _Outcome, held: np.ndarray) -> dict[str, Any]:
             }
             for result in outcome.results
         ],
-        "held_out": held_out_estimates(outcome.calibration, outcome.held_logits, job.labels.take(held))
+        "held_out": held_out_estimates(
+            outcome.calibration, outcome.held_logits, job.labels.take(held)
+        )
         if len(held)
         else None,
     }

@@ -74,7 +74,12 @@ class Job:
         return majority(self.labels)
 
     def trainer(
-        self, trial: Trial, rows: np.ndarray, name: str | None, fold: int, evidence: np.ndarray | None
+        self,
+        trial: Trial,
+        rows: np.ndarray,
+        name: str | None,
+        fold: int,
+        evidence: np.ndarray | None,
     ) -> tuple[Trainer, Architecture]:
         """`name` is the checkpoint's; `fold` varies the seed."""
         settings, inputs, device = trial.training, self.prepared.inputs, self.world.device
@@ -129,7 +134,9 @@ class Job:
             network = architecture.build(self.prepared.custom).to(device)
             if pixels:
                 network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-                network.mixed_precision = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+                network.mixed_precision = device.type == "cuda" and torch.cuda.is_bf16_supported(
+                    False
+                )
             method = deepcopy(trial.method)
             trainer = Trainer(network, method, task, views, schedule, self.world, checkpoint)
         if settings.compile:

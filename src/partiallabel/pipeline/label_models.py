@@ -23,7 +23,8 @@ class Observed:
         self.decided[rows, classes] = 0.0
         if (votes := labels.votes) is not None:
             self.row, self.label, self.annotator = (
-                torch.from_numpy(values).long() for values in (votes.row, votes.label, votes.annotator)
+                torch.from_numpy(values).long()
+                for values in (votes.row, votes.label, votes.annotator)
             )
             self.weight = torch.from_numpy(votes.weight).float()[:, None]
             self.earlier = _earlier(votes.row, votes.weight)
@@ -89,7 +90,9 @@ class VoteModel(nn.Module):
             parts["own"] = (0.7, (annotators, classes, classes))
         # Each part is its prior's standard deviation times a standard normal parameter.
         self.deviations = {name: deviation for name, (deviation, _) in parts.items()}
-        self.parts = nn.ParameterDict({name: torch.zeros(shape) for name, (_, shape) in parts.items()})
+        self.parts = nn.ParameterDict(
+            {name: torch.zeros(shape) for name, (_, shape) in parts.items()}
+        )
 
     def _part(self, name: str) -> Tensor:
         if name not in self.parts:
@@ -106,7 +109,9 @@ class VoteModel(nn.Module):
             confusions = (logits + self._part("bias") + self._part("own")).softmax(dim=2)
             columns = confusions.transpose(1, 2).flatten(0, 1)
             return columns.index_select(0, observed.annotator * self.classes + observed.label)
-        right = torch.sigmoid(skill.flatten() - math.log(self.classes - 1))[observed.annotator, None]
+        right = torch.sigmoid(skill.flatten() - math.log(self.classes - 1))[
+            observed.annotator, None
+        ]
         voted = observed.label[:, None] == torch.arange(self.classes)
         return torch.where(voted, right, (1 - right) / (self.classes - 1))
 

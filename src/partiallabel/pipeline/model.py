@@ -43,7 +43,9 @@ class Model:
     class_weights: np.ndarray | None = None
     taxonomy: Taxonomy | None = None
 
-    def inputs(self, examples: Examples, device: torch.device, progress: Progress = SILENT) -> Inputs:
+    def inputs(
+        self, examples: Examples, device: torch.device, progress: Progress = SILENT
+    ) -> Inputs:
         for member in self.members:
             member.network.to(device)
         raw = self.preprocessing.raw(examples, extractor(World(device), progress), progress)

@@ -50,7 +50,9 @@ def prepare(
     custom = import_object(encoder) if is_reference(encoder) else encoder
     custom = None if isinstance(custom, str) else custom
     if isinstance(examples, Images):
-        preprocessing, kind, name, revision = _for_images(examples, request, training, custom, world)
+        preprocessing, kind, name, revision = _for_images(
+            examples, request, training, custom, world
+        )
     else:
         preprocessing = _for_table(examples, request, custom)
         kind, name, revision = "mlp", "", ""

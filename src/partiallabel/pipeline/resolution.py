@@ -40,7 +40,9 @@ def outside_probability(distributions: np.ndarray, labels: Labels) -> np.ndarray
 
 def miss_rate(distributions: np.ndarray, labels: Labels) -> float:
     """The estimated share of candidate sets that miss the truth."""
-    return float(outside_probability(distributions, labels).sum() / max((labels.sizes > 0).sum(), 1))
+    return float(
+        outside_probability(distributions, labels).sum() / max((labels.sizes > 0).sum(), 1)
+    )
 
 
 def distributions_of(

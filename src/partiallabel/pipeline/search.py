@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from partiallabel.methods import CC, EM, PRODEN, PiCO, PiCOPlus
+from partiallabel.methods import EM, PRODEN, PiCO
 from partiallabel.pipeline.calibration import Calibration, calibrate, covering_rate
 from partiallabel.pipeline.folds import rest
 from partiallabel.pipeline.job import MAIN, Job, Trained, Trial
@@ -27,7 +27,12 @@ class Scored:
 
 
 def score(
-    job: Job, trial: Trial, folds: list[np.ndarray], evidence: np.ndarray | None, *, main: bool = False
+    job: Job,
+    trial: Trial,
+    folds: list[np.ndarray],
+    evidence: np.ndarray | None,
+    *,
+    main: bool = False,
 ) -> Scored:
     """With `main`, the one fold's network is the fit's main network."""
     key = hashlib.sha256(trial.name.encode()).hexdigest()[:8]

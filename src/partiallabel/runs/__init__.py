@@ -1,0 +1,1 @@
+"""The run folder: write, open, review and export."""

@@ -117,7 +117,9 @@ class Trainer:
         def forward(inputs: Tensor) -> tuple[Tensor, Tensor]:
             if world.size == 1:
                 return self.network(inputs)  # type: ignore[no-any-return]
-            logits, embeddings = (self._forward if torch.is_grad_enabled() else self.network)(inputs)
+            logits, embeddings = (self._forward if torch.is_grad_enabled() else self.network)(
+                inputs
+            )
             # One exchange for both, so that every parameter takes part in the backward pass.
             both = batch.gather(torch.cat([logits, embeddings], dim=1))
             return both[:, : logits.shape[1]], both[:, logits.shape[1] :]

@@ -1,0 +1,3 @@
+from partiallabel.cli import main
+
+main()

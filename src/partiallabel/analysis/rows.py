@@ -1,0 +1,51 @@
+"""The resolved rows, the order to review them in, and the suspect ones."""
+
+import numpy as np
+import pandas as pd
+
+from partiallabel.data.cells import set_cell
+from partiallabel.data.labels import majority
+from partiallabel.pipeline.calibration import chunks
+from partiallabel.pipeline.resolution import Resolution
+
+
+def resolved_rows(resolution: Resolution) -> pd.DataFrame:
+    """The content of `labels.csv`, in input order."""
+    labels, chosen, distributions = resolution.labels, resolution.chosen, resolution.distributions
+    names, everything = np.array([*labels.classes, ""], dtype=object), np.arange(len(labels))
+    second, cells = np.empty(len(labels), int), []
+    for rows in chunks(*distributions.shape):
+        others = distributions[rows]
+        others[np.arange(len(rows)), chosen[rows]] = -1
+        second[rows] = others.argmax(axis=1)
+        cells += map(set_cell, labels.take(rows).sets())
+    status = np.array(["resolved", "given", "outside", "unlabelled", "corrected"], dtype=object)
+    code = np.where(labels.candidates[everything, chosen], labels.sizes == 1, 2)
+    code[labels.sizes == 0] = 3
+    if labels.corrections is not None:
+        code[labels.corrections >= 0] = 4
+    return pd.DataFrame(
+        {
+            "id": np.array(labels.ids, dtype=object),
+            "label": names[chosen],
+            "confidence": resolution.confidence.astype(float),
+            "candidates": np.array(cells, dtype=object),
+            "status": status[code],
+            "runner_up": names[second],
+            "runner_up_confidence": distributions[everything, second].astype(float),
+            "outside_probability": resolution.outside,
+            "majority": names[majority(labels) if labels.votes else np.full(len(labels), -1)],
+        },
+        dtype=object,
+    ).astype(dict.fromkeys(["confidence", "runner_up_confidence", "outside_probability"], float))
+
+
+def review_queue(rows: pd.DataFrame) -> pd.DataFrame:
+    """Least confident first, since a look fixes a label with probability 1 - confidence."""
+    return rows[rows["status"] != "corrected"].sort_values("confidence", kind="stable")
+
+
+def suspect_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows whose truth is more likely outside their set than in it."""
+    suspects = rows[(rows["outside_probability"] > 0.5) & (rows["status"] != "corrected")]
+    return suspects.sort_values("outside_probability", ascending=False, kind="stable")

@@ -1,0 +1,104 @@
+"""A fit in plain sentences, with what should worry its user."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+
+from partiallabel.data.labels import Labels, describe_labels, majority
+from partiallabel.errors import listing
+from partiallabel.pipeline.calibration import chunks
+from partiallabel.pipeline.resolution import Resolution, miss_rate
+
+SURE = 0.9
+
+
+def sentences(resolution: Resolution, record: dict[str, Any]) -> list[str]:
+    labels, confidence = resolution.labels, resolution.confidence
+    found = [
+        describe_labels(labels),
+        f"About {confidence.mean():.1%} of the resolved labels should be right. "
+        f"{(confidence >= SURE).sum():,} rows are at least {SURE:.0%} sure, and "
+        f"{(confidence < 0.5).sum():,} are less than 50% sure.",
+    ]
+    if held := record["held_out"]:
+        found.append(
+            f"On new data, expect an accuracy of about {held['estimated_accuracy']:.0%}. This "
+            f"estimate uses no true labels: it comes from {held['rows']:,} rows predicted by a "
+            f"network that had not seen them, where {held['covering_rate']:.1%} of the predictions "
+            "were among the candidates."
+        )
+    if len(trials := record["trials"]) > 1:
+        chosen = " + ".join(repr(trial["name"]) for trial in trials if trial["chosen"])
+        found.append(
+            f"Of {len(trials)} methods tried, auto chose {chosen}, under which the held-out labels "
+            f"were most likely (log-likelihood {held['likelihood']:.3f}; the worst alone had "
+            f"{trials[-1]['likelihood']:.3f})."
+        )
+    labelled = labels.sizes > 0
+    if labels.votes:
+        differing = ((majority(labels) != resolution.chosen) & labelled).sum()
+        found.append(f"{differing:,} labels differ from the majority vote.")
+    if (missed := miss_rate(resolution.distributions, labels)) >= 0.005:
+        inside = labels.candidates[np.arange(len(labels)), resolution.chosen]
+        found.append(
+            f"An estimated {missed:.1%} of the sets miss the truth. {(labelled & ~inside).sum():,} "
+            "rows were resolved outside their set."
+        )
+    return found
+
+
+def inseparable(labels: Labels) -> list[list[str]]:
+    """Groups of classes that appear in exactly the same sets."""
+    by_class, groups = labels.candidates.tocsc(), defaultdict(list)
+    counts = labels.counts().tocsc()
+    for index, name in enumerate(labels.classes):
+        span = slice(by_class.indptr[index], by_class.indptr[index + 1])
+        decided = labels.corrections is not None and bool((labels.corrections == index).any())
+        if span.stop > span.start and not decided:
+            groups[hash((by_class.indices[span].tobytes(), counts.data[span].tobytes()))].append(
+                name
+            )
+    return [names for names in groups.values() if len(names) > 1]
+
+
+def warnings(resolution: Resolution, record: dict[str, Any]) -> list[str]:
+    labels, found = resolution.labels, list(record["warnings"])
+    for names in inseparable(labels)[:10]:
+        found.append(
+            f"The classes {listing(names)} always appear together, so nothing can tell them apart "
+            "and confidences between them mean nothing. Label a few rows of each exactly."
+        )
+    counts = np.bincount(resolution.chosen, minlength=len(labels.classes))
+    if unused := [name for name, count in zip(labels.classes, counts, strict=True) if not count]:
+        found.append(
+            f"No row was resolved to {listing(unused)}. If such rows exist, label a few exactly, "
+            "or try --balance."
+        )
+    top, labelled = int(counts.argmax()), labels.sizes > 0
+    shares = labels.candidates[labelled].multiply(1 / labels.sizes[labelled, None]).sum(axis=0)
+    if counts[top] / len(labels) > max(0.6, 2 * shares[top] / labelled.sum()):
+        found.append(
+            f"Training may have collapsed: {counts[top] / len(labels):.0%} of the rows went to "
+            f"{labels.classes[top]!r}, far above its share of the candidates. Try --method auto, "
+            "or --balance."
+        )
+    if not record["held_out"]:
+        found.append("No rows were held out, so the confidences are not calibrated.")
+    return found
+
+
+def confused_pairs(resolution: Resolution, most: int = 12) -> list[tuple[str, str, float]]:
+    """Pairs of classes, with the expected number of rows that have one but belong to the other."""
+    classes = resolution.labels.classes
+    total = coo_array((len(classes), len(classes))).tocsr()
+    for rows in chunks(*resolution.distributions.shape):
+        part = resolution.distributions[rows]
+        row, other = np.nonzero(part > 0.01)
+        own = resolution.chosen[rows][row]
+        pair = np.minimum(own, other), np.maximum(own, other)
+        total += coo_array((part[row, other] * (own != other), pair), total.shape)
+    pairs = total.tocoo()
+    order = [i for i in np.argsort(-pairs.data)[:most] if pairs.data[i] >= 0.5]
+    return [(classes[pairs.row[i]], classes[pairs.col[i]], float(pairs.data[i])) for i in order]

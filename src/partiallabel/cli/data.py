@@ -1,0 +1,83 @@
+"""Commands that only read data: `inspect` and `simulate`. Neither imports torch."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from partiallabel.cli import flags
+from partiallabel.cli.console import say, show
+from partiallabel.data.options import Reading
+
+
+@flags.with_reading
+def inspect(data: flags.Data, reading: Reading, as_json: flags.Json = False) -> None:
+    """Show how DATA, or a label file alone, is read."""
+    from partiallabel.data.dataset import read_dataset
+    from partiallabel.data.images import Images
+    from partiallabel.data.labels import describe_labels
+
+    dataset = read_dataset(data, reading, may_be_labels=True)
+    labels, examples = dataset.labels, dataset.examples
+    assert labels is not None
+    for note in dataset.notes:
+        say(note)
+    features = {"image": "image"} if isinstance(examples, Images) else examples.schema
+    if as_json:
+        result: dict[str, Any] = {
+            "rows": len(labels),
+            "classes": labels.classes,
+            "candidates": dict(zip(labels.ids, labels.sets(), strict=True)),
+            "features": features,
+        }
+        if labels.votes:
+            result["annotators"] = labels.votes.annotators
+            result["votes"] = {id_: {} for id_ in labels.ids}
+            counts = labels.counts().tocoo()
+            for row, column, count in zip(
+                counts.row, counts.col, counts.data.round(6), strict=True
+            ):
+                value = int(count) if count.is_integer() else float(count)
+                result["votes"][labels.ids[row]][labels.classes[column]] = value
+        print(json.dumps(result))
+        return
+    show(describe_labels(labels))
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(features.values()).items())
+    show(f"Features: {kinds or 'none'}.\n\n{'rows':>9}  class")
+    totals = labels.candidates.sum(axis=0)
+    for index in sorted(range(len(totals)), key=lambda index: -totals[index])[:30]:
+        show(f"{totals[index]:>9,}  {labels.classes[index]}")
+    if len(totals) > 30:
+        show(f"{'':>9}  and {len(totals) - 30:,} more classes")
+
+
+@flags.with_reading
+def simulate(
+    data: flags.Data,
+    reading: Reading,
+    out: Annotated[Path, flags.text("The id,candidates file to write.", "FILE")],
+    q: Annotated[float, Option(help="The chance that each wrong label joins a set.")],
+    noise: Annotated[float, Option(help="The chance that the truth is left out.")] = 0.0,
+    within: Annotated[
+        Path | None, flags.text("Only labels of the same parent can join.", "TAXONOMY")
+    ] = None,
+    seed: flags.Seed = 0,
+) -> None:
+    """Make candidate sets from the true labels of DATA."""
+    from partiallabel.data import simulate as simulation
+    from partiallabel.data.cells import set_cell, write_csv
+    from partiallabel.data.dataset import read_dataset
+    from partiallabel.data.label_files import read_taxonomy
+    from partiallabel.files import check_output
+
+    check_output(out, [data, reading.labels, reading.taxonomy, within])
+    dataset = read_dataset(data, reading, "truth", schema={}, may_be_labels=True)
+    assert dataset.labels is not None
+    for note in dataset.notes:
+        say(note)
+    taxonomy = read_taxonomy(within) if within else None
+    labels = simulation.simulate(dataset.labels, q, noise=noise, within=taxonomy, seed=seed)
+    write_csv(out, ["id", "candidates"], zip(labels.ids, map(set_cell, labels.sets()), strict=True))
+    show(f"Wrote {len(labels):,} sets of {labels.sizes.mean():.2f} candidates on average to {out}.")

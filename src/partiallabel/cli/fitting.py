@@ -1,0 +1,90 @@
+"""The `fit` command."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from partiallabel.cli import flags
+from partiallabel.cli.console import Console, say, show
+from partiallabel.data.options import Reading
+
+_METHODS = (
+    "auto, pico, pico+, em, proden, lws, cc, mse, exp, uniform, random, majority, supervised, "
+    "or module:object."
+)
+_ENCODERS = "auto, mlp, small-cnn, resnet18-cifar, a transformers or timm name, or module:object."
+
+
+@flags.with_reading
+def fit(
+    data: flags.Data,
+    reading: Reading,
+    out: Annotated[Path, flags.text("A new folder for the run.", "RUN")],
+    method: Annotated[str, Option(help=_METHODS)] = "auto",
+    encoder: Annotated[str, Option(help=_ENCODERS)] = "auto",
+    epochs: Annotated[int | None, Option(help="By default, scaled to the data.")] = None,
+    seed: flags.Seed = 0,
+    device: flags.Device = "auto",
+    recipe: Annotated[str | None, flags.text("'paper' takes the paper's constants.")] = None,
+    overrides: flags.Overrides = None,
+    fine_tune: Annotated[
+        bool, flags.switch("--fine-tune", "Train the image backbone too.")
+    ] = False,
+    balance: Annotated[bool, flags.switch("--balance", "Give rare classes equal weight.")] = False,
+    time_budget: Annotated[float | None, flags.text("Training time to aim for.", "MINUTES")] = None,
+    corrections: Annotated[Path | None, flags.text("id,label decisions to keep.", "FILE")] = None,
+    skip_unreadable: flags.Skip = False,
+    resume: Annotated[bool, flags.switch("--resume", "Go on with RUN, or start it.")] = False,
+) -> None:
+    """Train a classifier and resolve the labels."""
+    from partiallabel.data.dataset import read_dataset, readable
+    from partiallabel.data.label_files import with_corrections
+    from partiallabel.data.labels import describe_labels
+
+    # Before torch is imported, so that a fault in the input is named at once.
+    dataset = read_dataset(data, reading)
+    assert dataset.labels is not None
+    if corrections:
+        dataset.labels = with_corrections(dataset.labels, corrections)
+
+    from partiallabel.pipeline.settings import Request
+    from partiallabel.progress import SILENT
+    from partiallabel.runs.writing import fit_run, source_of
+    from partiallabel.training.world import choose_device, joined
+
+    settings = flags.parse_overrides(overrides)
+    request = Request(
+        method, encoder, epochs, seed, recipe, fine_tune, balance, time_budget, settings
+    )
+    with joined(choose_device(device)) as world:
+        progress = Console() if world.leads else SILENT
+        usable = readable(dataset, skip=skip_unreadable, progress=progress)
+        for note in [*dataset.notes, describe_labels(dataset.labels)]:
+            progress.say(note)
+        try:
+            record = fit_run(
+                dataset,
+                request,
+                out,
+                world,
+                source=source_of(data, reading, out),
+                usable=usable,
+                resume=resume,
+                progress=progress,
+            )
+        except (KeyboardInterrupt, SystemExit):
+            progress.say(
+                "Stopped, and progress is saved. To go on, repeat the command with --resume."
+            )
+            raise
+    if record:
+        show_outcome(record, out)
+
+
+def show_outcome(record: dict[str, Any], out: Path) -> None:
+    for caution in record["cautions"][len(record["warnings"]) :]:
+        say(f"Warning: {caution}")
+    for sentence in record["summary"][1:]:
+        show(sentence)
+    show(f"The labels are in {out / 'labels.csv'}, and the report is {out / 'report.html'}.")

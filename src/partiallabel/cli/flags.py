@@ -1,0 +1,92 @@
+"""Arguments and flags that several commands share."""
+
+import ast
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from partiallabel.data.options import Reading
+from partiallabel.errors import InputError
+
+
+def text(description: str, metavar: str = "NAME") -> Any:
+    return Option(help=description, metavar=metavar, show_default=False)
+
+
+def switch(name: str, description: str) -> Any:
+    return Option(name, help=description)
+
+
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="A table, an image folder, or a .npz, .npy or .mat file.")
+]
+Run = Annotated[Path, Argument(metavar="RUN", help="The folder of a finished fit.")]
+Json = Annotated[bool, switch("--json", "Print JSON.")]
+Seed = Annotated[int, Option(min=0, help="The seed of every random draw.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Skip = Annotated[bool, switch("--skip-unreadable", "Go on without images that cannot be read.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+]
+OwnEncoder = Annotated[str | None, text("The run's own encoder, if it has one.", "MODULE:OBJECT")]
+LabelFile = Annotated[Path | None, text("A label file, joined to DATA by id.", "FILE")]
+LabelColumn = Annotated[str | None, text("The column, or the question, that holds the labels.")]
+
+_LAYOUTS = "candidates, votes, annotators, counts, mturk, toloka or label-studio."
+_READING: dict[str, Any] = {
+    "labels": LabelFile,
+    "layout": Annotated[str | None, text(f"How the labels are laid out: {_LAYOUTS}")],
+    "label_column": LabelColumn,
+    "id_column": Annotated[str | None, text("The column that names each row.")],
+    "text_column": Annotated[str | None, text("A column of text, for a sentence encoder.")],
+    "group_column": Annotated[str | None, text("Rows with one value here are never split up.")],
+    "ignore": Annotated[list[str] | None, text("A column to leave out. Repeatable.")],
+    "separator": Annotated[str | None, text("What separates candidates in a cell.", "CHAR")],
+    "missing": Annotated[list[str] | None, text("A cell that means no value. Repeatable.", "TEXT")],
+    "exact_names": Annotated[bool, switch("--exact-names", "Keep 'Cat' and 'cat' apart.")],
+    "taxonomy": Annotated[Path | None, text("A parent,child file of class groups.", "FILE")],
+}
+
+
+def with_reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's `reading` parameter with the reading flags."""
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        flags = {name: values.pop(name) for name in _READING}
+        flags |= {name: tuple(flags[name] or ()) for name in ("ignore", "missing")}
+        command(reading=Reading(**flags), **values)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=False if name == "exact_names" else None,
+            annotation=kind,
+        )
+        for name, kind in _READING.items()
+    ]
+    wrapper.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in own + added}
+    return wrapper
+
+
+def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
+    overrides = {}
+    for pair in pairs or ():
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"--set {pair!r} has no value. Write --set KEY=VALUE.")
+        literal = {"true": "True", "false": "False", "none": "None"}.get(value.lower(), value)
+        try:
+            parsed = ast.literal_eval(literal)
+        except (ValueError, SyntaxError):
+            parsed = value
+        simple = parsed is None or isinstance(parsed, int | float | str)
+        overrides[key.replace("-", "_")] = parsed if simple else value
+    return overrides

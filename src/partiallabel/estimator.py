@@ -1,0 +1,251 @@
+"""The scikit-learn classifier."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from partiallabel.analysis import annotators, predictions, rows
+from partiallabel.data.dataset import Dataset, readable
+from partiallabel.data.examples import Examples, table_from_array
+from partiallabel.data.frames import from_frame, from_sequence
+from partiallabel.data.matrices import as_labels
+from partiallabel.encoders.inputs import Inputs
+from partiallabel.errors import InputError
+from partiallabel.pipeline.fit import Fitted, fit
+from partiallabel.pipeline.settings import Request
+from partiallabel.report.gallery import Gallery, collect_gallery
+from partiallabel.runs import folder as files
+from partiallabel.runs import storage, writing
+from partiallabel.training.world import World, choose_device
+
+
+class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
+    """A classifier trained on candidate sets, votes or plain labels.
+
+    Args:
+        method: A name such as "auto" or "pico", or an object that meets `methods.Method`.
+        encoder: "auto", a built-in or pretrained encoder's name, or your own module or factory.
+        epochs: None scales it to the data.
+        classes: The classes, in order. They name the columns when `y` is a matrix.
+        settings: Any other settings by name, as with the command's `--set`.
+        recipe: "paper" takes the paper's constants.
+        fine_tune: Train the pretrained image backbone too.
+        balance: Keep frequent classes from swallowing rare ones.
+        time_budget: Minutes of training to aim for.
+        device: "auto", "cpu" or "cuda".
+        random_state: The seed.
+
+    Attributes:
+        classes_: The classes.
+        labels_: The resolved label of each training row.
+        label_distributions_: (rows, classes): the calibrated distribution of each training row.
+        history_: A row per epoch of the main network.
+    """
+
+    def __init__(
+        self,
+        method: Any = "auto",
+        *,
+        encoder: Any = "auto",
+        epochs: int | None = None,
+        classes: Sequence[Any] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        recipe: str | None = None,
+        fine_tune: bool = False,
+        balance: bool = False,
+        time_budget: float | None = None,
+        device: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.method = method
+        self.encoder = encoder
+        self.epochs = epochs
+        self.classes = classes
+        self.settings = settings
+        self.recipe = recipe
+        self.fine_tune = fine_tune
+        self.balance = balance
+        self.time_budget = time_budget
+        self.device = device
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _examples(self, X: Any, *, reset: bool) -> Examples:
+        schema = None if reset else self._fitted.model.preprocessing.schema
+        named = hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
+        if named and (reset or hasattr(self, "feature_names_in_")):
+            if reset:
+                validate_data(self, X, skip_check_array=True)
+            return from_frame(X, schema)
+        if (examples := from_sequence(X)) is not None:
+            for name in ("n_features_in_", "feature_names_in_") if reset else ():
+                vars(self).pop(name, None)
+            readable(Dataset([""] * len(examples), examples), skip=False)
+            return examples
+        X = validate_data(
+            self,
+            X,
+            reset=reset,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            ensure_all_finite="allow-nan",
+        )
+        return table_from_array(X.toarray() if issparse(X) else X, "X")
+
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, *, classes: Sequence[Any] | None = None
+    ) -> Self:
+        """Train, and resolve the labels.
+
+        Args:
+            X: A matrix or DataFrame, an (n, height, width, 3) array, image paths, or texts.
+            y: `Labels`, a list of sets, a 0/1 or count matrix, or plain labels.
+            groups: Rows with the same value stay on one side of every internal split.
+            classes: Takes the place of the constructor's `classes`.
+        """
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        examples = self._examples(X, reset=True)
+        if getattr(y, "shape", ())[1:] == (1,) and not issparse(y):
+            y = column_or_1d(y, warn=True)
+        labels, values = as_labels(y, self.classes if classes is None else classes)
+        for name, given in (("y", labels), ("groups", groups)):
+            if given is not None and len(given) != len(examples):
+                raise InputError(f"X has {len(examples)} rows and {name} has {len(given)}.")
+        seed = self.random_state
+        request = Request(
+            self.method,
+            self.encoder,
+            self.epochs,
+            int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)),
+            self.recipe,
+            self.fine_tune,
+            self.balance,
+            self.time_budget,
+            self.settings or {},
+        )
+        groups = None if groups is None else [str(group) for group in groups]
+        fitted, inputs = fit(
+            examples, labels, request, World(choose_device(self.device)), groups=groups
+        )
+        start = {
+            "request": request.describe(),
+            "fingerprint": writing.fingerprint(Dataset(labels.ids, examples, labels, groups)),
+            "data": None,
+            "notes": [],
+            "class_values": values.tolist(),
+            "named_columns": hasattr(self, "feature_names_in_"),
+        }
+        self._adopt(fitted, collect_gallery(fitted, examples, inputs), start)
+        self.classes_ = values
+        return self
+
+    def _adopt(self, fitted: Fitted, gallery: Gallery, start: dict[str, Any]) -> None:
+        self._fitted, self._gallery, self._start = fitted, gallery, start
+        self.classes_ = np.array(start.get("class_values", fitted.model.classes))
+        self.labels_ = self.classes_[fitted.resolution.chosen]
+        self.label_distributions_ = fitted.resolution.distributions
+        self.history_ = pd.DataFrame(fitted.history)
+
+    def _inputs(self, X: Any) -> Inputs:
+        check_is_fitted(self)
+        return self._fitted.model.inputs(self._examples(X, reset=False), choose_device(self.device))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities. With `balance`, as if all classes were equally frequent."""
+        inputs = self._inputs(X)
+        model = self._fitted.model
+        scores = model.weighted(model.probabilities(inputs)).astype(np.float64)
+        return scores / scores.sum(axis=1, keepdims=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The main network's unit-length embeddings."""
+        inputs = self._inputs(X)
+        return self._fitted.model.embeddings(inputs)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        size = self._fitted.model.members[0].network.embedding_size
+        return np.array([f"embedding{index}" for index in range(size)], dtype=object)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The covering rate: the share of labelled rows whose prediction is a candidate."""
+        best = self.predict_proba(X).argmax(axis=1)
+        labels, _ = as_labels(y, columns=self.classes_)
+        if len(labels) != len(best):
+            raise InputError(f"X has {len(best)} rows and y has {len(labels)}.")
+        right = predictions.covered(self._fitted.model, best, labels)
+        weights = (labels.sizes > 0) * (1.0 if sample_weight is None else np.asarray(sample_weight))
+        return float(np.average(right, weights=weights))
+
+    def review_queue(self) -> pd.DataFrame:
+        """The training rows, most worth a look first. The index is each row's position."""
+        check_is_fitted(self)
+        return rows.review_queue(rows.resolved_rows(self._fitted.resolution))
+
+    def suspect_rows(self) -> pd.DataFrame:
+        """The training rows whose truth is probably outside their set."""
+        check_is_fitted(self)
+        return rows.suspect_rows(rows.resolved_rows(self._fitted.resolution))
+
+    def annotator_quality(self) -> pd.DataFrame:
+        """Each annotator's expected accuracy, with a 90% interval."""
+        check_is_fitted(self)
+        return annotators.annotator_quality(self._fitted.resolution)
+
+    def save(self, path: str | Path) -> None:
+        """Write a run folder. `path` must be new or empty."""
+        check_is_fitted(self)
+        folder = Path(path)
+        if files.existing_record(folder):
+            raise InputError(f"{folder} already holds a run. Save to another folder.")
+        with files.locked(folder):
+            writing.write_run(folder, self._fitted, self._gallery, self._start)
+
+
+def load(path: str | Path, *, encoder: Any = None, device: str = "auto") -> PartialLabelClassifier:
+    """Open a run folder. No code that it names is imported: pass your own `encoder` again."""
+    folder = Path(path)
+    record = storage.finished_record(folder)
+    model, request = storage.read_model(folder, record, encoder), record["request"]
+    classifier = PartialLabelClassifier(
+        # Only a name from the registry is kept, so that not even a new fit imports anything.
+        method=request["method"] if ":" not in request["method"] else None,
+        encoder=encoder or (request["encoder"] if ":" not in request["encoder"] else None),
+        epochs=request["epochs"],
+        settings=request["overrides"] or None,
+        recipe=request["recipe"],
+        fine_tune=request["fine_tune"],
+        balance=request["balance"],
+        time_budget=request["time_budget"],
+        device=device,
+        random_state=request["seed"],
+    )
+    history = folder / "history.csv"
+    epochs = pd.read_csv(history).to_dict("records") if history.exists() else []
+    fitted = Fitted(model, storage.read_rows(folder, record), epochs, record)
+    classifier._adopt(fitted, Gallery(), record)
+    if schema := model.preprocessing.schema:
+        classifier.n_features_in_ = len(schema)
+        if record.get("named_columns", list(schema) != [f"x{i}" for i in range(len(schema))]):
+            classifier.feature_names_in_ = np.array(list(schema), dtype=object)
+    return classifier

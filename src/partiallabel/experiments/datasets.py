@@ -1,0 +1,139 @@
+"""The benchmark sets, found below the paths that the user gives."""
+
+import tarfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from partiallabel import limits
+from partiallabel.data.dataset import Dataset, read_dataset
+from partiallabel.data.images import Images
+from partiallabel.data.matrices import as_labels
+from partiallabel.data.options import Reading
+from partiallabel.data.tables import opening
+from partiallabel.data.taxonomy import Taxonomy
+from partiallabel.errors import InputError
+
+CIFAR_10, CIFAR_100, CUB = "CIFAR-10", "CIFAR-100", "CUB-200"
+_PIXELS = 3 * 32 * 32
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """Both splits hold true labels. A set of other than 10 or 100 classes keeps its own name."""
+
+    name: str
+    train: Dataset
+    test: Dataset
+    taxonomy: Taxonomy | None = None
+
+
+def _name(path: Path, classes: Sequence[str]) -> str:
+    return {10: CIFAR_10, 100: CIFAR_100}.get(len(classes), path.resolve().name)
+
+
+def _binary_files(path: Path) -> dict[str, bytes]:
+    """The .bin and .txt files of an official archive, packed or not. Nothing is unpacked to disk."""
+    if path.is_dir():
+        return {file.name: file.read_bytes() for file in [*path.glob("*.bin"), *path.glob("*.txt")]}
+    files, total = {}, 0
+    with tarfile.open(path) as archive:
+        for member in archive:
+            if (total := total + member.size) > limits.ARCHIVE_BYTES:
+                raise InputError(f"{path} expands past the limit of 1 GB, which no CIFAR set does.")
+            if member.isfile() and member.name.endswith((".bin", ".txt")):
+                stream = archive.extractfile(member)
+                assert stream is not None
+                files[Path(member.name).name] = stream.read()
+    if not any(name.endswith(".bin") for name in files):
+        raise InputError(f"{path} is not CIFAR's binary version. The Python version is a pickle.")
+    return files
+
+
+def _from_binary(path: Path) -> Benchmark:
+    with opening(path, "CIFAR's binary version"):
+        files = _binary_files(path)
+        fine = "train.bin" in files
+        names = np.array(
+            files["fine_label_names.txt" if fine else "batches.meta.txt"].decode().split()
+        )
+        splits, edges = [], set()
+        for prefixes in (("train.bin", "data_batch"), ("test.bin", "test_batch")):
+            content = b"".join(files[name] for name in sorted(files) if name.startswith(prefixes))
+            records = np.frombuffer(content, np.uint8).reshape(-1, _PIXELS + 1 + fine)
+            pixels = records[:, -_PIXELS:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+            labels, _ = as_labels(names[records[:, int(fine)]], sorted(names))
+            splits.append(Dataset(labels.ids, Images(np.ascontiguousarray(pixels)), labels))
+            if fine:
+                edges |= {
+                    (f"group {a}", str(names[b])) for a, b in np.unique(records[:, :2], axis=0)
+                }
+    taxonomy = Taxonomy(sorted(edges)) if edges else None
+    return Benchmark(CIFAR_100 if fine else CIFAR_10, splits[0], splits[1], taxonomy)
+
+
+def _from_cub(path: Path) -> Benchmark:
+    whole = read_dataset(path, Reading(), "truth")
+    with opening(path, "CUB-200's layout"):
+        files, sides = (
+            dict(line.split(maxsplit=1) for line in (path / name).read_text().splitlines() if line)
+            for name in ("images.txt", "train_test_split.txt")
+        )
+        trains = {files[key].strip(): side.strip() == "1" for key, side in sides.items()}
+        in_train = np.array([trains[id_] for id_ in whole.ids])
+    return Benchmark(
+        CUB, whole.take(np.flatnonzero(in_train)), whole.take(np.flatnonzero(~in_train))
+    )
+
+
+def _from_splits(path: Path) -> Benchmark:
+    train, test = (
+        read_dataset(path / split, Reading(), "truth")
+        if (path / split).is_dir()
+        else read_dataset(path / f"{split}.npz", Reading(path / f"{split}-truth.csv"), "truth")
+        for split in ("train", "test")
+    )
+    assert train.labels is not None
+    return Benchmark(_name(path, train.labels.classes), train, test)
+
+
+def _found_at(path: Path, depth: int) -> Iterator[Benchmark]:
+    if not path.is_dir():
+        if depth == 0 or path.name.endswith("-binary.tar.gz"):
+            yield _from_binary(path)
+    elif (path / "train_test_split.txt").is_file():
+        yield _from_cub(path)
+    elif (path / "train.bin").is_file() or (path / "data_batch_1.bin").is_file():
+        yield _from_binary(path)
+    elif (path / "train").is_dir() or (path / "train.npz").is_file():
+        yield _from_splits(path)
+    elif depth == 0:
+        for child in sorted(path.iterdir()):
+            yield from _found_at(child, 1)
+
+
+def image_benchmarks(paths: Sequence[Path], taxonomy: Taxonomy | None) -> list[Benchmark]:
+    found: dict[str, Benchmark] = {}
+    for path in paths:
+        here = list(_found_at(path, 0))
+        if not here:
+            raise InputError(
+                f"{path} holds no benchmark. Give CIFAR's binary archive, a folder with train/ and "
+                "test/, a CUB-200 folder, or a folder that holds these."
+            )
+        for benchmark in here:
+            found.setdefault(
+                benchmark.name, replace(benchmark, taxonomy=taxonomy or benchmark.taxonomy)
+            )
+    return list(found.values())
+
+
+def mat_files(paths: Sequence[Path]) -> list[Path]:
+    files = [
+        file for path in paths for file in (sorted(path.glob("*.mat")) if path.is_dir() else [path])
+    ]
+    if not files:
+        raise InputError(f"{paths[0]} holds no .mat file. Give one, or a folder of them.")
+    return files

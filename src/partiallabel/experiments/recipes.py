@@ -1,0 +1,111 @@
+"""What each experiment runs, and the figures that were published for it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from partiallabel.experiments.datasets import CIFAR_10, CIFAR_100, CUB
+
+SUPERVISED = "fully supervised"
+_AT_ONCE = {"target_momentum": 0.0, "final_target_momentum": 0.0}
+
+# Rows that are a method with settings. Any other row is a method's name.
+VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+    SUPERVISED: ("pico", {}),
+    "lws-sigmoid": ("lws", {"form": "sigmoid"}),
+    "no-disambiguation": ("pico", {"target": "uniform"}),
+    "no-contrastive": ("pico", {"target": "uniform", "contrastive_weight": 0.0}),
+    "soft": ("pico", {"target": "soft", **_AT_ONCE}),
+    "one-hot": ("pico", _AT_ONCE),
+    "average-soft": ("pico", {"target": "soft"}),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """A way to make candidate sets for a data set, and the published accuracy of each row."""
+
+    dataset: str
+    q: float
+    published: Mapping[str, float] = field(default_factory=dict)
+    noise: float = 0.0
+    within: bool = False
+
+    @property
+    def title(self) -> str:
+        noise = f" noise={self.noise:g}" if self.noise else ""
+        return f"{self.dataset}{'-H' * self.within} q={self.q:g}{noise}"
+
+    @property
+    def paper_settings(self) -> dict[str, Any]:
+        """Where PiCO's recipe departs from its usual constants."""
+        if self.dataset == CUB:
+            return {"queue_size": 4096, "warmup_epochs": 100}
+        return {"warmup_epochs": 100} if (self.dataset, self.q) == (CIFAR_100, 0.1) else {}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    rows: tuple[str, ...]
+    columns: tuple[Column, ...]
+    source: str = "Wang et al., ICLR 2022"
+    chooses: bool = True  # Whether to add a row for the method that held-out sets choose.
+
+
+def _columns(rows: tuple[str, ...], *entries: tuple[Any, ...]) -> tuple[Column, ...]:
+    return tuple(Column(name, q, dict(zip(rows, rest, strict=True))) for name, q, *rest in entries)
+
+
+_TABLE_1 = (SUPERVISED, "pico", "lws", "proden", "cc", "mse", "exp")
+_TABLE_2 = ("pico", "no-disambiguation", "no-contrastive", "soft", "one-hot", "average-soft")
+_METHODS = ("pico", "lws", "lws-sigmoid", "proden", "cc", "mse", "exp")
+
+EXPERIMENTS = {
+    "table1": Experiment(
+        (SUPERVISED, *_METHODS),
+        _columns(
+            _TABLE_1,
+            (CIFAR_10, 0.1, 94.91, 94.39, 90.30, 90.24, 82.30, 79.97, 79.23),
+            (CIFAR_10, 0.3, 94.91, 94.18, 88.99, 89.38, 79.08, 75.64, 75.79),
+            (CIFAR_10, 0.5, 94.91, 93.58, 86.16, 87.78, 74.05, 67.09, 70.34),
+            (CIFAR_100, 0.01, 73.56, 73.09, 65.78, 62.60, 49.76, 49.17, 44.45),
+            (CIFAR_100, 0.05, 73.56, 72.74, 59.56, 60.73, 47.62, 46.02, 41.05),
+            (CIFAR_100, 0.1, 73.56, 69.91, 53.53, 56.80, 35.72, 43.81, 29.27),
+        ),
+    ),
+    "table2": Experiment(
+        _TABLE_2,
+        _columns(
+            _TABLE_2,
+            (CIFAR_10, 0.5, 93.58, 84.50, 76.46, 91.60, 91.41, 81.67),
+            (CIFAR_100, 0.05, 72.74, 64.11, 56.87, 71.07, 70.10, 63.75),
+        ),
+        chooses=False,
+    ),
+    "fine-grained": Experiment(
+        (*_METHODS, "pico+", "em", "uniform", "random"),
+        (Column(CIFAR_100, 0.5, within=True), Column(CUB, 0.05)),
+    ),
+    "noisy": Experiment(
+        ("pico", "pico+"),
+        (
+            Column(CIFAR_10, 0.5, {"pico": 88.11, "pico+": 93.56}, noise=0.1),
+            Column(CIFAR_10, 0.5, {"pico": 82.41, "pico+": 92.65}, noise=0.2),
+        ),
+        source="PiCO+, as later papers report it",
+        chooses=False,
+    ),
+    "embeddings": Experiment(
+        ("uniform", "proden", "pico"), (Column(CIFAR_10, 0.5),), chooses=False
+    ),
+    "real-world": Experiment(
+        ("auto", "pico", "proden", "lws", "cc", "em", "uniform"), (), chooses=False
+    ),
+}
+
+CPU_IMAGES = 5000
+BUDGETS = {
+    "paper": "the paper's recipe: ResNet-18, from scratch (from ImageNet for CUB-200)",
+    "cpu": f"a small network from scratch, on at most {CPU_IMAGES:,} training images",
+    "pretrained": "a small network on frozen pretrained features; a tenth of the rows is held out",
+}

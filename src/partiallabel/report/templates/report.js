@@ -1,0 +1,71 @@
+"use strict";
+const map = document.getElementById("map");
+if (map) {
+  const chart = JSON.parse(document.getElementById("chart").textContent);
+  const buttons = [...document.querySelectorAll("#legend button")];
+  const colour = (item) => chart.colours[item.class] ?? "#8b919c";
+  let only = null;
+  let ring;
+
+  const shown = (item) => only === null || item.class === only;
+  const place = (item) => [30 + item.x * (map.clientWidth - 60), 28 + item.y * (map.clientHeight - 42)];
+
+  function shape(tag, attributes, item) {
+    const node = document.createElementNS(map.namespaceURI, tag);
+    for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+    if (item && !shown(item)) node.classList.add("faded");
+    return map.appendChild(node);
+  }
+
+  function draw() {
+    map.replaceChildren();
+    for (const point of chart.points) {
+      const [cx, cy] = place(point);
+      const fill = point.confidence < 0.5 ? "none" : colour(point);
+      shape("circle", { cx, cy, r: 3.4, fill, "fill-opacity": 0.7, stroke: colour(point) }, point);
+    }
+    for (const prototype of chart.prototypes) {
+      const [x, y] = place(prototype);
+      const d = `M${x} ${y - 8}l8 8l-8 8l-8 -8z`;
+      shape("path", { d, fill: colour(prototype), stroke: "var(--ink)", "stroke-width": 1.5 }, prototype);
+      if (chart.prototypes.length <= 16 || only !== null) {
+        const anchor = prototype.x < 0.1 ? "start" : prototype.x > 0.9 ? "end" : "middle";
+        shape("text", { x, y: y - 13, "text-anchor": anchor }, prototype).textContent = prototype.label;
+      }
+    }
+    ring = shape("circle", { r: 0, fill: "none", stroke: "var(--ink)", "stroke-width": 2 });
+  }
+
+  function inspect(event) {
+    const box = map.getBoundingClientRect();
+    const distance = (point) => {
+      const [x, y] = place(point);
+      return Math.hypot(x - event.clientX + box.left, y - event.clientY + box.top);
+    };
+    const points = chart.points.filter(shown);
+    if (!points.length) return;
+    const point = points.reduce((a, b) => (distance(a) <= distance(b) ? a : b));
+    const [cx, cy] = place(point);
+    for (const [name, value] of Object.entries({ cx, cy, r: 7 })) ring.setAttribute(name, value);
+    const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+    document.getElementById("detail").replaceChildren(
+      element("b", { textContent: `${point.label}, ${Math.round(100 * point.confidence)}% sure` }),
+      element("p", { className: "lines", textContent: `${point.id}\n${point.candidates || "unlabelled"}` }),
+      point.image
+        ? element("img", { src: point.image, alt: "" })
+        : element("div", { className: "excerpt lines", textContent: point.text ?? point.features }),
+    );
+  }
+
+  for (const button of buttons) {
+    button.addEventListener("click", () => {
+      only = only === Number(button.dataset.class) ? null : Number(button.dataset.class);
+      for (const other of buttons) other.ariaPressed = String(Number(other.dataset.class) === only);
+      draw();
+    });
+  }
+  map.addEventListener("pointermove", inspect);
+  map.addEventListener("pointerdown", inspect);
+  addEventListener("resize", draw);
+  draw();
+}

@@ -1,0 +1,40 @@
+"""Reading more data the way a run read its own."""
+
+from pathlib import Path
+from typing import Any
+
+from partiallabel.data.dataset import Dataset, Wanted, read_dataset
+from partiallabel.data.options import Reading
+
+
+def read_like(
+    record: dict[str, Any],
+    path: Path,
+    wanted: Wanted = "nothing",
+    labels: Path | None = None,
+    label_column: str | None = None,
+) -> Dataset:
+    stored = (record.get("data") or {}).get("reading", {})
+    reading = Reading(
+        labels=labels,
+        label_column=label_column,
+        id_column=stored.get("id_column"),
+        separator=stored.get("separator"),
+        missing=tuple(stored.get("missing", ())),
+        exact_names=stored.get("exact_names", False),
+    )
+    return read_dataset(path, reading, wanted, record["model"]["preprocessing"]["schema"])
+
+
+def training_data(folder: Path, record: dict[str, Any], moved_to: Path | None) -> Dataset | None:
+    """The examples that the run was fitted on, or None if they are not where they were."""
+    source = record.get("data")
+    path = moved_to or (source and (folder.resolve() / source["path"]).resolve())
+    if not path or not (moved_to or path.exists()):
+        return None
+    stored = source["reading"] if source else {"labels": "elsewhere"}
+    if stored["labels"] or path.is_dir():
+        return read_like(record, path)
+    # The labels are in the table, and may repeat its ids.
+    reading = Reading(**stored | {"taxonomy": None})
+    return read_dataset(path, reading, schema=record["model"]["preprocessing"]["schema"])
