@@ -1,12 +1,11 @@
 """A fit in plain sentences, with what should worry its user."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
 
-from partiallabel.data.labels import Labels, describe_labels, majority
+from partiallabel.data.labels import describe_labels, inseparable, majority
 from partiallabel.errors import listing
 from partiallabel.pipeline.calibration import chunks
 from partiallabel.pipeline.resolution import Resolution, miss_rate
@@ -49,26 +48,13 @@ def sentences(resolution: Resolution, record: dict[str, Any]) -> list[str]:
     return found
 
 
-def inseparable(labels: Labels) -> list[list[str]]:
-    """Groups of classes that appear in exactly the same sets."""
-    by_class, groups = labels.candidates.tocsc(), defaultdict(list)
-    counts = labels.counts().tocsc()
-    for index, name in enumerate(labels.classes):
-        span = slice(by_class.indptr[index], by_class.indptr[index + 1])
-        decided = labels.corrections is not None and bool((labels.corrections == index).any())
-        if span.stop > span.start and not decided:
-            groups[hash((by_class.indices[span].tobytes(), counts.data[span].tobytes()))].append(
-                name
-            )
-    return [names for names in groups.values() if len(names) > 1]
-
-
 def warnings(resolution: Resolution, record: dict[str, Any]) -> list[str]:
     labels, found = resolution.labels, list(record["warnings"])
-    for names in inseparable(labels)[:10]:
+    for group in inseparable(labels)[:10]:
+        names = [labels.classes[index] for index in group]
         found.append(
             f"The classes {listing(names)} always appear together, so nothing can tell them apart "
-            "and confidences between them mean nothing. Label a few rows of each exactly."
+            "and they share their probability equally. Label a few rows of each exactly."
         )
     counts = np.bincount(resolution.chosen, minlength=len(labels.classes))
     if unused := [name for name, count in zip(labels.classes, counts, strict=True) if not count]:

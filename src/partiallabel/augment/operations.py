@@ -108,7 +108,7 @@ def warp(images: Tensor, matrices: np.ndarray) -> Tensor:
 
 
 def cutout(images: Tensor, centre: np.ndarray, length: np.ndarray) -> Tensor:
-    """Paint a grey square of `length` pixels around each (y, x) `centre`, moved inside the image."""
+    """Paint a grey square of `length` pixels around each (y, x) `centre`."""
     start = np.maximum(centre - length[:, None] / 2, 0).astype(int)[..., None]
     pixels = np.arange(images.shape[-1])
     inside = beside(((pixels >= start) & (pixels < start + length[:, None, None])) * 1.0, images)

@@ -100,8 +100,8 @@ def evaluate(
     else:
         show(
             f"Accuracy {result['accuracy']:.2%} on {result['rows']:,} rows. Balanced accuracy "
-            f"{result['balanced_accuracy']:.2%}. Calibration error {result['calibration_error']:.3f}."
-            f"\n\n{'recall':>7}  class"
+            f"{result['balanced_accuracy']:.2%}. "
+            f"Calibration error {result['calibration_error']:.3f}.\n\n{'recall':>7}  class"
         )
         for name, recall in result["recall"].items():
             show(f"{recall:>7.1%}  {name}")

@@ -118,7 +118,8 @@ def build_labels(
     def where(answer: Answer) -> str:
         return sheet.where(found.rows[found.answers.index(answer)])
 
-    def members(answer: Answer) -> tuple[int, ...]:
+    def members(answer: Answer) -> tuple[set[str], set[str]]:
+        """The classes that the answer allows, and those that it then takes away."""
         wanted: set[str] = set()
         excluded: set[str] = set()
         for written, negated in answer:
@@ -130,22 +131,26 @@ def build_labels(
                     f"{reading.taxonomy}. Add it there, or correct the spelling."
                 )
             (excluded if negated else wanted).update(taxonomy.below(name) if taxonomy else [name])
-        left = (wanted or set(classes)) - excluded if excluded else wanted
-        if excluded and not left:
+        if excluded and (wanted <= excluded if wanted else len(excluded) == len(classes)):
             raise InputError(
                 f"{where(answer)}: this excludes every class. Remove an exclusion, or name the "
                 "other classes in a --taxonomy file."
             )
-        return tuple(sorted(column[name] for name in left))
+        return (wanted or everything) if excluded else wanted, excluded
 
-    sets, total = {}, 0
+    # Counted before they are listed: a short cell can stand for every class.
+    everything, total = set(classes), 0
     for answer, count in repeats.items():
-        sets[answer] = members(answer)
-        if (total := total + count * len(sets[answer])) > limits.CANDIDATES:
+        wanted, excluded = members(answer)
+        if (total := total + count * (len(wanted) - len(excluded & wanted))) > limits.CANDIDATES:
             raise InputError(
                 f"{sheet.path}: more than the limit of {limits.CANDIDATES:,} candidates in all. "
                 "Use fewer rows or classes."
             )
+    sets = {
+        answer: tuple(sorted(column[name] for name in set.difference(*members(answer))))
+        for answer in repeats
+    }
     position = {id_: index for index, id_ in enumerate(dict.fromkeys(found.ids))}
     rows = [position[found.ids[row]] for row in found.rows]
     chosen = [sets[answer] for answer in found.answers]

@@ -114,6 +114,8 @@ def match_ids(
         parts = _path_parts(wanted[position])
         rows = [whole[parts[i:]] for i in range(len(parts)) if parts[i:] in whole][:1]
         rows = rows or endings.get(parts, [])
+        if not rows and "://" in wanted[position]:  # A server's folders say nothing of ours.
+            rows = endings.get(parts[-1:], [])
         if len(rows) > 1:
             raise InputError(
                 f"{source}: {wanted[position]!r} could be any of "

@@ -1,7 +1,9 @@
 """The one value that every reader returns. It never holds true labels."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -96,7 +98,7 @@ class Labels:
         """Each row's candidates by name."""
         names = [self.classes[index] for index in self.candidates.indices]
         bounds = self.candidates.indptr.tolist()
-        return [names[start:end] for start, end in zip(bounds, bounds[1:], strict=False)]
+        return [names[start:end] for start, end in pairwise(bounds)]
 
     def counts(self) -> csr_array:
         """Votes per row and class. Without votes, each candidate counts once."""
@@ -138,6 +140,17 @@ def majority(labels: Labels) -> np.ndarray:
     rows, classes = corrected_rows(labels)
     winners[rows] = classes
     return winners
+
+
+def inseparable(labels: Labels) -> list[list[int]]:
+    """Groups of classes that appear in exactly the same sets, with the same votes."""
+    counts, groups = labels.counts().tocsc(), defaultdict(list)
+    decided = set(corrected_rows(labels)[1].tolist())
+    for index, (start, end) in enumerate(pairwise(counts.indptr)):
+        if end > start and index not in decided:
+            key = hash((counts.indices[start:end].tobytes(), counts.data[start:end].tobytes()))
+            groups[key].append(index)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def positions(count: int) -> list[str]:

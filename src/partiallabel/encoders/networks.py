@@ -54,7 +54,7 @@ class _Centre(nn.Module):
 
 
 def small_cnn() -> nn.Module:
-    """Five convolutions. The first has stride 2, as work at full size is what a CPU pays most for."""
+    """Five convolutions. The first has stride 2, since work at full size costs the most."""
 
     def layer(inputs: int, outputs: int, stride: int, size: int = 3) -> list[nn.Module]:
         convolution = nn.Conv2d(inputs, outputs, size, stride, padding=1, bias=False)

@@ -35,7 +35,7 @@ def _name(path: Path, classes: Sequence[str]) -> str:
 
 
 def _binary_files(path: Path) -> dict[str, bytes]:
-    """The .bin and .txt files of an official archive, packed or not. Nothing is unpacked to disk."""
+    """The .bin and .txt files of an official archive, packed or not. Read in memory."""
     if path.is_dir():
         return {file.name: file.read_bytes() for file in [*path.glob("*.bin"), *path.glob("*.txt")]}
     files, total = {}, 0

@@ -4,7 +4,7 @@ A network's logits on rows that it did not train on, and a model of the labels, 
 to make those rows' labels as likely as possible. The same likelihood compares methods.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,15 +22,24 @@ _MOST_CELLS = 1_000_000
 
 @dataclass(frozen=True)
 class Calibrator:
-    """probabilities = (1 - floor) · softmax(scale · logits) + floor / classes."""
+    """probabilities = (1 - floor) · softmax(scale · logits) + floor / classes.
+
+    Each of `ties` is a group of classes that the labels never tell apart. Whatever the network
+    prefers among them is chance, so they share their probability equally.
+    """
 
     scale: float = 1.0
     floor: float = 0.0
+    ties: Sequence[Sequence[int]] = ()
 
     def __call__(self, logits: Tensor) -> Tensor:
-        return (logits * self.scale).softmax(dim=1) * (1 - self.floor) + self.floor / logits.shape[
-            1
-        ]
+        classes = logits.shape[1]
+        chances = (logits * self.scale).softmax(dim=1) * (1 - self.floor) + self.floor / classes
+        for group in self.ties:
+            tied = torch.from_numpy(np.isin(np.arange(classes), group))
+            shared = (chances * tied).sum(dim=1, keepdim=True) / len(group)
+            chances = torch.where(tied, shared, chances)
+        return chances
 
 
 def chunks(rows: int, width: float) -> Iterator[np.ndarray]:

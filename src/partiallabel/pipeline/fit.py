@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from partiallabel.data.examples import Examples
-from partiallabel.data.labels import Labels
+from partiallabel.data.labels import Labels, inseparable
 from partiallabel.encoders.inputs import Inputs
 from partiallabel.pipeline import checks, folds, resolution
 from partiallabel.pipeline.budget import affordable_epochs
@@ -88,6 +88,8 @@ def fit(
         epochs = affordable_epochs(job, trials()[0], max(len(parts), 1), request.time_budget)
         training = replace(training, epochs=epochs)
     outcome = _train(job, trials(), parts, held, auto=method is None)
+    calibrator = replace(outcome.calibration.calibrator, ties=inseparable(labels))
+    outcome.calibration = replace(outcome.calibration, calibrator=calibrator)
     distributions = resolution.distributions_of(
         labels,
         outcome.calibration,
@@ -96,7 +98,6 @@ def fit(
         lambda rows: job.logits(outcome.main.network, rows),
     )
     weights = resolution.balancing_weights(distributions) if request.balance else None
-    calibrator = outcome.calibration.calibrator
     model = Model(
         labels.classes,
         prepared.preprocessing,

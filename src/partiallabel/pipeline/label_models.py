@@ -62,9 +62,9 @@ class SetModel(nn.Module):
         return torch.where(sets, inside, outside) * informative + observed.decided
 
     def penalty(self) -> Tensor:
-        # A Beta prior that draws η towards zero: a set is trusted until the data says otherwise.
+        # A weak Beta prior, which keeps η finite and low where the data says nothing.
         logsigmoid = nn.functional.logsigmoid
-        return -0.05 * logsigmoid(self.miss_logit) - 10 * logsigmoid(-self.miss_logit)
+        return -0.05 * logsigmoid(self.miss_logit) - logsigmoid(-self.miss_logit)
 
 
 class VoteModel(nn.Module):

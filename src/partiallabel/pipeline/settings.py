@@ -153,16 +153,18 @@ def scaled(
         training = training.filled(
             epochs=10 if tuned else int(np.clip(300_000 // rows, 10, 100)),
             learning_rate=1e-4 if tuned else 4e-3,
+            weight_decay=0.05,
         )
         # Strong views pay only when each image is seen many times.
         training = training.filled(augmentation=float(np.clip(training.epochs / 400, 0.4, 1)))
     training = training.filled(batch_size=int(np.clip(rows // 8, 16, 256)))
     steps = -(-rows // training.batch_size)
+    rate = float(np.clip(1.2 / shape[0], 3e-3, 1e-2))
     return training.filled(
-        epochs=int(np.clip(1500 // steps, 3 if rows > 200_000 else 10, 60)),
+        epochs=int(np.clip(1500 // steps, 3 if rows > 200_000 else 10, 100)),
         optimizer="adamw",
-        learning_rate=3e-3,
-        weight_decay=0.05,
+        learning_rate=rate,
+        weight_decay=30 * rate,
         hidden=256,
         # With few columns, each one is needed.
         dropout=float(np.clip(shape[0] / 300, 0.0, 0.2)),

@@ -1,4 +1,4 @@
-"""A run's model as ONNX, and its rows as Label Studio tasks. A new format is a line in `FORMATS`."""
+"""A run's model as ONNX, and its rows as Label Studio tasks."""
 
 import json
 from collections.abc import Callable

@@ -46,7 +46,7 @@ def write_record(folder: Path, record: dict[str, Any]) -> None:
 
 
 def existing_record(folder: Path) -> dict[str, Any] | None:
-    """The record of the run in `folder`, or None if the folder is free. Anything else is refused."""
+    """The record of the run in `folder`, or None if it is free. Anything else is refused."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a new folder for the run.")
     if (folder / RECORD).exists():

@@ -106,8 +106,8 @@ def read_model(folder: Path, record: dict[str, Any], encoder: Any = None) -> Mod
             architecture = Architecture(**entry | {"shape": tuple(entry["shape"])})
             if architecture.kind == "custom" and encoder is None:
                 raise InputError(
-                    f"The run in {folder} uses the encoder {architecture.name!r}, which is code. If "
-                    "you trust it, name it again with --encoder (in Python, encoder=)."
+                    f"The run in {folder} uses the encoder {architecture.name!r}, which is code. "
+                    "If you trust it, name it again with --encoder (in Python, encoder=)."
                 )
             network = architecture.build(
                 import_object(encoder) if is_reference(encoder) else encoder
@@ -133,9 +133,9 @@ def read_model(folder: Path, record: dict[str, Any], encoder: Any = None) -> Mod
 def read_rows(folder: Path, record: dict[str, Any]) -> Resolution:
     with _reading(folder / ROWS) as tensors:
         arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
-        names, indices = json.loads(arrays["names"].tobytes()), arrays["candidates.indices"]
+        names, indices = json.loads(arrays["names"].tobytes()), arrays["candidates.indices"].copy()
         candidates = csr_array(
-            (np.ones(len(indices), bool), indices, arrays["candidates.indptr"]),
+            (np.ones(len(indices), bool), indices, arrays["candidates.indptr"].copy()),
             shape=(len(names["ids"]), len(record["classes"])),
         )
         candidates.check_format()

@@ -1,0 +1,28 @@
+"""What the benchmark scripts share."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+COMMAND = [sys.executable, "-m", "partiallabel"]
+
+
+def command(*arguments: object) -> tuple[str, float]:
+    """Run partiallabel, and return its output and the seconds that it took."""
+    began = time.perf_counter()
+    result = subprocess.run(
+        [*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, text=True, check=True
+    )
+    return result.stdout, time.perf_counter() - began
+
+
+def report(rows: list[dict], path: Path) -> None:
+    """Save the rows, and print them as a table."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(rows, indent=1))
+    print(pd.DataFrame(rows).to_string(index=False, float_format="{:.3f}".format), flush=True)

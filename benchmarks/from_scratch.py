@@ -1,0 +1,64 @@
+"""Test accuracy and resolved labels, epoch by epoch, from scratch on cifar10-small at q = 0.5.
+
+    python benchmarks/from_scratch.py pico --epochs 150 --out results
+
+True labels are read only to score. No setting or epoch is chosen by them.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import DATA, report
+
+from partiallabel.data.simulate import simulate
+from partiallabel.encoders.inputs import Inputs
+from partiallabel.experiments.datasets import image_benchmarks
+from partiallabel.pipeline.fit import fit
+from partiallabel.pipeline.job import outputs
+from partiallabel.pipeline.settings import Request
+from partiallabel.training.world import World
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("method")
+    parser.add_argument("--epochs", type=int, default=150)
+    parser.add_argument("--out", type=Path, required=True)
+    options = parser.parse_args()
+    (data,) = image_benchmarks([DATA / "cifar10-small"], None)
+    sets, world = simulate(data.train.labels, 0.5), World(torch.device("cpu"))
+    path, rows = options.out / f"scratch-{options.method}.json", []
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+    def share_right(network, split, allowed=True) -> float:
+        inputs = Inputs(split.examples.items.transpose(0, 3, 1, 2), None, world.device)
+        logits = np.where(allowed, outputs(network, inputs, np.arange(len(inputs))), -np.inf)
+        return 100 * float((logits.argmax(axis=1) == split.labels.candidates.indices).mean())
+
+    def observe(trainer) -> None:
+        history = trainer.position.history
+        if len(history) == 1 or len(history) % max(options.epochs // 10, 1) == 0:
+            rows.append(
+                {
+                    "epoch": len(history),
+                    "minutes": sum(row["seconds"] for row in history) / 60,
+                    "test %": share_right(trainer.network, data.test),
+                    "resolved %": share_right(
+                        trainer.network, data.train, sets.candidates.toarray()
+                    ),
+                }
+            )
+            path.write_text(json.dumps(rows))
+
+    request = Request(options.method, "small-cnn", options.epochs, overrides={"holdout": 0.0})
+    fit(data.train.examples, sets, request, world, observer=observe)
+    report(rows, path)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import blobs, cli, image_folder, inspect, put, read_rows, refused, table
+from PIL import Image
+
+from partiallabel.data import delimited
+from partiallabel.data.dataset import read_dataset
+from partiallabel.data.images import Images
+from partiallabel.data.options import Reading
+
+
+def column(cells, separator=";", **reading):
+    lines = ["id;x;label", *(f'{i};"{cell}";a' for i, cell in enumerate(cells))]
+    put("data.csv", "\n".join(lines).replace(";", separator))
+    return read_dataset(Path("data.csv"), Reading(**reading)).examples.numbers[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,5", "2", "-0,25"], [1.5, 2, -0.25]),
+        (["1.234,5", "2"], [1234.5, 2]),
+        (["1,234.5", "2"], [1234.5, 2]),
+        (["1 234", "\u22122"], [1234, -2]),
+        (["1e300", "NA", "", "?"], [1e300, np.nan, np.nan, np.nan]),
+    ],
+)
+def test_numbers_as_people_write_them(cells, values):
+    np.testing.assert_array_equal(column(cells), values)
+
+
+def test_faulty_numbers_are_named():
+    np.testing.assert_array_equal(
+        column(["1", "-999", "oops"], missing=("-999", "oops")), [1, np.nan, np.nan]
+    )
+    for cells, says in [
+        (["1", "2", "oops"], "row 4.*--missing"),
+        (["1", "inf"], "row 3.*infinite"),
+        (["1,234", "9"], "row 2.*could be"),
+    ]:
+        with pytest.raises(ValueError, match=says):
+            column(cells, ",")
+
+
+def test_ids_annotators_and_truth_are_never_features():
+    rows = "".join(f"{i},{i % 3},u{i % 2},a,x{i}y,{i}.5,a|b\n" for i in range(30))
+    put("data.csv", "id,patient_id,Target,ground_truth,serial,size,candidates\n" + rows)
+    assert inspect("data.csv")["features"] == {"size": "number"}
+    put("long.csv", "task,worker,size,label\na,u,1,x\na,v,1,y\nb,u,2,x\n")
+    assert (inspect("long.csv")["features"], inspect("long.csv")["rows"]) == ({"size": "number"}, 2)
+
+
+def test_the_reader_of_large_files_agrees_with_the_general_one(monkeypatch):
+    table()
+    general = read_dataset(Path("data.csv"), Reading())
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    large = read_dataset(Path("data.csv"), Reading())
+    assert large.examples.numbers.dtype == np.float32
+    np.testing.assert_allclose(large.examples.numbers, general.examples.numbers, rtol=1e-6)
+    assert (large.ids, large.labels.sets()) == (general.ids, general.labels.sets())
+
+
+def test_joining_by_id_and_by_position():
+    put("data.csv", "id,x\nb,1\na,2\n")
+    assert inspect("data.csv", "--labels", put("l.csv", "id,label\na,u\nb,v\n"))["candidates"] == {
+        "b": ["v"],
+        "a": ["u"],
+    }
+    assert inspect("data.csv", "--labels", put("l.csv", "label\nu\nv\n"))["candidates"] == {
+        "b": ["u"],
+        "a": ["v"],
+    }
+    for content, says in [
+        ("id,label\na,u\n", ["l.csv", "'b'"]),
+        ("id,label\na,u\nb,v\nz,v\n", ["l.csv, row 4", "'z'"]),
+        ("label\nu\n", ["1 rows", "must agree"]),
+    ]:
+        refused("inspect", "data.csv", "--labels", put("l.csv", content), says=says)
+
+
+def test_npz_with_ids_and_class_names():
+    np.savez(
+        "data.npz", x=np.eye(2), id=["p", "q"], candidates=[[1, 1], [0, 1]], classes=["u", "v"]
+    )
+    assert inspect("data.npz")["candidates"] == {"p": ["u", "v"], "q": ["v"]}
+
+
+def test_pickled_arrays_are_refused():
+    np.savez("data.npz", x=np.array([{}, {}]), y=[0, 1])
+    np.save("data.npy", np.array([{}, {}]))
+    for name in ("data.npz", "data.npy"):
+        refused("inspect", name, says=[name, "plain numbers"])
+
+
+def test_a_label_file_alone_labels_an_image_folder():
+    folder = image_folder("photos", each=1)
+    put("l.csv", "id,label\nash\\ash0.png,x\nhttps://example.org/a/elm0.png?size=2,y\n")
+    assert list(inspect(folder, "--labels", "l.csv")["candidates"].values()) == [["x"], ["y"], []]
+    (folder / "oak/elm0.png").write_bytes((folder / "elm/elm0.png").read_bytes())
+    refused(
+        "inspect", folder, "--labels", put("l.csv", "id,label\nelm0.png,y\n"), says=["oak/elm0.png"]
+    )
+
+
+def test_awkward_images_decode_to_what_they_show():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (40, 20), "red").save("turned.jpg", exif=exif)
+    Image.new("CMYK", (9, 9), (0, 255, 255, 0)).save("cmyk.jpg")
+    Image.new("RGBA", (9, 9), (0, 0, 0, 0)).save("clear.png")
+    Image.new("L", (9, 9), 90).save("grey.png")
+    Image.fromarray(np.array([[30000, 60000]], np.uint16)).save("deep.png")
+    images = Images(
+        np.array(["turned.jpg", "cmyk.jpg", "clear.png", "grey.png", "deep.png"], object)
+    )
+    assert images.open(0).size == (20, 40)
+    corners = [images.open(row).getpixel((0, 0)) for row in range(5)]
+    np.testing.assert_allclose(
+        corners, [(255, 0, 0), (255, 0, 0), [255] * 3, [90] * 3, [128] * 3], atol=2
+    )
+
+
+def simulated(*flags, classes=6):
+    features, truth, _ = blobs(3000, classes)
+    np.savez("data.npz", x=features, y=truth)
+    cli("simulate", "data.npz", "--out", "sets.csv", *flags)
+    sets = [set(map(int, row["candidates"].split("|"))) for row in read_rows("sets.csv")]
+    return sets, np.mean([t in s for t, s in zip(truth, sets, strict=True)])
+
+
+def test_simulated_sets_have_the_asked_rates():
+    sets, holding = simulated("--q", 0.3)
+    assert holding == 1
+    assert np.mean([len(s) for s in sets]) == pytest.approx(1 + 5 * 0.3, abs=0.06)
+    assert simulated("--q", 0.3)[0] == sets != simulated("--q", 0.3, "--seed", 1)[0]
+    assert simulated("--q", 0.05, "--noise", 0.2)[1] == pytest.approx(0.8, abs=0.025)
+    put("tree.csv", "parent,child\n" + "".join(f"g{i // 3},{i}\n" for i in range(6)))
+    sets, _ = simulated("--q", 1, "--within", "tree.csv")
+    assert set(map(frozenset, sets)) == {frozenset({0, 1, 2}), frozenset({3, 4, 5})}
+    refused("simulate", "data.npz", "--q", 2, "--out", "x.csv", says=["--q"])
+    refused("simulate", "data.npz", "--q", 0.1, "--out", "data.npz", says=["replace an input"])
