@@ -5,7 +5,7 @@
     python benchmarks/votes.py cifar10n-one --cifar CIFAR10_FOLDER --out results
 
 Every method gets the same features. The peers' classifier is logistic regression, with its
-regularisation chosen by cross-validation on the peer's own labels. True labels only score.
+regularisation chosen by cross-validated accuracy on the peer's own labels. True labels only score.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from cleanlab.multiannotator import get_label_quality_multiannotator
 from common import DATA, report
 from crowdkit.aggregation import DawidSkene
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
@@ -76,12 +76,10 @@ def peers(problem: Problem) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarra
 
     def tuned(labels: np.ndarray) -> tuple[LogisticRegression, np.ndarray]:
         tried = []
-        for strength in (0.001, 0.01, 0.1, 1.0):
+        for strength in (0.01, 0.1, 1.0) if folds == 5 else (0.0001, 0.001, 0.01):
             model = LogisticRegression(C=strength, max_iter=300)
             chances = cross_val_predict(model, features, labels, cv=folds, method="predict_proba")
-            tried.append((log_loss(labels, chances), model, chances))
-            if len(tried) > 1 and tried[-1][0] > tried[-2][0]:
-                break
+            tried.append(((chances.argmax(axis=1) != labels).mean(), model, chances))
         return min(tried, key=lambda entry: entry[0])[1:]
 
     voted, counts = majority(problem.labels), np.sort(problem.labels.counts().toarray(), axis=1)

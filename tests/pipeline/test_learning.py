@@ -97,6 +97,10 @@ def test_label_models_follow_their_equations():
         )
         return math.prod(chances)
 
+    # An example appears as each other class in 0.2 of the crowd's 0.125.
+    expected = [
+        sum((0.95 if z == y else 0.025) * urn(z, [0, 1, 0]) for z in range(3)) for y in range(3)
+    ]
     wide = read_labels(
         write_rows(
             "v.csv", [["id", "vote_1", "vote_2", "vote_3"], ["a", 0, 1, 0], ["b", 2, "", ""]]
@@ -104,10 +108,10 @@ def test_label_models_follow_their_equations():
     )
     for votes in (wide, as_labels(np.array([[2, 1, 0]]))[0]):
         for full in (True, False):
-            model = VoteModel(1, 3)
+            model = VoteModel(torch.ones(1), 3)
             model.full = full
             found = model(Observed(votes)).exp()[0].tolist()
-            assert found == pytest.approx([urn(true, [0, 1, 0]) for true in range(3)], rel=1e-4)
+            assert found == pytest.approx(expected, rel=1e-4)
 
 
 def test_balance_raises_the_recall_of_a_rare_class():

@@ -4,6 +4,7 @@ A network's logits on rows that it did not train on, and a model of the labels, 
 to make those rows' labels as likely as possible. The same likelihood compares methods.
 """
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,12 +13,16 @@ import torch
 from torch import Tensor
 
 from partiallabel.data.labels import Labels
-from partiallabel.pipeline.label_models import Observed, SetModel, VoteModel, label_model
+from partiallabel.pipeline.label_models import (
+    UNSEEN_SHARE,
+    Observed,
+    SetModel,
+    VoteModel,
+    label_model,
+)
 
-# A confident mistake of the classifier looks just like a set that misses the truth. The data cannot
-# tell them apart, so this share of the classifier's expected mistakes is taken to be confident.
-CONFIDENT_SHARE = 0.2
 _MOST_CELLS = 1_000_000
+_ANNOTATOR_PARTS = 10
 
 
 @dataclass(frozen=True)
@@ -53,27 +58,43 @@ def _width(labels: Labels) -> float:
     return len(labels.classes) * max(votes, 1)
 
 
+def _parts(labels: Labels, count: int) -> np.ndarray:
+    """Which of `count` label models judges each row. It goes by id, so it holds for any subset."""
+    if count == 1:
+        return np.zeros(len(labels), int)
+    digests = (hashlib.sha256(id_.encode(errors="replace")).digest() for id_ in labels.ids)
+    return np.array([digest[0] for digest in digests]) % count
+
+
 @dataclass(frozen=True)
 class Calibration:
     """`likelihood` is the mean log-likelihood of the held-out labels: higher is better."""
 
     calibrator: Calibrator
-    label_model: SetModel | VoteModel
-    likelihood: float
+    label_models: list[SetModel | VoteModel]
+    likelihood: float = 0.0
 
     @torch.no_grad()
     def evidence(self, labels: Labels) -> np.ndarray:
         """(rows, classes): the log-likelihood of each row's labels under each class."""
-        parts = (labels.take(rows) for rows in chunks(len(labels), _width(labels)))
-        return np.concatenate([self.label_model(Observed(part)).numpy() for part in parts])
+        result = np.empty(labels.candidates.shape, np.float32)
+        parts = _parts(labels, len(self.label_models))
+        for part, model in enumerate(self.label_models):
+            own = np.flatnonzero(parts == part)
+            for rows in chunks(len(own), _width(labels)):
+                result[own[rows]] = model(Observed(labels.take(own[rows]))).numpy()
+        return result
+
+    def joint(self, logits: np.ndarray, labels: Labels, sharpen: float = 1.0) -> Tensor:
+        """log P(class, labels | features)."""
+        belief = self.calibrator(torch.from_numpy(logits) * sharpen).clamp(min=1e-30).log()
+        return belief + torch.from_numpy(self.evidence(labels))
 
     def posterior(self, logits: np.ndarray, labels: Labels, sharpen: float = 1.0) -> np.ndarray:
         """Each row's class, given its features and its labels."""
-        belief = self.calibrator(torch.from_numpy(logits) * sharpen).clamp(min=1e-30).log()
-        return (belief + torch.from_numpy(self.evidence(labels))).softmax(dim=1).numpy()
+        return self.joint(logits, labels, sharpen).softmax(dim=1).numpy()
 
 
-@torch.enable_grad()  # type: ignore[no-untyped-call]
 def calibrate(logits: np.ndarray | None, labels: Labels, *, held_out: bool = True) -> Calibration:
     """Fit to `logits`, or with None to the labels alone.
 
@@ -81,37 +102,53 @@ def calibrate(logits: np.ndarray | None, labels: Labels, *, held_out: bool = Tru
     """
     most = max(int(_MOST_CELLS / _width(labels)), 500)
     rows = np.sort(np.random.default_rng(0).permutation(len(labels))[:most])
-    observed, model = Observed(labels.take(rows)), label_model(labels)
-    classes = len(labels.classes)
-    values = torch.zeros(len(rows), classes) if logits is None else torch.from_numpy(logits[rows])
-    log_scale = torch.zeros((), requires_grad=held_out)
+    labels = labels.take(rows)
+    values = np.zeros(labels.candidates.shape, np.float32) if logits is None else logits[rows]
+    calibrator, model = _maximise(values, labels, fit_scale=held_out)
+    models = [model]
+    named = bool(labels.votes and labels.votes.annotators)
+    parts = _parts(labels, _ANNOTATOR_PARTS if named else 1)
+    if len(np.unique(parts)) > 1:
+        # An annotator's confusions, fitted to few votes, explain those very votes too well.
+        rests = (np.flatnonzero(parts != part) for part in range(_ANNOTATOR_PARTS))
+        scaled = values * calibrator.scale
+        models = [_maximise(scaled[rest], labels.take(rest), fit_scale=False)[1] for rest in rests]
+    joint = Calibration(calibrator, models).joint(values, labels)
+    return Calibration(calibrator, models, float(joint.logsumexp(dim=1).mean()))
 
-    def measure() -> tuple[Tensor, Tensor, Tensor]:
+
+@torch.enable_grad()
+def _maximise(
+    logits: np.ndarray, labels: Labels, *, fit_scale: bool
+) -> tuple[Calibrator, SetModel | VoteModel]:
+    observed, model, values = Observed(labels), label_model(labels), torch.from_numpy(logits)
+    log_scale = torch.zeros((), requires_grad=fit_scale)
+
+    def calibrated() -> tuple[Tensor, Tensor, Tensor]:
         scale = log_scale.clamp(-5, 4).exp()
         belief = (values * scale).softmax(dim=1)
-        floor = CONFIDENT_SHARE * (1 - belief.amax(dim=1).mean()) + 1e-6
-        belief = belief * (1 - floor) + floor / classes
-        return (belief.log() + model(observed)).logsumexp(dim=1).mean(), scale, floor
+        floor = UNSEEN_SHARE * (1 - belief.amax(dim=1).mean()) + 1e-6
+        return belief * (1 - floor) + floor / values.shape[1], scale, floor
 
-    parameters = [*model.parameters(), log_scale]
     optimizer = torch.optim.LBFGS(
-        parameters,
+        [*model.parameters(), log_scale],
         max_iter=60,
-        history_size=20,
+        history_size=10,
         tolerance_change=1e-4,
         line_search_fn="strong_wolfe",
     )
 
     def closure() -> Tensor:
         optimizer.zero_grad()
-        loss = -measure()[0] * len(rows) + model.penalty() + log_scale.square() / 2
-        loss.backward()  # type: ignore[no-untyped-call]
+        likelihood = (calibrated()[0].log() + model(observed)).logsumexp(dim=1).sum()
+        loss = model.penalty() + log_scale.square() / 2 - likelihood
+        loss.backward()
         return loss
 
-    optimizer.step(closure)  # type: ignore[no-untyped-call]
+    optimizer.step(closure)
     with torch.no_grad():
-        likelihood, scale, floor = map(float, measure())
-    return Calibration(Calibrator(scale, floor), model, likelihood)
+        _, scale, floor = calibrated()
+    return Calibrator(float(scale), float(floor)), model
 
 
 def covering_rate(logits: np.ndarray, labels: Labels) -> float:

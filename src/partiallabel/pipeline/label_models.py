@@ -8,6 +8,10 @@ from torch import Tensor, nn
 
 from partiallabel.data.labels import Labels, corrected_rows
 
+# Two kinds of mistake leave no trace of their own, since each looks like the other: a confident
+# classifier that is wrong, and labels that all mislead. Each side's are taken to be this share of
+# the mistakes that it visibly makes.
+UNSEEN_SHARE = 0.2
 RULED_OUT = -1e4
 _MOST_CONFUSIONS = 4_000_000
 
@@ -70,24 +74,34 @@ class SetModel(nn.Module):
 class VoteModel(nn.Module):
     """Each annotator has a confusion matrix, drawn towards one that all share.
 
-    Votes on a row are not independent: what misleads one person misleads the next. So they follow
-    a Pólya urn, in which a vote repeats an earlier one more often as `concentration` falls.
+    Votes on a row are not independent, in two ways. Some examples look like another class to
+    everyone, so votes depend on an apparent class, which is the true one except in a share of the
+    crowd's usual mistakes. And they follow a Pólya urn, in which a vote repeats an earlier one
+    more often as the concentration falls.
+
     With too many classes for matrices, an annotator has only an accuracy.
+
+    Args:
+        activity: Each annotator's share of the votes.
     """
 
-    def __init__(self, annotators: int, classes: int) -> None:
+    def __init__(self, activity: Tensor, classes: int) -> None:
         super().__init__()
-        self.classes = classes
+        annotators = len(activity)
+        self.activity, self.classes = activity.view(-1, 1, 1), classes
         self.full = annotators * classes**2 <= _MOST_CONFUSIONS
-        shapes = {"common_skill": (1.5, ()), "log_concentration": (1.5, ())}
-        parts: dict[str, tuple[float, tuple[int, ...]]] = dict(shapes)
+        parts: dict[str, tuple[float, tuple[int, ...]]] = {
+            "common_skill": (1.5, ()),
+            "log_concentration": (1.5, ()),
+            "misleading": (0.5, ()),
+        }
         if annotators > 1:
             parts["skill"] = (1.0, (annotators, 1, 1))
         if self.full:
             parts["shared"] = (1.0, (classes, classes))
         if self.full and annotators > 1:
-            parts["bias"] = (0.7, (annotators, 1, classes))
-            parts["own"] = (0.7, (annotators, classes, classes))
+            parts["bias"] = (0.5, (annotators, 1, classes))
+            parts["own"] = (0.5, (annotators, classes, classes))
         # Each part is its prior's standard deviation times a standard normal parameter.
         self.deviations = {name: deviation for name, (deviation, _) in parts.items()}
         self.parts = nn.ParameterDict(
@@ -97,33 +111,48 @@ class VoteModel(nn.Module):
     def _part(self, name: str) -> Tensor:
         if name not in self.parts:
             return torch.zeros(1, 1, 1)
-        part: Tensor = self.parts[name] * self.deviations[name]
-        return part
-
-    def _chances(self, observed: Observed) -> Tensor:
-        """(votes, classes): the chance of each vote under each true class."""
-        # The prior's centre is an annotator who is right three times in four.
-        skill = math.log(3 * (self.classes - 1)) + self._part("common_skill") + self._part("skill")
-        if self.full:
-            logits = skill * torch.eye(self.classes) + self._part("shared")
-            confusions = (logits + self._part("bias") + self._part("own")).softmax(dim=2)
-            columns = confusions.transpose(1, 2).flatten(0, 1)
-            return columns.index_select(0, observed.annotator * self.classes + observed.label)
-        right = torch.sigmoid(skill.flatten() - math.log(self.classes - 1))[
-            observed.annotator, None
-        ]
-        voted = observed.label[:, None] == torch.arange(self.classes)
-        return torch.where(voted, right, (1 - right) / (self.classes - 1))
+        return self.parts[name] * self.deviations[name]
 
     def forward(self, observed: Observed) -> Tensor:
+        classes = self.classes
+        # The prior's centre is an annotator who is right three times in four.
+        skill = math.log(3 * (classes - 1)) + self._part("common_skill") + self._part("skill")
+        if self.full:
+            logits = skill * torch.eye(classes) + self._part("shared")
+            confusions = (logits + self._part("bias") + self._part("own")).softmax(dim=2)
+            columns = confusions.transpose(1, 2).flatten(0, 1)
+            chances = columns.index_select(0, observed.annotator * classes + observed.label)
+        else:
+            right = torch.sigmoid(skill - math.log(classes - 1))
+            own, voted = (
+                right[observed.annotator, 0],
+                observed.label[:, None] == torch.arange(classes),
+            )
+            chances = torch.where(voted, own, (1 - own) / (classes - 1))
+
+        if_apparent = self._urn(observed, chances)
+        level = if_apparent.detach().amax(dim=1, keepdim=True)
+        if_apparent = (if_apparent - level).exp()
+        if self.full:
+            by_crowd = if_apparent @ (self.activity * confusions).sum(dim=0).T
+        else:
+            usual = (self.activity * right).sum()
+            others = if_apparent.sum(dim=1, keepdim=True) - if_apparent
+            by_crowd = usual * if_apparent + (1 - usual) / (classes - 1) * others
+        odds = math.log(UNSEEN_SHARE / (1 - UNSEEN_SHARE)) + self._part("misleading")
+        if_true = if_apparent.lerp(by_crowd, odds.sigmoid())
+        return if_true.clamp(min=1e-30).log() + level + observed.decided
+
+    def _urn(self, observed: Observed, chances: Tensor) -> Tensor:
+        """From each vote's chance under each class to the log-likelihood of each row's votes."""
         concentration = (3 + self._part("log_concentration").clamp(-6, 6)).exp()
-        alike = concentration * self._chances(observed) + observed.earlier_alike + 1e-12
+        alike = concentration * chances + observed.earlier_alike + 1e-12
         total, weight = concentration + observed.earlier, observed.weight
         if bool((weight > 1).any()):
             each = (_log_rising(alike, weight) - _log_rising(total, weight)).float()
         else:
             each = weight * (alike / total).log()
-        return observed.decided.index_add(0, observed.row, each)
+        return torch.zeros(observed.sets.shape).index_add(0, observed.row, each)
 
     def penalty(self) -> Tensor:
         return torch.stack([part.square().sum() for part in self.parts.values()]).sum() / 2
@@ -137,4 +166,6 @@ def _log_rising(start: Tensor, count: Tensor) -> Tensor:
 def label_model(labels: Labels) -> SetModel | VoteModel:
     if labels.votes is None:
         return SetModel()
-    return VoteModel(max(len(labels.votes.annotators), 1), len(labels.classes))
+    votes = labels.votes
+    totals = np.bincount(votes.annotator, votes.weight, max(len(votes.annotators), 1)) + 1e-9
+    return VoteModel(torch.from_numpy(totals / totals.sum()).float(), len(labels.classes))
