@@ -92,7 +92,7 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             return from_frame(X, schema)
         if (examples := from_sequence(X)) is not None:
             for name in ("n_features_in_", "feature_names_in_") if reset else ():
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             readable(Dataset([""] * len(examples), examples), skip=False)
             return examples
         X = validate_data(

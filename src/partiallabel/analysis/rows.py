@@ -13,7 +13,8 @@ def resolved_rows(resolution: Resolution) -> pd.DataFrame:
     """The content of `labels.csv`, in input order."""
     labels, chosen, distributions = resolution.labels, resolution.chosen, resolution.distributions
     names, everything = np.array([*labels.classes, ""], dtype=object), np.arange(len(labels))
-    second, cells = np.empty(len(labels), int), []
+    second = np.empty(len(labels), int)
+    cells: list[str] = []
     for rows in chunks(*distributions.shape):
         others = distributions[rows]
         others[np.arange(len(rows)), chosen[rows]] = -1
@@ -26,10 +27,10 @@ def resolved_rows(resolution: Resolution) -> pd.DataFrame:
         code[labels.corrections >= 0] = 4
     return pd.DataFrame(
         {
-            "id": np.array(labels.ids, dtype=object),
+            "id": list(labels.ids),
             "label": names[chosen],
             "confidence": resolution.confidence.astype(float),
-            "candidates": np.array(cells, dtype=object),
+            "candidates": cells,
             "status": status[code],
             "runner_up": names[second],
             "runner_up_confidence": distributions[everything, second].astype(float),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -93,7 +94,7 @@ def _stack(columns: list[np.ndarray], count: int) -> np.ndarray:
     """(rows, columns). Where a reader left the columns in one block, that block is the result."""
     if not columns:
         return np.empty((count, 0), np.float32)
-    block = columns[0].base
+    block: Any = columns[0].base
     shared = isinstance(block, np.ndarray) and block.ndim == 2 and len(block) == len(columns)
     if shared and all(c.ctypes.data == r.ctypes.data for c, r in zip(columns, block, strict=True)):
         return np.asarray(block[:, :count].T)

@@ -212,7 +212,7 @@ def _join(data: Dataset, path: Path, sheet: Sheet, reading: Reading, wanted: Wan
     else:
         targets = match_ids(labels.ids, data.ids, sheet.path, paths=in_folder)
     first = _first_rows(found.ids)
-    if len(strangers := np.flatnonzero(targets < 0)):
+    if strangers := np.flatnonzero(targets < 0).tolist():
         raise InputError(
             f"{sheet.where(first[strangers[0]])}: {path} has no id "
             f"{listing(labels.ids[row] for row in strangers)}. Its ids look like "
@@ -220,7 +220,7 @@ def _join(data: Dataset, path: Path, sheet: Sheet, reading: Reading, wanted: Wan
         )
     rows = np.full(len(data.ids), -1)
     rows[targets] = np.arange(len(labels))
-    if absent := [data.ids[row] for row in np.flatnonzero(rows < 0)]:
+    if absent := [data.ids[row] for row in np.flatnonzero(rows < 0).tolist()]:
         if not (found.are_votes or in_folder):
             raise InputError(
                 f"{sheet.path} has no row for id {listing(absent)} of {path}. Add the rows; an "

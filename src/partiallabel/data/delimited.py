@@ -116,7 +116,7 @@ def _separator(path: Path, sample: str) -> str:
         if not any(map(any, head)):
             return 0, False, 0
         header, *body = head[find_header(head) :]
-        agreeing = np.mean([len(cells) == len(header) for cells in body if any(cells)] or [0])
+        agreeing = np.mean([len(cells) == len(header) for cells in body if any(cells)] or [False])
         return known_names(header), len(header) > 1, float(agreeing)
 
     # NUL never occurs, so it reads each line as one cell: a file of one column.

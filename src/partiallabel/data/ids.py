@@ -110,7 +110,7 @@ def match_ids(
         # Label Studio turns spaces into underscores on upload; people leave the suffix out.
         for alias in {parts[-1].replace(" ", "_"), parts[-1].rpartition(".")[0]} - {parts[-1]}:
             endings[(alias,)].append(row)
-    for position in np.flatnonzero(found < 0):
+    for position in np.flatnonzero(found < 0).tolist():
         parts = _path_parts(wanted[position])
         rows = [whole[parts[i:]] for i in range(len(parts)) if parts[i:] in whole][:1]
         rows = rows or endings.get(parts, [])

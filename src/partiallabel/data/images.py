@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from partiallabel import limits
 from partiallabel.errors import InputError
@@ -55,7 +55,7 @@ class Images:
             return _decode(self.items[row], at_least)
         except Exception as error:  # Pillow's decoders raise many unrelated types.
             reason = "not a PNG, JPEG, BMP, GIF, TIFF, WebP or PPM image"
-            if not isinstance(error, Image.UnidentifiedImageError):
+            if not isinstance(error, UnidentifiedImageError):
                 reason = getattr(error, "strerror", None) or str(error)
             raise InputError(f"{self.items[row]}: {reason}") from error
 

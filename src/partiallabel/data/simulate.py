@@ -13,7 +13,7 @@ _CHUNK = 4096
 
 def single_labels(labels: Labels) -> np.ndarray:
     """Each row's one class."""
-    if len(odd := np.flatnonzero(labels.sizes != 1)):
+    if odd := np.flatnonzero(labels.sizes != 1).tolist():
         raise InputError(
             f"True labels are needed, one per row, but ids {listing(labels.ids[r] for r in odd)} "
             "have none or several. Name the truth with --labels or --label-column."

@@ -56,7 +56,7 @@ class Backbone:
                 vectors = cache.get(digests)
                 missing = [i for i, vector in enumerate(vectors) if vector is None]
                 if missing:
-                    embed = embed or self._embedder(device)
+                    embed = embed or self.embedder(device)
                     fresh = embed(examples.take(rows[missing]))
                     cache.put([digests[i] for i in missing], fresh)
                     for i, vector in zip(missing, fresh, strict=True):
@@ -70,7 +70,8 @@ class Backbone:
         progress.say(f"Features from {self.name}: {reused:,} of {len(examples):,} were cached.")
         return result
 
-    def _embedder(self, device: torch.device) -> Embed:
+    def embedder(self, device: torch.device) -> Embed:
+        """Load the model, as a function from examples to their vectors."""
         if self.side is None:
             return self._text_embedder(device)
         if self.precision == "int8":

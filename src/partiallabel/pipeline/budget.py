@@ -21,7 +21,8 @@ def seconds_per_epoch(job: Job, trial: Trial) -> float:
     """Time a few steps of a network that is then thrown away."""
     trainer, _ = job.trainer(trial, np.arange(len(job.labels)), None, 0, None)
     trainer.position.epoch = trainer.schedule.epochs - 1  # Past any warm-up.
-    rows, times = trainer.schedule.batches(0)[0], []
+    rows = trainer.schedule.batches(0)[0]
+    times: list[float] = []
     while len(times) < 2 or (len(times) < 12 and sum(times) < 3):
         began = time.perf_counter()
         trainer.step(rows)

@@ -10,7 +10,7 @@ from partiallabel.data.examples import Examples, Table
 from partiallabel.data.labels import Labels, corrected_rows, majority
 from partiallabel.encoders.preprocessing import MOST_LEVELS
 from partiallabel.errors import InputError, listing
-from partiallabel.methods import Supervised
+from partiallabel.methods.fixed import Supervised
 
 _BYTES_PER_CELL = 12  # Targets, candidate mask, distributions, and a copy while they are saved.
 

@@ -133,7 +133,7 @@ class Job:
             torch.default_generator.manual_seed(seed)
             network = architecture.build(self.prepared.custom).to(device)
             if pixels:
-                network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                network.to(memory_format=torch.channels_last)
                 network.mixed_precision = device.type == "cuda" and torch.cuda.is_bf16_supported(
                     False
                 )

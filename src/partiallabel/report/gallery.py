@@ -69,8 +69,8 @@ def laid_out(gallery: Gallery, chosen: np.ndarray) -> Gallery:
     places = TSNE(perplexity=perplexity, max_iter=400, random_state=0).fit_transform(vectors)
     places = (places - places.min(axis=0)) / (np.ptp(places, axis=0) + 1e-9)
     placed = [
-        (key, *place)
-        for key, place in zip(rows + classes, places.astype(float).round(3).tolist(), strict=True)
+        (key, x, y)
+        for key, (x, y) in zip(rows + classes, places.astype(float).round(3).tolist(), strict=True)
     ]
     gallery.points, gallery.prototypes = placed[: len(rows)], placed[len(rows) :]
     gallery.embeddings = None

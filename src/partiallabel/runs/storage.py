@@ -30,7 +30,7 @@ _VOTE_ARRAYS = ("row", "label", "weight", "annotator")
 
 def write_model(folder: Path, model: Model) -> dict[str, Any]:
     """Write the weights, and return the rest of the model for the record."""
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for index, member in enumerate(model.members):
         tensors |= member.network.state_dict(prefix=f"networks.{index}.")
     if scaler := model.preprocessing.scaler:
@@ -103,7 +103,7 @@ def read_model(folder: Path, record: dict[str, Any], encoder: Any = None) -> Mod
         stored, members = record["model"], []
         for index, entry in enumerate(map(dict, stored["networks"])):
             weight = entry.pop("weight")
-            architecture = Architecture(**entry | {"shape": tuple(entry["shape"])})
+            architecture = Architecture(shape=tuple(entry.pop("shape")), **entry)
             if architecture.kind == "custom" and encoder is None:
                 raise InputError(
                     f"The run in {folder} uses the encoder {architecture.name!r}, which is code. "
@@ -132,10 +132,11 @@ def read_model(folder: Path, record: dict[str, Any], encoder: Any = None) -> Mod
 
 def read_rows(folder: Path, record: dict[str, Any]) -> Resolution:
     with _reading(folder / ROWS) as tensors:
-        arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
-        names, indices = json.loads(arrays["names"].tobytes()), arrays["candidates.indices"].copy()
+        # Copies: SciPy cannot index with an array that does not own its memory.
+        arrays = {name: tensors.pop(name).numpy().copy() for name in list(tensors)}
+        names, indices = json.loads(arrays["names"].tobytes()), arrays["candidates.indices"]
         candidates = csr_array(
-            (np.ones(len(indices), bool), indices, arrays["candidates.indptr"].copy()),
+            (np.ones(len(indices), bool), indices, arrays["candidates.indptr"]),
             shape=(len(names["ids"]), len(record["classes"])),
         )
         candidates.check_format()

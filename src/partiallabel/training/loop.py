@@ -116,7 +116,7 @@ class Trainer:
 
         def forward(inputs: Tensor) -> tuple[Tensor, Tensor]:
             if world.size == 1:
-                return self.network(inputs)  # type: ignore[no-any-return]
+                return self.network(inputs)
             logits, embeddings = (self._forward if torch.is_grad_enabled() else self.network)(
                 inputs
             )
@@ -127,7 +127,7 @@ class Trainer:
         self.optimizer.param_groups[0]["lr"] = self.schedule.rate(epoch, self.position.step)
         loss = self.method.step(forward, batch)
         self.optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         self.optimizer.step()
         for name, value in {"loss": loss, **batch.metrics}.items():
             self._sums[name] = self._sums.get(name, 0) + value.detach()
@@ -176,6 +176,9 @@ class Trainer:
         optimizer: dict[int, dict[str, Tensor]] = {}
         for key in [key for key in tensors if key.startswith("optimizer.")]:
             _, index, name = key.split(".")
-            optimizer.setdefault(int(index), {})[name] = tensors.pop(key).clone()
+            value, weight = tensors.pop(key), self.optimizer.param_groups[0]["params"][int(index)]
+            # A fused optimiser pairs entries by memory order, which may be channels-last.
+            like = weight if value.shape == weight.shape else value
+            optimizer.setdefault(int(index), {})[name] = torch.empty_like(like).copy_(value)
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": optimizer})
         self._modules.load_state_dict(tensors)

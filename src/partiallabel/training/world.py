@@ -23,7 +23,7 @@ def choose_device(name: str) -> torch.device:
         return torch.device(name)
     if kind != "cuda" or not (index or "0").isdecimal():
         raise InputError(f"--device {name!r} is not known. Use auto, cpu, cuda or cuda:N.")
-    number = int(index or os.environ.get("LOCAL_RANK", 0))
+    number = int(index or os.environ.get("LOCAL_RANK", "0"))
     if number >= torch.cuda.device_count():
         raise InputError(f"--device {name}: PyTorch sees no such GPU. Use --device cpu.")
     return torch.device("cuda", number)
@@ -96,7 +96,7 @@ def joined(device: torch.device) -> Iterator[World]:
     """Join the other processes, if `torchrun` started any."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield World(device)
         return
     # Extracting features can keep one process waiting for another for a long time.

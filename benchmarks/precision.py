@@ -1,0 +1,27 @@
+"""What 8-bit features cost in accuracy: a linear probe on cifar10-small, with true labels.
+
+python benchmarks/precision.py
+"""
+
+import torch
+from common import DATA
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from partiallabel.encoders.backbones import DEFAULT_IMAGE_BACKBONE, image_backbone
+from partiallabel.experiments.datasets import image_benchmarks
+
+(data,) = image_benchmarks([DATA / "cifar10-small"], None)
+cpu, right = torch.device("cpu"), {}
+for precision in ("int8", "float32"):
+    backbone = image_backbone(DEFAULT_IMAGE_BACKBONE, data.train.examples, cpu, None, precision)
+    train, test = (backbone.features(split.examples, cpu) for split in (data.train, data.test))
+    probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=500))
+    probe.fit(train, data.train.labels.candidates.indices)
+    right[precision] = 100.0 * (probe.predict(test) == data.test.labels.candidates.indices)
+    print(f"{precision}: {right[precision].mean():.2f}%", flush=True)
+cost = right["float32"] - right["int8"]
+print(
+    f"8 bits cost {cost.mean():.2f} ± {cost.std() / len(cost) ** 0.5:.2f} points (standard error)"
+)
