@@ -24,6 +24,7 @@ def column(cells, separator=";", **reading):
         (["1.234,5", "2"], [1234.5, 2]),
         (["1,234.5", "2"], [1234.5, 2]),
         (["1 234", "\u22122"], [1234, -2]),
+        (["(1.5)", "2-", "\uff13"], [-1.5, -2, 3]),
         (["1e300", "NA", "", "?"], [1e300, np.nan, np.nan, np.nan]),
     ],
 )
@@ -78,6 +79,12 @@ def test_joining_by_id_and_by_position():
         ("label\nu\n", ["1 rows", "must agree"]),
     ]:
         refused("inspect", "data.csv", "--labels", put("l.csv", content), says=says)
+
+
+def test_ids_saved_as_floats_still_join():
+    put("data.csv", "id,x\n1,5\n2,6\n")
+    labels = put("l.csv", "id,label\n2.0,u\n1.0,v\n")
+    assert inspect("data.csv", "--labels", labels)["candidates"] == {"1": ["v"], "2": ["u"]}
 
 
 def test_npz_with_ids_and_class_names():

@@ -49,10 +49,13 @@ def test_shared_case(case, monkeypatch):
         CLEAN.replace("cat|dog", "['cat' 'dog']"),
         CLEAN.replace("b,cat", "b,!dog"),
         CLEAN + "b,cat\n",
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("b,cat", "b,\uff43\uff41\uff54"),
+        "id,cat,dog\na,1,1\nb,1,0\nc,0,0\nTotal,2,1\n",
         "id,cat,dog\na,1,1\nb,1,0\nc,0,0\n",
         "id,cat,dog\na,x,x\nb,x,\nc,,\n",
         "id,cat,dog\na,TRUE,TRUE\nb,TRUE,FALSE\nc,FALSE,FALSE\n",
-        "id,candidates,label,truth\na,cat|dog,fox,owl\nb,cat,fox,owl\nc,,fox,owl\n",
+        "id,candidates,label,truth,Notes\na,cat|dog,x,y,z\nb,cat,x,y,z\nc,,x,y,z\n",
     ],
 )
 def test_every_way_of_saving_gives_the_same_sets(content):
@@ -103,6 +106,7 @@ def test_every_layout_gives_the_same_votes(content):
         ("id,label\na,Cat\nb,cat\n", ["--exact-names"], [["Cat"], ["cat"]]),
         ("id,label\na,cat/dog\n", ["--separator", "/"], [["cat", "dog"]]),
         ("id,label\na,!cat|!dog\nb,fox|not spam\n", [], [["fox", "not spam"]] * 2),
+        ("id,vote_1,vote_2\na,2.000e+00,2\n", [], [["2"]]),
         ("candidates\ncat|dog\n\ncat\n", [], [["cat", "dog"], [], ["cat"]]),
         ("id,al,bo\na,1,2\nb,2,2\n", ["--layout", "annotators"], [["1", "2"], ["2"]]),
     ],
@@ -121,6 +125,7 @@ def test_names_and_flags(content, flags, expected):
         ("id,candidates\na,cat\n,dog\n", ["row 3", "empty"]),
         ("id,label,label\na,cat,dog\n", ["two columns"]),
         ("id,al,bo\na,1,2\nb,2,2\n", ["--layout"]),
+        ("id,cat,dog\na,0,2\nb,1,oops\n", ["row 3", "oops"]),
         ('id,label\na,"Smith, Jo"\nb,"Lee, Al"\n', ["row 2", "--separator"]),
         ("id,candidates\na,cat|dog\nb,cat;dog\n", ["row 3", "--separator"]),
         ("id,candidates\na,cat\nb,!cat\n", ["row 3", "every class"]),
@@ -129,6 +134,17 @@ def test_names_and_flags(content, flags, expected):
 )
 def test_ambiguity_is_named(content, says):
     refused("inspect", put("labels.csv", content), says=["labels.csv", *says])
+
+
+def test_a_cover_sheet_is_passed_over():
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame({"Exported in spring": ["by the survey team"]}).to_excel(
+            book, sheet_name="About", index=False
+        )
+        pd.DataFrame({"id": list("abc"), "label": ["cat|dog", "cat", ""]}).to_excel(
+            book, index=False
+        )
+    assert inspect("book.xlsx")["candidates"] == SETS
 
 
 def test_a_merge_is_reported():

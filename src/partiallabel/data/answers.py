@@ -48,8 +48,16 @@ class Answers:
 
 def fold(name: str) -> str:
     """The same for spellings that differ only in case or spaces, or as 2 and 2.0 do."""
-    name = " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    name = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    if re.fullmatch(r"-?\d\.\d+e\+0\d", name) and float(name).is_integer():
+        return str(int(float(name)))  # As NumPy saves whole numbers.
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", name)
+
+
+def _narrow(name: str) -> str:
+    """Full-width letters as ordinary ones, where that is all that the name holds."""
+    narrow = unicodedata.normalize("NFKC", name)
+    return narrow if re.fullmatch(r"[\uff01-\uff5e ]+", name) else name
 
 
 def class_finder(classes: Sequence[str]) -> Callable[[str], int]:
@@ -82,6 +90,7 @@ def _spellings(
     spelling = {}
     for key, group in groups.items():
         chosen = official.get(key) or (key if re.fullmatch(r"-?\d+", key) else group[0])
+        chosen = chosen if official.get(key) else _narrow(chosen)
         for name in group:
             spelling[name] = name if taxonomy and name in taxonomy.depth else chosen
         merged = [name for name in group if spelling[name] != name]
@@ -90,6 +99,11 @@ def _spellings(
                 f"{sheet.path}: merged {listing(merged)} into {chosen!r} "
                 "(--exact-names keeps them apart)."
             )
+    alike = defaultdict(set)
+    for name in {*spelling.values(), *official.values()}:
+        alike[fold(name).rstrip(".")].add(name)
+    for kept in (sorted(names) for names in alike.values() if len(names) > 1):
+        sheet.notes.append(f"{sheet.path}: {listing(kept)} look alike, and are kept apart.")
     return spelling
 
 

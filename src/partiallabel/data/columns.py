@@ -1,6 +1,7 @@
 """A sheet's columns as features: which are numbers, which categories, which text."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,13 +15,15 @@ from partiallabel.data.sheet import Sheet
 from partiallabel.errors import InputError, listing
 
 _SPACES = re.compile(r"(?<=\d)[ '\u00a0\u202f](?=\d{3}\b)")
+_LEDGER_MINUS = re.compile(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$")
 _POINT = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
 _COMMA = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?", re.ASCII)
 
 
 def _readings(cell: str) -> tuple[float | None, float | None]:
     """The cell's value with a decimal point, and with a decimal comma."""
-    cell = _SPACES.sub("", cell).replace("\u2212", "-")
+    cell = _SPACES.sub("", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
+    cell = _LEDGER_MINUS.sub(lambda match: "-" + (match[1] or match[2]), cell)
     if cell.casefold().lstrip("+-") in ("inf", "infinity"):
         return np.inf, np.inf
     point = cell.replace(",", "") if _POINT.fullmatch(cell) else cell
@@ -145,7 +148,7 @@ def _wanted(sheet: Sheet, reading: Reading, used: set[str]) -> dict[str, str]:
     reserved = [n for n in free if n != text and (is_label_like(n) or looks_like_id(n))]
     if reserved:
         sheet.notes.append(
-            f"{sheet.path}: not used as features, being named like ids, labels or truth: "
+            f"{sheet.path}: not used as features, being named like ids, labels, notes or truth: "
             f"{listing(reserved)}."
         )
     kinds = {name: "" for name in free if name not in reserved}

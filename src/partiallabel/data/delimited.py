@@ -59,6 +59,8 @@ def read_text(path: Path) -> tuple[str, list[str]]:
         notes.append(f"{path} is not UTF-8 and was read as {guess}. Check any accented names.")
     if "\0" in text:
         raise InputError(f"{path} is not a text file. Save it as CSV, in UTF-8.")
+    if text.startswith("```"):  # Pasted from a chat or a web page. Row numbers stay as they are.
+        text = re.sub(r"\A```\w*|```\s*\Z", "", text)
     return text, notes
 
 

@@ -13,6 +13,7 @@ from partiallabel.data.options import ID_NAMES, WORKER_NAMES, Reading, plain
 from partiallabel.data.sheet import UNNAMED_FIRST, Sheet
 from partiallabel.errors import InputError, listing
 
+_WHOLE_FLOAT = re.compile(r"\d+[.,]0")
 _ENDS_IN_ID = re.compile(r".*([ _-](id|ID|Id)|[a-z](Id|ID))")
 
 
@@ -51,9 +52,12 @@ def read_ids(sheet: Sheet, column: str | None, *, unique: bool = False) -> list[
     if column is None:
         return positions(len(sheet))
     ids = sheet.text(column)
-    if "" in ids:
+    if all(map(_WHOLE_FLOAT.fullmatch, ids)):  # What pandas makes of numbers beside a blank.
+        ids = [id_[:-2] for id_ in ids]
+    ids = [i if i.isascii() or not i.isdecimal() else unicodedata.normalize("NFKC", i) for i in ids]
+    for blank in (blank for blank in ("", "-") if blank in ids):
         raise InputError(
-            f"{sheet.where(ids.index(''))}: {column!r} is empty. Give the row an id, or remove it."
+            f"{sheet.where(ids.index(blank))}: {column!r} is empty. Give the row an id, or remove it."
         )
     if unique and (repeat := first_repeat(ids)):
         earlier, row = repeat

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from partiallabel.data.answers import Answers
+from partiallabel.data.answers import Answers, fold
 from partiallabel.data.ids import local_path, read_ids
 from partiallabel.data.images import is_image_name
-from partiallabel.data.options import Reading
+from partiallabel.data.options import REMARK_NAMES, Reading, plain
 from partiallabel.data.sheet import Sheet
 from partiallabel.data.splitting import split_votes
 from partiallabel.errors import InputError
 
 _BOOKKEEPING = set(
-    "id annotation_id annotator created_at updated_at lead_time agreement was_cancelled".split()
+    "id annotationid annotator createdat updatedat leadtime agreement wascancelled".split()
 )
 # The JSON form says which fields are data and which are questions; these prefixes keep that.
 _DATA, _QUESTION = "data.", "question."
@@ -49,7 +49,7 @@ def _annotation(annotation: dict[str, Any]) -> dict[str, Any]:
         value = result.get("value") or {}
         paths = [*value.get("choices", []), *value.get("taxonomy", [])]
         if names := [path[-1] if isinstance(path, list) else path for path in paths]:
-            row.setdefault(_QUESTION + result["from_name"], []).extend(names)
+            row.setdefault(_QUESTION + fold(result["from_name"]), []).extend(names)
     return row
 
 
@@ -69,14 +69,15 @@ def _roles(sheet: Sheet, reading: Reading) -> tuple[list[str], list[str]]:
                 names.append(name)
         return roles
     # In CSV, data is what names a file, is prose, or was named by a flag.
-    free = [column for column in sheet.columns if column not in _BOOKKEEPING]
+    free = [column for column in sheet.columns if plain(column) not in _BOOKKEEPING]
     flagged = (reading.id_column, reading.text_column, reading.group_column, *reading.ignore)
     data = [
         column
         for column in free
-        if column in (*flagged, "text") or all(map(_is_file, sheet.text(column)))
+        if column in flagged or plain(column) == "text" or all(map(_is_file, sheet.text(column)))
     ]
     questions = [column for column in free if column not in data]
+    questions = [c for c in questions if plain(c) not in REMARK_NAMES] or questions
     if reading.label_column:
         return [column for column in free if column != reading.label_column], questions
     return data, questions
@@ -102,12 +103,12 @@ def read_answers(sheet: Sheet, reading: Reading) -> Answers:
     if len(set(ids)) < len(set(references)):
         ids = references  # Two uploads of one name are two images.
     found = Answers(ids, set(sheet.columns) - set(data), True, key)
-    cancelled = sheet.text("was_cancelled") if "was_cancelled" in sheet.columns else []
+    cancelled = next(map(sheet.text, sheet.find(["wascancelled"])), [])
     answers = split_votes(sheet, question, reading, None)
     found.rows = list(range(len(sheet)))
     found.answers = [
         () if cancelled and cancelled[row].casefold() == "true" else answers[row]
         for row in found.rows
     ]
-    found.who = sheet.text("annotator") if "annotator" in sheet.columns else []
+    found.who = next(map(sheet.text, sheet.find(["annotator"])), [])
     return found

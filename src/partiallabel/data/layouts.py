@@ -12,6 +12,7 @@ from partiallabel.data.ids import id_column, read_ids
 from partiallabel.data.options import (
     LABEL_NAMES,
     MISSING_NUMBERS,
+    REMARK_NAMES,
     SET_NAMES,
     TRUTH_NAMES,
     WORKER_NAMES,
@@ -29,7 +30,8 @@ _TICKS = {"true": 1.0, "yes": 1.0, "x": 1.0, "false": 0.0, "no": 0.0}
 def _other_columns(sheet: Sheet, reading: Reading) -> list[str]:
     """Columns that no flag and no usual name has claimed."""
     named = (reading.text_column, reading.group_column, id_column(sheet, reading), UNNAMED_FIRST)
-    claimed = {plain(name) for name in (*named, *reading.ignore, *TRUTH_NAMES) if name}
+    claimed = {plain(name) for name in (*named, *reading.ignore) if name}
+    claimed.update(TRUTH_NAMES, REMARK_NAMES)
     return [column for column in sheet.columns if plain(column) not in claimed]
 
 
@@ -146,7 +148,7 @@ def detect_layout(sheet: Sheet, reading: Reading, *, labels_only: bool) -> str |
         if reading.layout not in LAYOUTS:
             raise InputError(f"--layout {reading.layout!r} is not one of {listing(LAYOUTS, 9)}.")
         return reading.layout
-    if sheet.layout or {"annotation_id", "annotator"} <= set(sheet.columns):
+    if sheet.layout or len(sheet.find(["annotationid", "annotator"])) == 2:
         return "label-studio"
     if platform := platforms.detect(sheet):
         return platform
@@ -176,6 +178,8 @@ def _wide_layout(sheet: Sheet, reading: Reading, columns: list[str]) -> str:
     choice = "--layout counts (a column per class) or --layout annotators (a column per person)"
     if any(NUMBER.fullmatch(cell) and not float(cell).is_integer() for cell in everything):
         layout = None
+    elif None in values and 0 in numbers and values.count(None) * 2 <= len(numbers):
+        layout = "counts"  # Whose reader names the faulty cell.
     elif None in values:
         folded = [set(map(fold, own)) for own in cells]
         shared = all(

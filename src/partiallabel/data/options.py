@@ -42,6 +42,7 @@ SET_NAMES = _names("candidates candidate candidateset candidatelabels partiallab
 LABEL_NAMES = _names("label labels class category answer choice vote annotation response")
 WORKER_NAMES = _names("worker workerid annotator annotatorid rater raterid labeler labeller coder")
 TRUTH_NAMES = _names("truth truelabel trueclass groundtruth gold goldlabel ytrue target")
+REMARK_NAMES = _names("note notes remark remarks comment comments")
 KNOWN_NAMES = frozenset(
     ID_NAMES + SET_NAMES + LABEL_NAMES + WORKER_NAMES + TRUTH_NAMES + ("parent", "child", "text")
 )
@@ -60,5 +61,8 @@ def is_annotator_column(name: str) -> bool:
 
 def is_label_like(name: str) -> bool:
     """Whether the column, by its name, must never become a feature."""
-    reserved = SET_NAMES + WORKER_NAMES + TRUTH_NAMES + ("label", "labels", "class")
+    # An annotator's note can give the label away. A comment may be the example itself.
+    reserved = (
+        SET_NAMES + WORKER_NAMES + TRUTH_NAMES + REMARK_NAMES[:4] + ("label", "labels", "class")
+    )
     return plain(name) in reserved or is_annotator_column(name)

@@ -36,6 +36,12 @@ def _read(
     sheet: Sheet, reading: Reading, prefixes: tuple[str, str], worker: str, status: str, task: str
 ) -> Answers:
     inputs, outputs = prefixes
+    # Toloka puts an empty row between task suites.
+    cells = [sheet.text(column) for prefix in prefixes for column in _starting(sheet, prefix)]
+    if cells and not all(filled := [any(row) for row in zip(*cells, strict=True)]):
+        sheet.columns = {name: values[filled] for name, values in sheet.columns.items()}
+        sheet.lines = sheet.lines[filled]
+        sheet.notes.append(f"{sheet.path}: {filled.count(False):,} rows without a task skipped.")
     key = _choose(sheet, inputs, reading.id_column, "the id", "--id-column")
     ids = sheet.text(key)
     # An input that is a sentence is the example itself; the platform's task id then names it.

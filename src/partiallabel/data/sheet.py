@@ -1,5 +1,6 @@
 """A table as read, before anything is known about what its columns mean."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -128,10 +129,19 @@ def from_rows(path: Path, rows: Iterable[Row]) -> Sheet:
     while body and not any(body[-1]):
         body.pop()
         lines.pop()
+    if len(body) > 1 and _is_total(body[-1]):
+        body.pop()
+        notes.append(f"{path}, row {lines.pop()}: a row of totals was skipped.")
     if short and width > 1:
         notes.append(f"{path}: rows {listing(short)} end early; the rest of each is read as empty.")
     table = np.array(body, dtype=object).reshape(len(body), width)
     return checked(Sheet(path, _columns(path, header, table, lines), np.array(lines), notes))
+
+
+def _is_total(cells: list[str]) -> bool:
+    figures = [cell for cell in cells[1:] if cell]
+    named = cells[0].casefold().rstrip(":") in ("total", "totals", "sum", "grand total")
+    return named and bool(figures) and all(re.fullmatch(r"[\d\s.,+-]+", c) for c in figures)
 
 
 def _columns(

@@ -1,8 +1,10 @@
 """Every table format, read into a `Sheet`. A new format is a function and a line in `READERS`."""
 
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from partiallabel import limits
 from partiallabel.data import label_studio
 from partiallabel.data.cells import cell_text, parse_json
 from partiallabel.data.delimited import read_delimited, read_text
-from partiallabel.data.sheet import Sheet, checked, from_rows
+from partiallabel.data.sheet import HEAD_ROWS, Row, Sheet, checked, from_rows, known_names
 from partiallabel.errors import InputError, PartialLabelError
 
 
@@ -52,11 +54,19 @@ def _read_excel(path: Path) -> Sheet:
         pages = [page for page in book.worksheets if page.sheet_state == "visible"]
         for page in pages:
             page.reset_dimensions()  # Some programs write a wrong size.
-        pages = [page for page in pages if any(any(row) for row in page.values)] or pages
-        rows = ((n, [cell_text(c) for c in row]) for n, row in enumerate(pages[0].values, 1))
-        sheet = from_rows(path, rows)
+
+        def rows(page: Any) -> Iterator[Row]:
+            return ((n, [cell_text(c) for c in row]) for n, row in enumerate(page.values, 1))
+
+        def merit(page: Any) -> tuple[bool, bool]:
+            """A cover sheet has no known column, and usually no row of several cells."""
+            wide = [cells for _, cells in islice(rows(page), HEAD_ROWS) if any(cells[1:])]
+            return any(map(known_names, wide[:5])), len(wide) > 1
+
+        page = max(pages, key=merit)
+        sheet = from_rows(path, rows(page))
         if len(pages) > 1:
-            sheet.notes.append(f"{path}: only the first sheet, {pages[0].title!r}, was read.")
+            sheet.notes.append(f"{path}: of {len(pages)} sheets, only {page.title!r} was read.")
     return sheet
 
 
@@ -95,7 +105,7 @@ def _read_parquet(path: Path) -> Sheet:
 
 def _read_json(path: Path) -> Sheet:
     text, notes = read_text(path)
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+    lines = [(n, line) for n, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
     one_per_line = lines and lines[0][1].lstrip()[:1] + lines[0][1].rstrip()[-1:] == "{}"
     records: list[tuple[int, Any]]
     if one_per_line:
