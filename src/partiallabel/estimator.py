@@ -90,7 +90,7 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             if reset:
                 validate_data(self, X, skip_check_array=True)
             return from_frame(X, schema)
-        if (examples := from_sequence(X)) is not None:
+        if (examples := from_sequence(X, schema)) is not None:
             for name in ("n_features_in_", "feature_names_in_") if reset else ():
                 self.__dict__.pop(name, None)
             readable(Dataset([""] * len(examples), examples), skip=False)

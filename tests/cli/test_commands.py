@@ -73,6 +73,20 @@ def test_columns_and_classes_are_matched_by_name(run):
     refused("predict", run, "less.csv", "--out", "p.csv", says=["less.csv", "'c'"])
 
 
+def test_predict_and_evaluate_read_as_the_run_did():
+    features, truth, _ = blobs(30)
+    votes = [[f"r{i}", who, features[i, 0], NAMES[t]] for i, t in enumerate(truth) for who in "uv"]
+    write_rows("votes.csv", [["plot", "worker", "x", "tree"], *votes])
+    cli("fit", "votes.csv", "--id-column", "plot", "--label-column", "tree", "--out", "run", *QUICK)
+    cli("predict", "run", "votes.csv", "--out", "p.csv")
+    rows = read_rows("p.csv")
+    assert [row["id"] for row in rows] == [f"r{i}" for i in range(30)]
+    write_rows(
+        "test.csv", [["x", "tree"], *([features[i, 0], r["label"]] for i, r in enumerate(rows))]
+    )
+    assert json.loads(cli("evaluate", "run", "test.csv", "--json").out)["accuracy"] == 1
+
+
 def test_no_output_replaces_an_input(run):
     before = snapshot(".")
     for out in ("data.csv", "run/labels.csv", "run/model.safetensors"):

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -10,12 +11,14 @@ from typing import Literal
 import numpy as np
 
 from partiallabel.data import arrays
+from partiallabel.data.answers import Answers
 from partiallabel.data.columns import read_features
 from partiallabel.data.examples import Examples, Table
 from partiallabel.data.ids import first_repeat, id_column, match_ids, read_ids
 from partiallabel.data.images import Images, list_images
 from partiallabel.data.label_files import labels_in, read_taxonomy, with_corrections
 from partiallabel.data.labels import Labels, positions
+from partiallabel.data.layouts import detect_layout
 from partiallabel.data.matrices import as_labels
 from partiallabel.data.options import Reading, plain
 from partiallabel.data.sheet import Sheet
@@ -154,6 +157,8 @@ def _read_table(
         result = labels_in(sheet, reading, labels_only=False, truth=wanted == "truth")
         if result is None and may_be_labels:
             result = labels_in(sheet, reading, labels_only=True, truth=wanted == "truth")
+    elif schema is not None:
+        result = _as_votes(sheet, reading)
     if result:
         labels, found = result
         key, ids, used = found.id_column, found.ids, found.used
@@ -169,6 +174,19 @@ def _read_table(
         data = data.take(_one_row_per_id(sheet, table, ids, data.notes))
     data.labels = labels
     return data
+
+
+def _as_votes(sheet: Sheet, reading: Reading) -> tuple[Labels, Answers] | None:
+    """A table of votes repeats its examples, so even to predict it is read by its layout."""
+    reading = replace(reading, label_column=reading.usual_label_column)
+    with suppress(InputError):  # Then it is not such a table.
+        if detect_layout(sheet, reading, labels_only=False) not in (
+            None,
+            "candidates",
+            "annotators",
+        ):
+            return labels_in(sheet, reading, labels_only=False)
+    return None
 
 
 def _one_row_per_id(sheet: Sheet, table: Table, ids: list[str], notes: list[str]) -> np.ndarray:

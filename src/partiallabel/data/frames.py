@@ -31,7 +31,7 @@ def from_frame(frame: Any, schema: Mapping[str, str] | None) -> Table:
     return read_features(sheet, Reading(), set(), schema or kinds)
 
 
-def from_sequence(values: Any) -> Examples | None:
+def from_sequence(values: Any, schema: Mapping[str, str] | None) -> Examples | None:
     """An array of images, or a sequence of image paths or of texts. None for anything else."""
     if getattr(values, "ndim", 0) == 4:
         return images_from_array(np.asarray(values), "X")
@@ -43,4 +43,4 @@ def from_sequence(values: Any) -> Examples | None:
     items = np.array([str(value) for value in values], dtype=object)
     if all(map(is_image_name, items)):
         return Images(items)
-    return Table(np.empty((len(items), 0)), (), texts={"text": items})
+    return Table(np.empty((len(items), 0)), (), texts={next(iter(schema or ["text"])): items})

@@ -9,7 +9,7 @@ from partiallabel.data.answers import Answers, build_labels, check_class_count, 
 from partiallabel.data.ids import read_ids
 from partiallabel.data.labels import Labels
 from partiallabel.data.layouts import LAYOUTS, detect_layout
-from partiallabel.data.options import LABEL_NAMES, TRUTH_NAMES, Reading
+from partiallabel.data.options import LABEL_NAMES, TRUTH_NAMES, Reading, plain
 from partiallabel.data.sheet import Sheet
 from partiallabel.data.tables import read_sheet
 from partiallabel.data.taxonomy import Taxonomy
@@ -36,7 +36,8 @@ def labels_in(
 ) -> tuple[Labels, Answers] | None:
     """The sheet's labels, if it has any. With `truth`, a column of true labels comes first."""
     if truth and not reading.label_column:
-        columns = sheet.find((*TRUTH_NAMES, LABEL_NAMES[0]))
+        usual = [plain(reading.usual_label_column)] if reading.usual_label_column else []
+        columns = sheet.find((*TRUTH_NAMES, LABEL_NAMES[0], *usual))
         if columns and not sheet.find(["worker", "workerid", "annotator"]):
             reading = replace(reading, label_column=columns[0], layout="candidates")
     layout = detect_layout(sheet, reading, labels_only=labels_only)

@@ -8,7 +8,10 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Reading:
-    """One field per reading flag of the command."""
+    """One field per reading flag of the command.
+
+    `usual_label_column` is where a run found its labels: the last place to look for true ones.
+    """
 
     labels: Path | None = None
     layout: str | None = None
@@ -21,6 +24,7 @@ class Reading:
     missing: tuple[str, ...] = ()
     exact_names: bool = False
     taxonomy: Path | None = None
+    usual_label_column: str | None = None
 
 
 @lru_cache(maxsize=4096)

@@ -22,6 +22,8 @@ def read_like(
         separator=stored.get("separator"),
         missing=tuple(stored.get("missing", ())),
         exact_names=stored.get("exact_names", False),
+        text_column=stored.get("text_column"),
+        usual_label_column=stored.get("label_column"),
     )
     return read_dataset(path, reading, wanted, record["model"]["preprocessing"]["schema"])
 
@@ -32,9 +34,4 @@ def training_data(folder: Path, record: dict[str, Any], moved_to: Path | None) -
     path = moved_to or (source and (folder.resolve() / source["path"]).resolve())
     if not path or not (moved_to or path.exists()):
         return None
-    stored = source["reading"] if source else {"labels": "elsewhere"}
-    if stored["labels"] or path.is_dir():
-        return read_like(record, path)
-    # The labels are in the table, and may repeat its ids.
-    reading = Reading(**stored | {"taxonomy": None})
-    return read_dataset(path, reading, schema=record["model"]["preprocessing"]["schema"])
+    return read_like(record, path)

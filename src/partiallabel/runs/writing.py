@@ -69,7 +69,9 @@ def source_of(path: Path, reading: Reading, out: Path) -> dict[str, Any]:
         except ValueError:  # Another drive on Windows.
             return value.resolve().as_posix()
 
-    return {"path": relative(path), "reading": {k: relative(v) for k, v in asdict(reading).items()}}
+    flags = {name: relative(value) for name, value in asdict(reading).items()}
+    del flags["usual_label_column"]
+    return {"path": relative(path), "reading": flags}
 
 
 def write_frame(path: Path, frame: pd.DataFrame) -> None:
@@ -188,7 +190,8 @@ def fit_run(
         def begin() -> None:
             # Not before now, so that a fit which was refused leaves no run behind.
             if world.leads:
-                for leftover in out.rglob(f".*{TEMPORARY_SUFFIX}"):
+                # Ours and safetensors' own temporary files, from a process that was killed.
+                for leftover in [*out.rglob(f".*{TEMPORARY_SUFFIX}"), *checkpoints.glob(".tmp*")]:
                     leftover.unlink()
                 files.write_record(out, start)
 

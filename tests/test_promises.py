@@ -1,0 +1,85 @@
+"""Programs keep working, and runs keep opening, from one release to the next."""
+
+import inspect
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+from helpers import ROOT, cli, read_rows
+from typer.main import get_command
+
+import partiallabel
+from partiallabel import cli as command_line
+from partiallabel.data.layouts import LAYOUTS
+from partiallabel.methods import REGISTRY
+from partiallabel.pipeline.settings import Training
+
+FIXTURES = ROOT / "tests" / "fixtures"
+METHODS = {
+    "PartialLabelClassifier": "fit predict predict_proba transform score save review_queue suspect_rows annotator_quality",
+    "Labels": "sets counts",
+    "PiCO": "loss forward",
+    "Batch": "mixup",
+    "Task": "uniform_targets",
+}
+
+
+def arguments(function):
+    parameters = inspect.signature(function).parameters.values()
+    return " ".join(
+        p.name
+        + ("" if p.default is p.empty else f"={p.default!r}" if not callable(p.default) else "=")
+        for p in parameters
+    )
+
+
+def public_surface():
+    """Needs a copy of the fixture's run in ./run."""
+    found = {}
+    for module in (partiallabel, partiallabel.losses, partiallabel.methods, partiallabel.nn):
+        for name in module.__all__:
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            plain = isinstance(value, type) and (issubclass(value, Exception) or name == "Method")
+            found[path] = "" if plain else arguments(value)
+            for method in METHODS.get(name, "").split():
+                if hasattr(value, method):
+                    found[f"{path}.{method}"] = arguments(getattr(value, method))
+    for name, command in get_command(command_line.app).commands.items():
+        found[f"partiallabel {name}"] = " ".join(flag for p in command.params for flag in p.opts)
+    found |= {
+        "--method": " ".join(REGISTRY),
+        "--layout": " ".join(LAYOUTS),
+        "--set": " ".join(vars(Training())),
+    }
+    partiallabel.load("run").save("again")
+    cli("predict", "run", FIXTURES / "new.csv", "--out", "predictions.csv")
+    for path in ("again/labels.csv", "again/annotators.csv", "predictions.csv"):
+        found[path.removeprefix("again/")] = " ".join(read_rows(path)[0])
+    found["evaluate --json"] = " ".join(
+        json.loads(cli("evaluate", "run", FIXTURES / "new.csv", "--json").out)
+    )
+    found["inspect --json"] = " ".join(
+        json.loads(cli("inspect", FIXTURES / "new.csv", "--json").out)
+    )
+    return found
+
+
+def test_the_public_surface_is_the_listed_one():
+    shutil.copytree(FIXTURES / "run-v1", "run")
+    assert public_surface() == json.loads((FIXTURES / "public.json").read_text())
+
+
+def test_a_run_of_format_1_opens_and_predicts_as_it_did():
+    shutil.copytree(FIXTURES / "run-v1", "run")
+    cli("predict", "run", FIXTURES / "new.csv", "--min-confidence", 0.8, "--out", "p.csv")
+    expected = pd.read_csv(FIXTURES / "predictions-v1.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("p.csv")[expected.columns], expected, atol=1e-5)
+    model, rows = partiallabel.load("run"), pd.read_csv("run/labels.csv")
+    assert model.labels_.tolist() == rows.label.tolist()
+    queue = model.review_queue()
+    np.testing.assert_allclose(queue.confidence, rows.confidence[queue.index], atol=1e-5)
+    assert (
+        model.annotator_quality().annotator.tolist()
+        == pd.read_csv("run/annotators.csv").annotator.tolist()
+    )
