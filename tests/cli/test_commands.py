@@ -26,8 +26,8 @@ from scipy.sparse import csc_array
 
 def test_demo():
     lines = cli("demo", "--out", "run").out.splitlines()
-    guessed, resolved = (float(line.split()[-1][:-1]) for line in lines[3:5])
-    assert resolved > 90 > 60 > guessed
+    guessed, equal, resolved = (float(line.split()[-1][:-1]) for line in lines[3:6])
+    assert resolved > max(90, equal + 5, guessed + 5)
 
 
 def test_fit_predict_and_evaluate():

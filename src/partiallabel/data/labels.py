@@ -154,7 +154,7 @@ def inseparable(labels: Labels) -> list[list[int]]:
 
 
 def positions(count: int) -> list[str]:
-    """The ids of rows that have none."""
+    """The ids of rows that with none."""
     return [str(row) for row in range(count)]
 
 
@@ -164,11 +164,11 @@ def describe_labels(labels: Labels) -> str:
     if votes:
         text += f", with {round(votes.weight.sum()):,} votes"
         text += f" by {len(votes.annotators):,} annotators" if votes.annotators else ""
-    kinds = [f"{(sizes == 1).sum():,} have one candidate"]
+    kinds = [f"{(sizes == 1).sum():,} with one candidate"]
     if (sizes > 1).any():
         kinds.append(
-            f"{(sizes > 1).sum():,} have several ({sizes[sizes > 1].mean():.1f} on average)"
+            f"{(sizes > 1).sum():,} with several ({sizes[sizes > 1].mean():.1f} on average)"
         )
     if (sizes == 0).any():
-        kinds.append(f"{(sizes == 0).sum():,} have none")
-    return f"{text}. Of the rows, {', '.join(kinds)}."
+        kinds.append(f"{(sizes == 0).sum():,} with none")
+    return f"{text}. Rows: {', '.join(kinds)}."

@@ -33,19 +33,32 @@ def demo(out: Path, world: World, progress: Progress) -> str:
         probabilities = model.probabilities(model.inputs(examples.take(test), world.device))
         return float((probabilities.argmax(axis=1) == digits[test]).mean())
 
-    request = Request("pico", overrides={"folds": 3})
+    request = Request("pico", epochs=60, overrides={"folds": 3})
     data = Dataset(sets.ids, examples.take(train), sets)
     record = fit_run(data, request, out, world, resume=True, progress=progress)
     resolved = (storage.read_rows(out, record).chosen == digits[train]).mean()
-    guessing = replace(request, method="random", overrides={"folds": 1, "holdout": 0.0})
-    baseline, _ = fit(data.examples, sets, guessing, world, progress=progress)
+    once = replace(request, overrides={"folds": 1, "holdout": 0.0})
+    guessed, equal = (
+        fit(data.examples, sets, replace(once, method=name), world, progress=progress)[0].model
+        for name in ("random", "uniform")
+    )
+    rows = [
+        ("", "labels right", "test accuracy"),
+        (
+            "Guess one candidate per row",
+            f"{(1 / sets.sizes).mean():.1%}",
+            f"{accuracy(guessed):.1%}",
+        ),
+        ("Train on all candidates alike", "-", f"{accuracy(equal):.1%}"),
+        (
+            "Resolve them with PiCO",
+            f"{resolved:.1%}",
+            f"{accuracy(storage.read_model(out, record)):.1%}",
+        ),
+    ]
     return (
         f"{len(train):,} handwritten digits, each with {sets.sizes.mean():.1f} candidate labels on "
         "average, of which one is right.\n\n"
-        f"{'':<28}{'labels right':>14}{'test accuracy':>15}\n"
-        f"{'Guess one candidate per row':<28}{(1 / sets.sizes).mean():>14.1%}"
-        f"{accuracy(baseline.model):>15.1%}\n"
-        f"{'Resolve them with PiCO':<28}{resolved:>14.1%}"
-        f"{accuracy(storage.read_model(out, record)):>15.1%}\n\n"
-        f"The labels are in {out / 'labels.csv'}, and the report is {out / 'report.html'}."
+        + "".join(f"{name:<30}{labels:>14}{test:>15}\n" for name, labels, test in rows)
+        + f"\nThe labels are in {out / 'labels.csv'}, and the report is {out / 'report.html'}."
     )

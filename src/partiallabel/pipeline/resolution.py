@@ -8,10 +8,6 @@ import numpy as np
 from partiallabel.data.labels import Labels, corrected_rows, majority, training_sets
 from partiallabel.pipeline.calibration import Calibration, chunks
 
-# Below this estimated share of sets without the truth, a row that seems to be one is more likely
-# the classifier's mistake, and keeps a label from its set.
-LEAST_MISS_RATE = 0.02
-
 
 @dataclass(frozen=True)
 class Resolution:
@@ -86,7 +82,6 @@ def resolve(
 ) -> Resolution:
     """`method` is None for `auto`."""
     may_leave = method is None or getattr(method, "leaves_sets", False)
-    may_leave = may_leave and miss_rate(distributions, labels) >= LEAST_MISS_RATE
     chosen = np.empty(len(labels), np.int64)
     for rows in chunks(*distributions.shape):
         part, allowed = distributions[rows], training_sets(labels.take(rows))

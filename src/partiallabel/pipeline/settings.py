@@ -170,7 +170,7 @@ def scaled(
         dropout=float(np.clip(shape[0] / 300, 0.0, 0.2)),
         noise=0.2,
         augmentation=0.0,
-        folds=5 if rows <= 5000 else 3 if rows <= 200_000 else 1,
+        folds=5 if rows <= 2000 else 3 if rows <= 200_000 else 1,
         holdout=min(0.1, 5000 / rows),
     )
 

@@ -57,8 +57,8 @@ class Review:
         resolution = self._resolution
         own, chances = resolution.labels.take(np.array([row])), resolution.distributions[row]
         counts, votes = own.counts().toarray()[0], own.votes
-        # The suggestion, then the candidates, then whatever else is plausible.
-        priority = chances + (counts > 0) + 2 * (np.arange(len(chances)) == resolution.chosen[row])
+        # The likeliest class is the suggestion. Then the candidates, then what else is plausible.
+        priority = chances + (counts > 0) + 2 * (np.arange(len(chances)) == chances.argmax())
         shown = [c for c in np.argsort(-priority, kind="stable")[:_OPTIONS] if priority[c] > 0.02]
         options = []
         for index in shown:

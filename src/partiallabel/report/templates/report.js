@@ -29,8 +29,9 @@ if (map) {
       const d = `M${x} ${y - 8}l8 8l-8 8l-8 -8z`;
       shape("path", { d, fill: colour(prototype), stroke: "var(--ink)", "stroke-width": 1.5 }, prototype);
       if (chart.prototypes.length <= 16 || only !== null) {
-        const anchor = prototype.x < 0.1 ? "start" : prototype.x > 0.9 ? "end" : "middle";
-        shape("text", { x, y: y - 13, "text-anchor": anchor }, prototype).textContent = prototype.label;
+        const half = 4 * prototype.label.length;
+        const middle = Math.min(Math.max(x, half), map.clientWidth - half);
+        shape("text", { x: middle, y: y - 13, "text-anchor": "middle" }, prototype).textContent = prototype.label;
       }
     }
     ring = shape("circle", { r: 0, fill: "none", stroke: "var(--ink)", "stroke-width": 2 });
@@ -49,8 +50,8 @@ if (map) {
     for (const [name, value] of Object.entries({ cx, cy, r: 7 })) ring.setAttribute(name, value);
     const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
     document.getElementById("detail").replaceChildren(
-      element("b", { textContent: `${point.label}, ${Math.round(100 * point.confidence)}% sure` }),
-      element("p", { className: "lines", textContent: `${point.id}\n${point.candidates || "unlabelled"}` }),
+      element("b", { textContent: `${point.label} · ${Math.round(100 * point.confidence)}% sure` }),
+      element("p", { className: "lines", textContent: `Id: ${point.id}\nCandidates: ${point.candidates || "none"}` }),
       point.image
         ? element("img", { src: point.image, alt: "" })
         : element("div", { className: "excerpt lines", textContent: point.text ?? point.features }),
