@@ -150,6 +150,8 @@ def test_every_unreadable_image_is_named_and_can_be_skipped():
     refused(*fit, says=["empty.png", "cut.png", "--skip-unreadable"])
     cli(*fit, "--skip-unreadable")
     cli("predict", "run", folder, "--out", "p.csv", "--skip-unreadable")
+    cli("predict", "run", folder / "ash/ash0.png", "--out", "one.csv")
+    assert read_rows("one.csv")[0]["label"] == read_rows("p.csv")[0]["label"]
     for name in ("run/labels.csv", "p.csv"):
         rows = read_rows(name)
         assert len(rows) == 26

@@ -15,7 +15,7 @@ from partiallabel.data.answers import Answers
 from partiallabel.data.columns import read_features
 from partiallabel.data.examples import Examples, Table
 from partiallabel.data.ids import first_repeat, id_column, match_ids, read_ids
-from partiallabel.data.images import Images, list_images
+from partiallabel.data.images import Images, is_image_name, list_images
 from partiallabel.data.label_files import labels_in, read_taxonomy, with_corrections
 from partiallabel.data.labels import Labels, positions
 from partiallabel.data.layouts import detect_layout
@@ -68,6 +68,8 @@ def read_dataset(
     columns: list[str] = []
     if path.is_dir():
         data = _read_folder(path, reading, own)
+    elif is_image_name(path.name):
+        data = Dataset([path.name], Images(np.array([str(path)], dtype=object)))
     elif path.suffix.lower() in arrays.SUFFIXES:
         data = _read_arrays(path, reading, own)
     else:

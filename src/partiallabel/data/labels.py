@@ -25,15 +25,20 @@ class Votes:
     annotator: np.ndarray
     annotators: tuple[str, ...] = ()
 
-    def take(self, rows: np.ndarray, total: int) -> "Votes":
-        position = np.full(total + 1, -1)
-        position[rows] = np.arange(len(rows))  # A row of -1 lands in the spare slot.
-        moved = position[self.row]
-        kept = np.flatnonzero(moved >= 0)
-        kept = kept[np.argsort(moved[kept], kind="stable")]
+    def take(self, rows: np.ndarray) -> "Votes":
+        rows = rows.astype(self.row.dtype)  # Otherwise each search converts the whole array.
+        starts, ends = (np.searchsorted(self.row, rows, side) for side in ("left", "right"))
+        owner, kept = _spans(starts, ends)
         return Votes(
-            moved[kept], self.label[kept], self.weight[kept], self.annotator[kept], self.annotators
+            owner, self.label[kept], self.weight[kept], self.annotator[kept], self.annotators
         )
+
+
+def _spans(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For every index within the spans, which span it is in, and the index."""
+    lengths = ends - starts
+    owner = np.repeat(np.arange(len(starts), dtype=np.int32), lengths)
+    return owner, np.arange(len(owner)) + (starts - np.cumsum(lengths) + lengths)[owner]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,17 +81,20 @@ class Labels:
 
     def take(self, rows: np.ndarray, ids: Sequence[str] | None = None) -> "Labels":
         """The given rows. With `ids`, a row of -1 is a new, unlabelled one."""
-        source = self.candidates
-        padded = csr_array(
-            (source.data, source.indices, np.append(source.indptr, source.nnz)),
-            shape=(len(self) + 1, len(self.classes)),
+        new, bounds = rows < 0, self.candidates.indptr
+        starts, ends = bounds[rows] * ~new, bounds[rows + 1] * ~new
+        indices = self.candidates.indices[_spans(starts, ends)[1]]
+        candidates = csr_array(
+            (np.ones(len(indices), bool), indices, np.append(0, np.cumsum(ends - starts))),
+            shape=(len(rows), len(self.classes)),
         )
+        corrections = self.corrections
         return replace(
             self,
-            ids=[self.ids[row] for row in rows] if ids is None else ids,
-            candidates=padded[rows],
-            votes=self.votes and self.votes.take(rows, len(self)),
-            corrections=None if self.corrections is None else np.append(self.corrections, -1)[rows],
+            ids=[self.ids[row] for row in rows.tolist()] if ids is None else ids,
+            candidates=candidates,
+            votes=self.votes and self.votes.take(rows),
+            corrections=None if corrections is None else np.where(new, -1, corrections[rows]),
         )
 
     @property

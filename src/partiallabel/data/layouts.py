@@ -193,7 +193,7 @@ def _wide_layout(sheet: Sheet, reading: Reading, columns: list[str]) -> str:
     if layout is None:
         raise InputError(
             f"{sheet.path}: cannot tell how {listing(columns)} hold labels. Name the column with "
-            f"--label-column, or use {choice}."
+            f"--label-column, or use {choice}. If they are features, give the labels with --labels."
         )
     sheet.notes.append(f"{sheet.path} was read as --layout {layout}. The choice is {choice}.")
     return layout

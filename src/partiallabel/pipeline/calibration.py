@@ -101,7 +101,8 @@ def calibrate(logits: np.ndarray | None, labels: Labels, *, held_out: bool = Tru
     Logits that were not `held_out` cannot show their own overconfidence, and are left as they are.
     """
     most = max(int(_MOST_CELLS / _width(labels)), 500)
-    rows = np.sort(np.random.default_rng(0).permutation(len(labels))[:most])
+    labelled = np.flatnonzero(labels.sizes > 0) if labels.candidates.nnz else np.arange(len(labels))
+    rows = np.sort(np.random.default_rng(0).permutation(labelled)[:most])
     labels = labels.take(rows)
     values = np.zeros(labels.candidates.shape, np.float32) if logits is None else logits[rows]
     calibrator, model = _maximise(values, labels, fit_scale=held_out)
