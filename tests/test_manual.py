@@ -1,4 +1,4 @@
-"""The manual's `python` and `sh` blocks, run in order. `console` blocks need a person or a download."""
+"""The manual's `python` and `sh` blocks, run in order. `console` blocks cannot run here."""
 
 import re
 import shlex

@@ -17,7 +17,8 @@ from partiallabel.pipeline.settings import Training
 
 FIXTURES = ROOT / "tests" / "fixtures"
 METHODS = {
-    "PartialLabelClassifier": "fit predict predict_proba transform score save review_queue suspect_rows annotator_quality",
+    "PartialLabelClassifier": "fit predict predict_proba transform score save "
+    "review_queue suspect_rows annotator_quality",
     "Labels": "sets counts",
     "PiCO": "loss forward",
     "Batch": "mixup",

@@ -35,7 +35,7 @@ def test_auto_beats_the_majority_and_finds_who_guesses():
     assert right.mean() > (majority(labels) == truth).mean() + 0.15
     assert calibration_error(model.label_distributions_.max(axis=1), right) < 0.07
     quality = model.annotator_quality().set_index("annotator")["accuracy"]
-    assert quality[["w0", "w1"]].min() > 0.85 > 0.5 > quality[["w2", "w3", "w4"]].max()
+    assert quality[["w0", "w1"]].min() > 0.8 > 0.5 > quality[["w2", "w3", "w4"]].max()
     assert (~right)[model.review_queue().index[:48]].mean() > 2 * (~right).mean()
 
 

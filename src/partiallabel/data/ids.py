@@ -57,7 +57,7 @@ def read_ids(sheet: Sheet, column: str | None, *, unique: bool = False) -> list[
     ids = [i if i.isascii() or not i.isdecimal() else unicodedata.normalize("NFKC", i) for i in ids]
     for blank in (blank for blank in ("", "-") if blank in ids):
         raise InputError(
-            f"{sheet.where(ids.index(blank))}: {column!r} is empty. Give the row an id, or remove it."
+            f"{sheet.where(ids.index(blank))}: {column!r} is empty. Fill it, or remove the row."
         )
     if unique and (repeat := first_repeat(ids)):
         earlier, row = repeat
