@@ -130,6 +130,7 @@ def test_true_labels_change_nothing_in_a_fit():
         (["data.csv", "--epochs", "0"], ["epochs"]),
         (["data.csv", "--device", "cuda:99"], ["--device cpu"]),
         (["data.csv", "--encoder", "small-cnn"], ["does not suit"]),
+        (["data.csv", "--labels", "data.csv", "--id-column", "key"], ["no such column"]),
         (["data.csv", "--group-column", "site"], ["no such column"]),
         (["data.csv", "--corrections", "labels.csv"], ["labels.csv, row 2", "not in the data"]),
     ],

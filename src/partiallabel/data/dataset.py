@@ -1,5 +1,6 @@
 """DATA and its labels, read and joined by id."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -89,6 +90,9 @@ def read_dataset(
         known = set(map(plain, columns))
         if unknown := [name for name in reading.ignore if plain(name) not in known]:
             raise InputError(f"--ignore {listing(unknown)}: {path} has no such column.")
+        named = plain(reading.id_column or "")
+        if named and columns and not any(name.endswith(named) for name in known):
+            raise InputError(f"--id-column {reading.id_column!r}: {path} has no such column.")
         if reading.group_column and data.groups is None:
             raise InputError(f"--group-column {reading.group_column!r}: {path} has no such column.")
     if reading.taxonomy and data.labels and data.labels.taxonomy is None:
@@ -147,6 +151,15 @@ def _groups(sheet: Sheet, reading: Reading) -> list[str] | None:
     return read_ids(sheet, found[0]) if found else None
 
 
+def _own_id(sheet: Sheet, reading: Reading) -> Reading:
+    """Drop an --id-column that names a column of the other file, or of a run's own data."""
+    if not reading.id_column:
+        return reading
+    # Exports put a prefix before the name: Input.x, INPUT:x, data.x.
+    names = {plain(name) for c in sheet.columns for name in (c, re.sub(r"^\w+[.:]", "", c))}
+    return reading if plain(reading.id_column) in names else replace(reading, id_column=None)
+
+
 def _read_table(
     sheet: Sheet,
     reading: Reading,
@@ -155,6 +168,8 @@ def _read_table(
     may_be_labels: bool,
 ) -> Dataset:
     result = None
+    if schema or wanted == "nothing":
+        reading = _own_id(sheet, reading)
     if wanted != "nothing":
         result = labels_in(sheet, reading, labels_only=False, truth=wanted == "truth")
         if result is None and may_be_labels:
@@ -165,8 +180,6 @@ def _read_table(
         labels, found = result
         key, ids, used = found.id_column, found.ids, found.used
     else:
-        if reading.id_column and not sheet.find([plain(reading.id_column)]):
-            reading = replace(reading, id_column=None)  # It names the label file's column.
         key = id_column(sheet, reading)
         labels, ids = None, read_ids(sheet, key, unique=True)
         used = set(sheet.find([plain(reading.label_column)]) if reading.label_column else ())
@@ -207,9 +220,7 @@ def _one_row_per_id(sheet: Sheet, table: Table, ids: list[str], notes: list[str]
 
 
 def _join(data: Dataset, path: Path, sheet: Sheet, reading: Reading, wanted: Wanted) -> None:
-    if reading.id_column and not sheet.find([plain(reading.id_column)]) and not sheet.layout:
-        if not any(plain(c).endswith(plain(reading.id_column)) for c in sheet.columns):
-            reading = replace(reading, id_column=None)  # It names DATA's column.
+    reading = _own_id(sheet, reading)
     result = labels_in(sheet, reading, labels_only=True, truth=wanted == "truth")
     if result is None:
         raise InputError(
