@@ -71,7 +71,8 @@ def test_the_share_of_sets_without_the_truth_is_estimated(noise):
     assert missed[model.suspect_rows().index].sum() >= max(
         0.9 * len(model.suspect_rows()), 450 * noise
     )
-    assert (model.labels_.astype(int) == truth).mean() > 0.9
+    # Staying inside the sets could get at most 1 - noise of the labels right.
+    assert (model.labels_.astype(int) == truth).mean() > 0.96 - noise / 2
 
 
 def test_calibration_recovers_a_known_temperature():

@@ -30,7 +30,8 @@ def draw_figures(cells: list[Cell], out: Path) -> None:
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", markerscale=3)
     save(figure, "embeddings.png")
 
-    histories = [(cell.result(out) or {})["history"] for cell in cells]
+    pico_first = sorted(cells, key=lambda cell: cell.row != "pico")
+    histories = [(cell.result(out) or {})["history"] for cell in pico_first]
     if history := next((rows for rows in histories if "r1" in rows[0]), None):
         panels = (("r1", "r2"), ("alignment", "uniformity"), ("mean_largest_target",))
         figure = Figure((12, 3.2), layout="constrained")
