@@ -1,5 +1,6 @@
 """What the benchmark scripts share."""
 
+import argparse
 import json
 import subprocess
 import sys
@@ -10,6 +11,11 @@ import pandas as pd
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 COMMAND = [sys.executable, "-m", "partiallabel"]
+
+
+def parser_for(description: str) -> argparse.ArgumentParser:
+    formatter = argparse.RawTextHelpFormatter
+    return argparse.ArgumentParser(description=description, formatter_class=formatter)
 
 
 def command(*arguments: object) -> tuple[str, float]:

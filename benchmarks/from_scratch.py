@@ -5,13 +5,12 @@
 True labels are read only to score. No setting or epoch is chosen by them.
 """
 
-import argparse
 import json
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import DATA, report
+from common import DATA, parser_for, report
 
 from partiallabel.data.simulate import simulate
 from partiallabel.encoders.inputs import Inputs
@@ -23,9 +22,7 @@ from partiallabel.training.world import World
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("method")
     parser.add_argument("--epochs", type=int, default=150)
     parser.add_argument("--out", type=Path, required=True)

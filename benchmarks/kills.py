@@ -6,7 +6,6 @@ A run is killed and resumed until it ends, and then another starts with an empty
 Each kill is aimed at extraction, at training, or at a file that is being written.
 """
 
-import argparse
 import os
 import random
 import subprocess
@@ -16,13 +15,11 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from common import COMMAND, DATA, command
+from common import COMMAND, DATA, command, parser_for
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("--kills", type=int, default=20)
     wanted, phases, draws = parser.parse_args().kills, Counter(), random.Random(0)
     with tempfile.TemporaryDirectory() as name:

@@ -79,7 +79,9 @@ class ResearchPiCO:
         self.optimizer = torch.optim.SGD(self.network.parameters(), 0.01, 0.9, weight_decay=1e-3)
 
     def step(self, query_view, key_view, rows):
-        query_view, key_view, rows = (t.to(self.queue.device) for t in (query_view, key_view, rows))
+        query_view, key_view, rows = (
+            t.to(self.queue.device, non_blocking=True) for t in (query_view, key_view, rows)
+        )
         logits, queries = plain_forward(self.network, query_view)
         sets = self.candidates[rows]
         labels = (logits.softmax(dim=1) * sets).argmax(dim=1)

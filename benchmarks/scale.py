@@ -5,7 +5,6 @@
 Each case runs at a usual size and at ten times that.
 """
 
-import argparse
 import os
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from common import COMMAND, report
+from common import COMMAND, parser_for, report
 from PIL import Image
 from pyarrow import csv
 
@@ -92,9 +91,7 @@ def measure(arguments: list, folder: Path) -> dict:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()

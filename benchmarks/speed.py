@@ -1,20 +1,20 @@
 """Every speed ratio, from one run. Use an idle machine.
 
-    python benchmarks/speed.py --out results [--device cuda]
+    python benchmarks/speed.py --out results [--device cuda] [CASE ...]
 
 Rivals take turns, and each figure is the median of its turns.
 """
 
-import argparse
 import os
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 import torch
-from common import DATA, command, report
+from common import DATA, command, parser_for, report
 from PIL import Image
 from research_pico import ResearchPiCO, TwoViews
 from scipy.stats import ks_2samp
@@ -33,6 +33,10 @@ from partiallabel.training.world import World, choose_device
 PIXELS = np.load(DATA / "cifar10-small" / "train.npz")["x"]
 
 
+def pixels(count: int) -> np.ndarray:
+    return PIXELS[np.arange(count) % len(PIXELS)]
+
+
 def race(turns: int, **rivals) -> dict[str, float]:
     """Median seconds of each rival, after one turn that is not timed."""
     times = {name: [] for name in rivals}
@@ -40,7 +44,7 @@ def race(turns: int, **rivals) -> dict[str, float]:
         for name, work in rivals.items():
             began = time.perf_counter()
             work()
-            if torch.cuda.is_available():
+            if torch.cuda.is_initialized():
                 torch.cuda.synchronize()
             times[name].append(time.perf_counter() - began)
     return {name: median(values[1:]) for name, values in times.items()}
@@ -49,136 +53,157 @@ def race(turns: int, **rivals) -> dict[str, float]:
 def trainer_for(request: Request, rows: int, world: World):
     labels = simulate(as_labels(np.arange(rows) % 10)[0], 0.5)
     method, given = request.split()
-    prepared = prepare(Images(PIXELS[:rows]), 10, request, given, world, SILENT)
+    prepared = prepare(Images(pixels(rows)), 10, request, given, world, SILENT)
     training = scaled(given, prepared.architecture.kind, (3, 32, 32), 5000, paper=request.paper)
     job = Job(prepared, labels, request, world)
     return job.trainer(Trial("pico", method, training), np.arange(rows), None, 0, None)[0]
 
 
-def loaders(trainer) -> dict[int, DataLoader]:
-    views, size = TwoViews(PIXELS[: trainer.task.rows]), trainer.schedule.batch_size
-    counts = sorted({0, 1, 2, min(os.cpu_count(), 16)})
-    return {
-        n: DataLoader(views, size, shuffle=True, num_workers=n, persistent_workers=n > 0)
-        for n in counts
-    }
+def best_loader(consume, rows: int, trial_rows: int, size: int, world: World) -> DataLoader:
+    """A loader with the number of workers at which `consume` gets through a trial fastest."""
+
+    def loader(count: int, workers: int) -> DataLoader:
+        options = {"persistent_workers": workers > 0, "pin_memory": world.device.type == "cuda"}
+        return DataLoader(TwoViews(pixels(count)), size, True, num_workers=workers, **options)
+
+    def seconds(workers: int) -> float:
+        batches = loader(trial_rows, workers)
+        return race(1, trial=lambda: consume(batches))["trial"]
+
+    cores = os.cpu_count()
+    workers = min((0, 1, 2) if cores <= 2 else (cores // 2, cores - 2, cores), key=seconds)
+    print(f"The baseline is fastest with {workers} workers.", flush=True)
+    return loader(rows, workers)
 
 
-def training(
-    request: Request, rows: int, turns: int, world: World, workers=None
-) -> dict[str, float]:
-    """Seconds for `rows` images: ours, the floor, and the baseline at its best worker count."""
+def as_graph(work):
+    """On a GPU, the floor must not pay for launching kernels either."""
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            work()
+    with torch.cuda.graph(graph, stream=stream):
+        work()
+    return graph.replay
+
+
+def training(world: World, request: Request, cpu_rows: int) -> tuple[int, dict[str, float]]:
+    """Seconds for an epoch past the warm-up: ours, the floor, and the baseline."""
+    gpu = world.device.type == "cuda"
+    rows = 50_000 if gpu else cpu_rows
+    request = replace(request, overrides={"warmup_epochs": 0, **request.overrides})
     trainer = trainer_for(request, rows, world)
-    batches, network = trainer.schedule.batches(0), trainer.network
-    images = trainer.views(batches[0], 0, 0).contiguous(memory_format=torch.channels_last)
+    network, schedule = trainer.network, trainer.schedule
+    images = trainer.feed.view(0, 0, 0).contiguous(memory_format=torch.channels_last)
     baseline = ResearchPiCO(network, trainer.task.candidates, trainer.method.queue_size)
 
     def ours():
-        trainer.position.step = 0
-        for batch in batches:
-            trainer.step(batch)
+        trainer.schedule = replace(schedule, epochs=trainer.position.epoch + 1)
+        trainer.run()
 
-    def floor():
-        for _ in batches:
-            network.zero_grad()
-            sum(output.sum() for output in network(images)).backward()
-            trainer.state.key(images)
+    def bare():
+        network.zero_grad()
+        sum(output.sum() for output in network(images)).backward()
+        trainer.state.key(images)
 
-    rivals = {
-        f"baseline {count}": lambda loader=loader: [baseline.step(*batch) for batch in loader]
-        for count, loader in loaders(trainer).items()
-        if workers is None or count in workers
-    }
-    times = race(turns, ours=ours, floor=floor, **rivals)
-    return {
-        "ours": times["ours"],
-        "floor": times["floor"],
-        "baseline": min(times[n] for n in rivals),
-    }
+    def theirs(batches):
+        with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            for batch in batches:
+                baseline.step(*batch)
+
+    bare_step = as_graph(bare) if gpu else bare
+    loader = best_loader(theirs, rows, rows // 6 if gpu else rows, schedule.batch_size, world)
+    return rows, race(
+        1 if gpu else 3,
+        ours=ours,
+        floor=lambda: [bare_step() for _ in range(schedule.steps_per_epoch)],
+        baseline=lambda: theirs(loader),
+    )
 
 
-def views(world: World) -> tuple[dict[str, float], float]:
-    """Seconds for both views of 2,560 images, and the largest gap between their distributions."""
-    trainer = trainer_for(Request("pico", recipe="paper"), 2560, world)
-    batches, theirs = trainer.schedule.batches(0), loaders(trainer)
+def views(world: World) -> tuple[int, dict[str, float]]:
+    """Seconds for both views. Also prints the largest gap between their distributions."""
+    rows = 20_000 if world.device.type == "cuda" else 5000
+    trainer = trainer_for(Request("pico", recipe="paper"), rows, world)
+    epochs, steps = iter(range(100)), range(trainer.schedule.steps_per_epoch)
+    loader = best_loader(list, rows, rows // 2, trainer.schedule.batch_size, world)
 
     def ours():
-        return [[trainer.views(batch, 0, view) for view in (0, 1)] for batch in batches]
-
-    rivals = {f"baseline {n}": lambda loader=loader: list(loader) for n, loader in theirs.items()}
-    times = race(3, ours=ours, **rivals)
+        epoch = next(epochs)
+        return ([trainer.feed.view(epoch, step, view) for view in (0, 1)] for step in steps)
 
     def statistics(batches, view):
-        x = torch.cat([batch[view] for batch in batches]).cpu()
+        x = torch.cat([batch[view] for batch in batches])
         parts = [x, x.amax(1) - x.amin(1), x.diff(dim=3).abs(), (x - x.mean((1, 2, 3), True)).abs()]
-        return np.stack([part.flatten(1).mean(1) for part in parts], axis=1)
+        return np.stack([part.flatten(1).mean(1).cpu() for part in parts], axis=1)
 
-    first, second = ours(), list(theirs[0])
+    times = race(3, ours=lambda: sum(1 for _ in ours()), baseline=lambda: sum(1 for _ in loader))
+    first, second = list(ours()), list(loader)
     gap = max(ks_2samp(statistics(first, v), statistics(second, v)).statistic.max() for v in (0, 1))
-    return {"ours": times["ours"], "baseline": min(times[name] for name in rivals)}, float(gap)
+    print(f"Views: the largest Kolmogorov-Smirnov distance among eight statistics is {gap:.3f}.")
+    return rows, times
 
 
-def extraction(world: World, folder: Path, side: int, count: int) -> dict[str, float]:
+def extraction(world: World, name: str, side: int, count: int) -> tuple[int, dict[str, float]]:
     """From 32-pixel PNG files at 140 pixels, or from 1600 × 1200 JPEG files at 224."""
     from transformers import AutoImageProcessor, AutoModel
 
-    paths = [str(folder / f"{side}-{n}.{'png' if side == 140 else 'jpg'}") for n in range(count)]
-    for path, pixels in zip(paths, PIXELS, strict=False):
-        image = Image.fromarray(pixels)
-        (image if side == 140 else image.resize((1600, 1200))).save(path, quality=90)
-    images = Images(np.array(paths, object))
-    precision = "int8" if world.device.type == "cpu" else "float32"
-    embed = image_backbone(DEFAULT_IMAGE_BACKBONE, images, world.device, side, precision).embedder(
-        world.device
-    )
-    size = {"size": {"shortest_edge": side}, "crop_size": {"height": side, "width": side}}
-    processor = AutoImageProcessor.from_pretrained(DEFAULT_IMAGE_BACKBONE, **size)
-    model = AutoModel.from_pretrained(DEFAULT_IMAGE_BACKBONE).eval().to(world.device)
+    gpu = world.device.type == "cuda"
+    count, size = (8 * count, 128) if gpu else (count, 16)
+    shape = {"size": {"shortest_edge": side}, "crop_size": {"height": side, "width": side}}
+    processor = AutoImageProcessor.from_pretrained(name, **shape)
+    model = AutoModel.from_pretrained(name).eval().to(world.device)
 
     @torch.inference_mode()
     def plain():
-        for start in range(0, count, 16):
-            batch = [Image.open(path).convert("RGB") for path in paths[start : start + 16]]
-            model(
-                **processor(images=batch, return_tensors="pt").to(world.device)
-            ).pooler_output.cpu()
+        for start in range(0, count, size):
+            batch = [Image.open(path).convert("RGB") for path in paths[start : start + size]]
+            inputs = processor(images=batch, return_tensors="pt").to(world.device)
+            model(**inputs).pooler_output.cpu()
 
-    return race(
-        3, ours=lambda: ([*map(images.digest, range(count))], embed(images)), baseline=plain
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [f"{folder}/{n}.{'png' if side == 140 else 'jpg'}" for n in range(count)]
+        for path, values in zip(paths, PIXELS, strict=False):
+            image = Image.fromarray(values)
+            (image if side == 140 else image.resize((1600, 1200))).save(path, quality=90)
+        images = Images(np.array(paths, object))
+        backbone = image_backbone(name, images, world.device, side, None if gpu else "int8")
+        embed = backbone.embedder(world.device)
+        return count, race(
+            3, ours=lambda: ([*map(images.digest, range(count))], embed(images)), baseline=plain
+        )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    resnet = Request("pico", recipe="paper")
+    small = Request("pico", "small-cnn", overrides={"augmentation": 1.0})
+    cases = {
+        "resnet": lambda: training(world, resnet, 256),
+        "small": lambda: training(world, small, 2048),
+        "views": lambda: views(world),
+        "thumbnails": lambda: extraction(world, options.backbone, 140, 128),
+        "photographs": lambda: extraction(world, options.backbone, 224, 32),
+    }
+    parser = parser_for(__doc__)
+    parser.add_argument("cases", nargs="*", default=[*cases, "start"], help="also: compiled")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--backbone", default=DEFAULT_IMAGE_BACKBONE)
     options = parser.parse_args()
+    cases["compiled"] = lambda: training(world, replace(resnet, overrides={"compile": True}), 256)
     world, rows = World(choose_device(options.device)), []
-
-    def add(name: str, images: int, times: dict[str, float]) -> None:
+    for name in (name for name in options.cases if name != "start"):
+        images, times = cases[name]()
         row = {"what": name} | {f"{key} images/s": images / value for key, value in times.items()}
         row["speed / baseline"] = times["baseline"] / times["ours"]
-        rows.append(
-            row | ({"time / floor": times["ours"] / times["floor"]} if "floor" in times else {})
-        )
-
-    past_warm_up, gpu = {"warmup_epochs": 0}, world.device.type == "cuda"
-    count = 4096 if gpu else 256
-    request = Request("pico", recipe="paper", overrides=past_warm_up)
-    add("ResNet-18 step", count, training(request, count, 2, world, None if gpu else [0]))
-    request = Request("pico", "small-cnn", overrides=past_warm_up | {"augmentation": 1.0})
-    add("small network", 2048, training(request, 2048, 3, world))
-    times, gap = views(world)
-    add("two views", 2560, times)
-    with tempfile.TemporaryDirectory() as folder:
-        add("features of thumbnails", 96, extraction(world, Path(folder), 140, 96))
-        add("features of photographs", 32, extraction(world, Path(folder), 224, 32))
-    report(rows, options.out / "speed.json")
-    print(f"Views: the largest Kolmogorov-Smirnov distance among eight statistics is {gap:.3f}.")
-    for arguments in (["--help"], ["inspect", DATA / "music" / "votes.csv"]):
-        print(f"{arguments[0]}: {median(command(*arguments)[1] for _ in range(5)):.2f} s")
+        if "floor" in times:
+            row["time / floor"] = times["ours"] / times["floor"]
+        rows.append(row)
+        report(rows, options.out / "speed.json")
+    if "start" in options.cases:
+        for arguments in (["--help"], ["inspect", DATA / "music" / "votes.csv"]):
+            print(f"{arguments[0]}: {median(command(*arguments)[1] for _ in range(5)):.2f} s")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ Every method gets the same features. The peers' classifier is logistic regressio
 regularisation chosen by cross-validated accuracy on the peer's own labels. True labels only score.
 """
 
-import argparse
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,7 +15,7 @@ import numpy as np
 import pandas as pd
 import torch
 from cleanlab.multiannotator import get_label_quality_multiannotator
-from common import DATA, report
+from common import DATA, parser_for, report
 from crowdkit.aggregation import DawidSkene
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -165,9 +164,7 @@ def draw_review(problem: Problem, results: dict, path: Path) -> list[dict]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("data", choices=["music", "cifar10n", "cifar10n-one"])
     parser.add_argument("--cifar", type=Path, help="a folder with train/ and test/")
     parser.add_argument("--out", type=Path, required=True)

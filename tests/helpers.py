@@ -40,6 +40,23 @@ def cli(*arguments, status=0):
     return SimpleNamespace(out=out.getvalue(), err=err.getvalue())
 
 
+def stop_after(monkeypatch, steps, *arguments):
+    """Run the command, and press Ctrl-C during its nth step."""
+    from partiallabel.training.loop import Trainer
+
+    real, taken = Trainer.step, []
+
+    def step(self):
+        real(self)
+        taken.append(self.position.step)
+        if len(taken) == steps:
+            signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", step)
+        cli(*arguments, status=130)
+
+
 def refused(*arguments, says):
     message = cli(*arguments, status=2).err
     for words in says:

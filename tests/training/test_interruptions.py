@@ -22,13 +22,13 @@ from helpers import (
     record,
     refused,
     snapshot,
+    stop_after,
     table,
 )
 from safetensors.torch import load_file
 
 from partiallabel.runs.folder import locked
 from partiallabel.training import checkpoint
-from partiallabel.training.loop import Trainer
 from partiallabel.training.schedule import Schedule
 
 FIT = ["fit", "data.csv", "--method", "pico", "--epochs", "40", "--set", "folds=2"]
@@ -67,21 +67,6 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one():
     assert record("run")["resumed_from_epoch"] > 0
     assert read_rows("run/labels.csv") == read_rows("whole/labels.csv")
     assert len(read_rows("run/history.csv")) == 40
-
-
-def stop_after(monkeypatch, steps, *arguments):
-    """Run the command, and press Ctrl-C during its nth step."""
-    real, taken = Trainer.step, []
-
-    def step(self, rows):
-        real(self, rows)
-        taken.append(rows)
-        if len(taken) == steps:
-            signal.raise_signal(signal.SIGINT)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "step", step)
-        cli(*arguments, status=130)
 
 
 @pytest.mark.parametrize("method", ["pico+", "auto", "lws"])

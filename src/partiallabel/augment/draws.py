@@ -32,5 +32,7 @@ def uniform(seed: int, epoch: int, view: int, rows: np.ndarray, count: int) -> n
 def beside(values: np.ndarray, tensor: Tensor) -> Tensor:
     """Host values on the device of `tensor`; fractions take its type too."""
     moved = torch.from_numpy(np.ascontiguousarray(values))
-    dtype = tensor.dtype if moved.is_floating_point() else None
-    return moved.to(tensor.device, dtype, non_blocking=True)
+    if moved.is_floating_point():
+        moved = moved.to(tensor.dtype)
+    # A copy from memory that is not pinned may wait for the GPU's queue to empty.
+    return (moved.pin_memory() if tensor.is_cuda else moved).to(tensor.device, non_blocking=True)

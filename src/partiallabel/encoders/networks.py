@@ -41,9 +41,12 @@ class Network(nn.Module):
         with torch.autocast(inputs.device.type, torch.bfloat16):
             return torch.flatten(self.encoder(inputs), 1).float()
 
+    def embed(self, features: Tensor) -> Tensor:
+        return functional.normalize(self.projector(features), dim=1)
+
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         features = self.features(inputs)
-        return self.classifier(features), functional.normalize(self.projector(features), dim=1)
+        return self.classifier(features), self.embed(features)
 
 
 class _Centre(nn.Module):

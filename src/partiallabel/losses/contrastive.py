@@ -33,6 +33,9 @@ def positive_sums(
     queries: Tensor, keys: Tensor, labels: Tensor, queue: Tensor, queue_labels: Tensor, classes: int
 ) -> tuple[Tensor, Tensor]:
     """Per anchor, the sum and the number of the other pool entries with its label."""
+    if queries.is_cuda:  # There index_add sums in no fixed order, and a mask costs little.
+        same = (labels[:, None] == torch.cat([labels, labels, queue_labels])).to(queries.dtype)
+        return same @ torch.cat([queries, keys, queue]) - queries, same.sum(dim=1) - 1
     slots = torch.cat([labels, queue_labels]) + 1
     sums = queries.new_zeros(classes + 1, queries.shape[1])
     sums = sums.index_add(0, slots, torch.cat([keys, queue])).index_add(0, labels + 1, queries)
@@ -98,10 +101,11 @@ def update_prototypes(
     In closed form, an example that m more of its class follow has weight (1-γ)γ^m.
     """
     used, slots = (labels >= 0).to(queries.dtype), labels.clamp(min=0)
-    following = (labels[:, None] == labels).triu(diagonal=1).sum(dim=1).to(queries.dtype)
+    same = (labels[:, None] == labels).to(queries.dtype)
     counts = queries.new_zeros(len(prototypes)).index_add(0, slots, used)
-    weights = (1 - momentum) * momentum**following * used
-    moved = (prototypes * (momentum**counts)[:, None]).index_add(
-        0, slots, queries * weights[:, None]
-    )
+    following = same.triu(diagonal=1).sum(dim=1)
+    sums = (same * ((1 - momentum) * momentum**following)) @ queries
+    # Only the last of a class adds the class's sum, so that a GPU's order cannot matter.
+    sums *= (used * (following == 0))[:, None]
+    moved = (prototypes * (momentum**counts)[:, None]).index_add(0, slots, sums)
     return functional.normalize(moved, dim=1)

@@ -109,7 +109,8 @@ class PiCOPlus(PiCO):
                 near.scatter_(1, torch.stack([rows, rows + len(rows)], dim=1), -torch.inf)
                 values, nearest = near.topk(min(self.neighbours, len(pool)), dim=1)
                 taken = (values.isfinite() & ~clean[:, None]).to(pool.dtype)
-            found = pool.index_select(0, nearest.flatten()).view(*nearest.shape, pool.shape[1])
+            # A lookup whose gradient is summed in a fixed order, on a GPU too.
+            found = nn.functional.embedding(nearest, pool)
             sums, counts = sums + (found * taken[..., None]).sum(dim=1), counts + taken.sum(dim=1)
         each = spread - (queries * sums).sum(dim=1) / (counts * self.temperature)
         return 0.5 * _mean(each, clean) + 0.1 * _mean(each, ~clean) if late else each.mean()

@@ -21,14 +21,14 @@ def seconds_per_epoch(job: Job, trial: Trial) -> float:
     """Time a few steps of a network that is then thrown away."""
     trainer, _ = job.trainer(trial, np.arange(len(job.labels)), None, 0, None)
     trainer.position.epoch = trainer.schedule.epochs - 1  # Past any warm-up.
-    rows = trainer.schedule.batches(0)[0]
     times: list[float] = []
-    while len(times) < 2 or (len(times) < 12 and sum(times) < 3):
+    while len(times) < 2 or (len(times) < 32 and sum(times) < 3):
         began = time.perf_counter()
-        trainer.step(rows)
+        trainer.position.step %= trainer.schedule.steps_per_epoch
+        trainer.step()
         next(trainer.network.parameters()).sum().item()  # Waits for a GPU.
         times.append(job.world.agree(time.perf_counter() - began))
-    return float(np.median(times[1:])) * trainer.schedule.steps_per_epoch
+    return float(np.mean(times[len(times) // 2 :])) * trainer.schedule.steps_per_epoch
 
 
 def affordable_epochs(job: Job, trial: Trial, networks: int, minutes: float) -> int:

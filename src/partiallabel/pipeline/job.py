@@ -1,5 +1,6 @@
 """Training one network of a fit on some of the rows, and running it on others."""
 
+import math
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -17,16 +18,18 @@ from partiallabel.augment.vectors import VectorViews
 from partiallabel.data.labels import Labels, majority, training_sets
 from partiallabel.encoders.inputs import Inputs
 from partiallabel.encoders.networks import EMBEDDING_SIZE, Architecture, Network
-from partiallabel.methods import Method, Task
+from partiallabel.methods import REGISTRY, Method, Task
 from partiallabel.pipeline.preparation import Prepared
 from partiallabel.pipeline.settings import Request, Training, settings_of
 from partiallabel.progress import SILENT, Progress
 from partiallabel.training.checkpoint import Checkpoint
+from partiallabel.training.feed import Feed
 from partiallabel.training.loop import Trainer
 from partiallabel.training.schedule import Schedule
-from partiallabel.training.world import World
+from partiallabel.training.world import World, has_bfloat16
 
 MAIN = "main"
+_REPLAY_FROM_STEPS = 16  # Per epoch. Recording costs about as much as five steps.
 
 
 @dataclass(frozen=True)
@@ -134,15 +137,32 @@ class Job:
             network = architecture.build(self.prepared.custom).to(device)
             if pixels:
                 network.to(memory_format=torch.channels_last)
-                network.mixed_precision = device.type == "cuda" and torch.cuda.is_bf16_supported(
-                    False
-                )
-            method = deepcopy(trial.method)
-            trainer = Trainer(network, method, task, views, schedule, self.world, checkpoint)
+                network.mixed_precision = has_bfloat16(device)
+            trainer = Trainer(
+                network,
+                deepcopy(trial.method),
+                task,
+                Feed(views, math.prod(inputs.shape), schedule, self.world),
+                schedule,
+                self.world,
+                checkpoint,
+                replay=self._can_replay(trial.method, schedule),
+            )
         if settings.compile:
             for module in (network, *trainer.state.children()):
-                module.compile()
+                module.compile(dynamic=False)
         return trainer, architecture
+
+    def _can_replay(self, method: Method, schedule: Schedule) -> bool:
+        """Only code that is known to take no decision on the host. Mixup draws there."""
+        return (
+            self.world.device.type == "cuda"
+            and self.world.size == 1
+            and schedule.steps_per_epoch >= _REPLAY_FROM_STEPS
+            and self.prepared.architecture.kind not in ("custom", "pretrained")
+            and type(method) in REGISTRY.values()
+            and not getattr(method, "mixup", 0)
+        )
 
     def train(
         self,
@@ -183,7 +203,9 @@ def outputs(
     network.eval()
     for start in range(0, len(rows), size):
         batch = inputs[rows[start : start + size]]
-        part = network(batch)[1] if embeddings else network.classifier(network.features(batch))
+        # Not `network(batch)`, which may be compiled and would be compiled anew for this.
+        features = network.features(batch)
+        part = network.embed(features) if embeddings else network.classifier(features)
         result[start : start + size] = part.cpu().numpy()
     network.train(was_training)
     return result

@@ -2,8 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +18,10 @@ from partiallabel.errors import PartialLabelError
 from partiallabel.methods.base import Batch, Method, Task
 from partiallabel.training import signals
 from partiallabel.training.checkpoint import Checkpoint
+from partiallabel.training.feed import Feed
+from partiallabel.training.replay import Replay, View
 from partiallabel.training.schedule import Schedule
 from partiallabel.training.world import World
-
-# (task rows, epoch, which view) → inputs.
-Views = Callable[[np.ndarray, int, int], Tensor]
 
 _WITHIN_EPOCH_SECONDS = 120.0
 _SAVING_SHARE = 0.03  # Of the time, at most, for the checkpoints at the ends of epochs.
@@ -36,25 +37,43 @@ class Position:
     history: list[dict[str, float]] = field(default_factory=list)
 
 
+@contextmanager
+def _repeatable(device: torch.device) -> Iterator[None]:
+    """Leave the caller's random state alone, and have cuDNN sum in a fixed order."""
+    cudnn = torch.backends.cudnn
+    before, cudnn.deterministic = cudnn.deterministic, True
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        cudnn.deterministic = before
+
+
 class Trainer:
-    """Trains `network` by `method`, going on from `checkpoint` if it holds anything."""
+    """Trains `network` by `method`, going on from `checkpoint` if it holds anything.
+
+    `replay` is for a step that a CUDA graph can repeat.
+    """
 
     def __init__(
         self,
         network: nn.Module,
         method: Method,
         task: Task,
-        views: Views,
+        feed: Feed,
         schedule: Schedule,
         world: World,
         checkpoint: Checkpoint | None = None,
+        *,
+        replay: bool = False,
     ) -> None:
         self.network, self.method, self.task = network.train(), method, task
-        self.views, self.schedule, self.world, self.checkpoint = views, schedule, world, checkpoint
+        self.feed, self.schedule, self.world, self.checkpoint = feed, schedule, world, checkpoint
         self.state = (method.setup(network, task) or nn.Module()).to(world.device).train()
         self._modules = nn.ModuleDict({"network": network, "method": self.state})
         trainable = [p for p in self._modules.parameters() if p.requires_grad]
         self.optimizer = schedule.make_optimizer(trainable)
+        self._replay = Replay(trainable) if replay else None
         self.position = Position()
         self._sums: dict[str, Tensor] = {}
         if checkpoint and (saved := checkpoint.load()):
@@ -71,21 +90,22 @@ class Trainer:
         advance: Callable[[int], None] = lambda steps: None,
         after_epoch: Callable[["Trainer"], None] = lambda trainer: None,
     ) -> None:
-        position, device = self.position, self.world.device
+        position, steps = self.position, self.schedule.steps_per_epoch
         with (
-            torch.random.fork_rng([device] if device.type == "cuda" else []),
+            _repeatable(self.world.device),
             signals.deferred(enabled=self.checkpoint is not None) as stop,
         ):
             while position.epoch < self.schedule.epochs:
                 if position.step == 0 and hasattr(self.method, "begin_epoch"):
                     self.method.begin_epoch(position.epoch)
-                batches = self.schedule.batches(position.epoch)
-                for rows in batches[position.step :]:
+                for _ in range(position.step, steps):
                     began = time.monotonic()
-                    self.step(rows)
+                    self.step()
+                    if position.step == steps:
+                        self._check_finite()  # Waits for a GPU, so it is part of the epoch's time.
                     position.seconds += time.monotonic() - began
                     advance(1)
-                    if position.step == len(batches):
+                    if position.step == steps:
                         self._end_epoch()
                     waited = time.monotonic() - self._saved_at
                     due = position.step == 0 and waited * _SAVING_SHARE > self._saving_took
@@ -96,45 +116,52 @@ class Trainer:
                         return
                 after_epoch(self)
 
-    def step(self, rows: np.ndarray) -> None:
-        """One update. Nothing here waits for the device."""
-        world, epoch, candidates = self.world, self.position.epoch, self.task.candidates
-        seed = derive_seed(self.schedule.seed, epoch, self.position.step)
-        torch.default_generator.manual_seed(seed + world.rank)  # For a user's dropout layers.
-        if world.device.type == "cuda":
-            torch.cuda.manual_seed(seed + world.rank)
-        share, indices = world.share(len(rows)), beside(rows, candidates)
+    def step(self) -> None:
+        """The next update of the epoch. Nothing here waits for the device."""
+        epoch, step = self.position.epoch, self.position.step
+        seed = derive_seed(self.schedule.seed, epoch, step)
+        torch.default_generator.manual_seed(seed + self.world.rank)  # For a user's dropout layers.
+        if self.world.device.type == "cuda":
+            torch.cuda.manual_seed(seed + self.world.rank)
+        work = partial(self._backpropagate, seed)
+        rows, view = self.feed.rows(epoch, step), partial(self.feed.view, epoch, step)
+        if self._replay:
+            metrics = self._replay(work, epoch, rows, view, self.feed.asked)
+        else:
+            metrics = work(rows, view)
+        self.optimizer.param_groups[0]["lr"] = self.schedule.rate(epoch, step)
+        self.optimizer.step()
+        for name, value in metrics.items():
+            self._sums[name] = self._sums.get(name, 0) + value
+        self.position.step += 1
+
+    def _backpropagate(self, seed: int, rows: Tensor, view: View) -> dict[str, Tensor]:
+        world = self.world
         batch = Batch(
-            rows=indices,
-            candidates=candidates.index_select(0, indices),
-            epoch=epoch,
-            view=lambda which: self.views(rows[share], epoch, which),
+            rows=rows,
+            candidates=self.task.candidates.index_select(0, rows),
+            epoch=self.position.epoch,
+            view=view,
             rng=np.random.default_rng(seed),
             gather=lambda part: world.gather(part, len(rows)),
-            share=lambda whole: whole[beside(share, whole)],
+            share=lambda whole: whole[beside(world.share(len(rows)), whole)],
         )
 
         def forward(inputs: Tensor) -> tuple[Tensor, Tensor]:
             if world.size == 1:
                 return self.network(inputs)
-            logits, embeddings = (self._forward if torch.is_grad_enabled() else self.network)(
-                inputs
-            )
+            network = self._forward if torch.is_grad_enabled() else self.network
+            logits, embeddings = network(inputs)
             # One exchange for both, so that every parameter takes part in the backward pass.
             both = batch.gather(torch.cat([logits, embeddings], dim=1))
             return both[:, : logits.shape[1]], both[:, logits.shape[1] :]
 
-        self.optimizer.param_groups[0]["lr"] = self.schedule.rate(epoch, self.position.step)
         loss = self.method.step(forward, batch)
         self.optimizer.zero_grad()
         loss.backward()
-        self.optimizer.step()
-        for name, value in {"loss": loss, **batch.metrics}.items():
-            self._sums[name] = self._sums.get(name, 0) + value.detach()
-        self.position.step += 1
+        return {name: value.detach() for name, value in {"loss": loss, **batch.metrics}.items()}
 
     def _end_epoch(self) -> None:
-        self._check_finite()
         position = self.position
         row = {"epoch": position.epoch + 1}
         measured = {name: float(total) / position.step for name, total in self._sums.items()}
@@ -148,8 +175,8 @@ class Trainer:
         self._sums = {}
 
     def _check_finite(self) -> None:
-        weights = all(bool(weight.isfinite().all()) for weight in self.network.parameters())
-        if not (weights and math.isfinite(self._sums.get("loss", 0.0))):
+        weights = torch.stack([weight.isfinite().all() for weight in self.network.parameters()])
+        if not (weights.all() and math.isfinite(self._sums.get("loss", 0.0))):
             raise PartialLabelError(
                 f"The loss stopped being finite in epoch {self.position.epoch + 1}. Any checkpoint "
                 "from before is kept. Start a new run with a smaller step, such as "

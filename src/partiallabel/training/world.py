@@ -29,6 +29,10 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", number)
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 class _Gather(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, share: Tensor) -> Tensor:

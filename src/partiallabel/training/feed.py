@@ -1,0 +1,58 @@
+"""Each step's rows and views."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from partiallabel.training.schedule import Schedule
+from partiallabel.training.world import World
+
+# (task rows, epoch, which view) → inputs.
+Views = Callable[[np.ndarray, int, int], Tensor]
+
+# Input values per call of `Views`: what stays in a CPU's cache, and what keeps a GPU busy.
+_AT_ONCE = {"cpu": 1 << 19, "cuda": 1 << 25}
+
+
+class Feed:
+    """Makes views for several steps at once, since a call costs much the same for more rows.
+
+    Args:
+        row_size: The number of values in one row's view.
+
+    Attributes:
+        asked: Which views the method has used so far.
+    """
+
+    def __init__(self, views: Views, row_size: int, schedule: Schedule, world: World) -> None:
+        self._views, self._schedule, self._world = views, schedule, world
+        self._ahead = max(_AT_ONCE[world.device.type] // (row_size * schedule.batch_size), 1)
+        self._epoch = -1
+        self.asked: set[int] = set()
+
+    def _turn_to(self, epoch: int) -> None:
+        if epoch != self._epoch:
+            self._epoch, self._batches = epoch, self._schedule.batches(epoch)
+            order = torch.from_numpy(np.concatenate(self._batches)).to(self._world.device)
+            self._rows = order.split([len(rows) for rows in self._batches])
+            self._made: dict[int, tuple[int, tuple[Tensor, ...]]] = {}
+
+    def rows(self, epoch: int, step: int) -> Tensor:
+        """The whole batch, on the device."""
+        self._turn_to(epoch)
+        return self._rows[step]
+
+    def view(self, epoch: int, step: int, which: int) -> Tensor:
+        """This process's share of the batch."""
+        self._turn_to(epoch)
+        self.asked.add(which)
+        # Groups start at fixed steps, so that a resumed run makes the very same calls.
+        first = step - step % self._ahead
+        if which not in self._made or self._made[which][0] != first:
+            batches = self._batches[first : first + self._ahead]
+            shares = [rows[self._world.share(len(rows))] for rows in batches]
+            together = self._views(np.concatenate(shares), epoch, which)
+            self._made[which] = first, together.split([len(share) for share in shares])
+        return self._made[which][1][step - first]

@@ -1,0 +1,81 @@
+"""Steps as CUDA graphs: launching a step's kernels one by one takes longer than running them."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+View = Callable[[int], Tensor]
+# (rows, view) → metrics, with the gradients left on the weights.
+Work = Callable[[Tensor, View], dict[str, Tensor]]
+
+# Libraries set themselves up in the first steps of each shape, which cannot be recorded.
+_PLAIN_STEPS = 2
+
+
+@dataclass(frozen=True)
+class _Recording:
+    """A graph, with the memory that it reads and writes."""
+
+    epoch: int
+    graph: torch.cuda.CUDAGraph
+    rows: Tensor
+    views: dict[int, Tensor]
+    metrics: dict[str, Tensor]
+    gradients: list[Tensor | None]
+
+
+class Replay:
+    """Records a step once per epoch and batch size, and replays it on the other batches.
+
+    Python values in the step are frozen into the graph, so they may depend on the epoch alone.
+    """
+
+    def __init__(self, weights: list[nn.Parameter]) -> None:
+        self._weights = weights
+        self._stream, self._pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+        self._taken: Counter[int] = Counter()
+        self._recordings: dict[int, _Recording] = {}
+
+    def __call__(
+        self, work: Work, epoch: int, rows: Tensor, view: View, used: Collection[int]
+    ) -> dict[str, Tensor]:
+        """What `work(rows, view)` gives, valid until the next call. It reads the views `used`."""
+        size = len(rows)
+        self._taken[size] += 1
+        if self._taken[size] <= _PLAIN_STEPS:
+            with self._aside():
+                return work(rows, view)
+        recording = self._recordings.get(size)
+        if recording is None or recording.epoch != epoch:
+            views = {which: view(which).clone() for which in used}
+            recording = self._recordings[size] = self._record(work, epoch, rows.clone(), views)
+        recording.rows.copy_(rows)
+        for which, memory in recording.views.items():
+            memory.copy_(view(which))
+        recording.graph.replay()
+        for weight, gradient in zip(self._weights, recording.gradients, strict=True):
+            weight.grad = gradient
+        return recording.metrics
+
+    def _record(self, work: Work, epoch: int, rows: Tensor, views: dict[int, Tensor]) -> _Recording:
+        # Not `torch.cuda.graph`, which waits for the device and empties the allocator's cache.
+        graph = torch.cuda.CUDAGraph()
+        with self._aside():
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                metrics = work(rows, views.__getitem__)
+            finally:
+                graph.capture_end()
+        return _Recording(epoch, graph, rows, views, metrics, [w.grad for w in self._weights])
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        """The default stream cannot be recorded."""
+        self._stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self._stream):
+            yield
+        torch.cuda.current_stream().wait_stream(self._stream)
