@@ -113,13 +113,11 @@ def training(world: World, request: Request, cpu_rows: int) -> tuple[int, dict[s
                 baseline.step(*batch)
 
     bare_step = as_graph(bare) if gpu else bare
-    loader = best_loader(theirs, rows, rows // 6 if gpu else rows, schedule.batch_size, world)
-    return rows, race(
-        1 if gpu else 3,
-        ours=ours,
-        floor=lambda: [bare_step() for _ in range(schedule.steps_per_epoch)],
-        baseline=lambda: theirs(loader),
-    )
+    rivals = {"ours": ours, "floor": lambda: [bare_step() for _ in range(schedule.steps_per_epoch)]}
+    if "compile" in request.overrides:  # Its baseline is that of the network without.
+        return rows, race(3, **rivals)
+    loader = best_loader(theirs, rows, rows // 8 if gpu else rows, schedule.batch_size, world)
+    return rows, race(1 if gpu else 5, **rivals, baseline=lambda: theirs(loader))
 
 
 def views(world: World) -> tuple[int, dict[str, float]]:
@@ -196,7 +194,8 @@ def main() -> None:
     for name in (name for name in options.cases if name != "start"):
         images, times = cases[name]()
         row = {"what": name} | {f"{key} images/s": images / value for key, value in times.items()}
-        row["speed / baseline"] = times["baseline"] / times["ours"]
+        if "baseline" in times:
+            row["speed / baseline"] = times["baseline"] / times["ours"]
         if "floor" in times:
             row["time / floor"] = times["ours"] / times["floor"]
         rows.append(row)

@@ -1,14 +1,12 @@
 """What only a GPU can show. On one, every other test runs there too."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
 from helpers import NAMES, cli, picture, read_rows, stop_after, table, write_rows
 from safetensors.torch import load_file
 
-from partiallabel import losses
+from partiallabel import load, losses
 from partiallabel.augment.images import ImageViews
 from partiallabel.pipeline import job
 
@@ -49,9 +47,8 @@ def test_an_image_run_resumes_exactly_and_predicts_on_a_cpu(method, encoder, mon
     stop_after(monkeypatch, 27, *fit, "--out", "run")
     cli(*fit, "--out", "run", "--resume")
     assert read_rows("run/labels.csv") == read_rows("whole/labels.csv")
-    write_rows("truth.csv", [["label"], *([NAMES[row % 3]] for row in range(150))])
-    result = cli("evaluate", "run", "x.npy", "--labels", "truth.csv", "--json", "--device", "cpu")
-    assert json.loads(result.out)["accuracy"] > 0.6
+    cpu, gpu = (load("run", device=d).predict_proba(np.load("x.npy")) for d in ("cpu", "cuda"))
+    np.testing.assert_allclose(cpu, gpu, atol=0.01)
 
 
 def test_the_contrastive_loss_and_its_gradient_equal_the_cpus():

@@ -53,7 +53,8 @@ def affordable_epochs(job: Job, trial: Trial, networks: int, minutes: float) -> 
 def estimate_seconds(examples: Examples, labels: Labels, request: Request, world: World) -> float:
     """Roughly how long a fit trains, from a few steps on a sample. Extraction is not counted."""
     method, given = request.split()
-    rows = np.sort(np.random.default_rng(0).permutation(len(labels))[:1024])
+    most = 1024 if world.device.type == "cpu" else 8192  # Enough steps to be replayed.
+    rows = np.sort(np.random.default_rng(0).permutation(len(labels))[:most])
     prepared = prepare(examples.take(rows), len(labels.classes), request, given, world, SILENT)
     kind, shape = prepared.architecture.kind, prepared.inputs.shape
     training = scaled(given, kind, shape, len(labels), paper=request.paper)

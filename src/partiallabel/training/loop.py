@@ -52,7 +52,7 @@ def _repeatable(device: torch.device) -> Iterator[None]:
 class Trainer:
     """Trains `network` by `method`, going on from `checkpoint` if it holds anything.
 
-    `replay` is for a step that a CUDA graph can repeat.
+    `replay` is for a step that a CUDA graph can repeat: its Python values vary only by epoch.
     """
 
     def __init__(
@@ -102,6 +102,7 @@ class Trainer:
                     began = time.monotonic()
                     self.step()
                     if position.step == steps:
+                        self._prepare(position.epoch + 1)
                         self._check_finite()  # Waits for a GPU, so it is part of the epoch's time.
                     position.seconds += time.monotonic() - began
                     advance(1)
@@ -123,10 +124,10 @@ class Trainer:
         torch.default_generator.manual_seed(seed + self.world.rank)  # For a user's dropout layers.
         if self.world.device.type == "cuda":
             torch.cuda.manual_seed(seed + self.world.rank)
-        work = partial(self._backpropagate, seed)
+        work = partial(self._backpropagate, epoch, seed)
         rows, view = self.feed.rows(epoch, step), partial(self.feed.view, epoch, step)
         if self._replay:
-            metrics = self._replay(work, epoch, rows, view, self.feed.asked)
+            metrics = self._replay(work, rows, view, self.feed.asked)
         else:
             metrics = work(rows, view)
         self.optimizer.param_groups[0]["lr"] = self.schedule.rate(epoch, step)
@@ -135,12 +136,19 @@ class Trainer:
             self._sums[name] = self._sums.get(name, 0) + value
         self.position.step += 1
 
-    def _backpropagate(self, seed: int, rows: Tensor, view: View) -> dict[str, Tensor]:
+    def _prepare(self, epoch: int) -> None:
+        """The host's work for the next epoch, done while the GPU is still busy with this one."""
+        if self._replay:
+            self._replay.renew(partial(self._backpropagate, epoch, 0))
+            for which in self.feed.asked:
+                self.feed.view(epoch, 0, which)
+
+    def _backpropagate(self, epoch: int, seed: int, rows: Tensor, view: View) -> dict[str, Tensor]:
         world = self.world
         batch = Batch(
             rows=rows,
             candidates=self.task.candidates.index_select(0, rows),
-            epoch=self.position.epoch,
+            epoch=epoch,
             view=view,
             rng=np.random.default_rng(seed),
             gather=lambda part: world.gather(part, len(rows)),

@@ -20,7 +20,6 @@ _PLAIN_STEPS = 2
 class _Recording:
     """A graph, with the memory that it reads and writes."""
 
-    epoch: int
     graph: torch.cuda.CUDAGraph
     rows: Tensor
     views: dict[int, Tensor]
@@ -29,9 +28,9 @@ class _Recording:
 
 
 class Replay:
-    """Records a step once per epoch and batch size, and replays it on the other batches.
+    """Records a step once for each batch size, and replays it on the other batches.
 
-    Python values in the step are frozen into the graph, so they may depend on the epoch alone.
+    Python values in the step are frozen into the graph. When they change, call `renew`.
     """
 
     def __init__(self, weights: list[nn.Parameter]) -> None:
@@ -41,7 +40,7 @@ class Replay:
         self._recordings: dict[int, _Recording] = {}
 
     def __call__(
-        self, work: Work, epoch: int, rows: Tensor, view: View, used: Collection[int]
+        self, work: Work, rows: Tensor, view: View, used: Collection[int]
     ) -> dict[str, Tensor]:
         """What `work(rows, view)` gives, valid until the next call. It reads the views `used`."""
         size = len(rows)
@@ -49,10 +48,10 @@ class Replay:
         if self._taken[size] <= _PLAIN_STEPS:
             with self._aside():
                 return work(rows, view)
-        recording = self._recordings.get(size)
-        if recording is None or recording.epoch != epoch:
+        if size not in self._recordings:
             views = {which: view(which).clone() for which in used}
-            recording = self._recordings[size] = self._record(work, epoch, rows.clone(), views)
+            self._recordings[size] = self._record(work, rows.clone(), views)
+        recording = self._recordings[size]
         recording.rows.copy_(rows)
         for which, memory in recording.views.items():
             memory.copy_(view(which))
@@ -61,7 +60,12 @@ class Replay:
             weight.grad = gradient
         return recording.metrics
 
-    def _record(self, work: Work, epoch: int, rows: Tensor, views: dict[int, Tensor]) -> _Recording:
+    def renew(self, work: Work) -> None:
+        """Record `work` in place of the step. Recording runs nothing on the device."""
+        for size, old in self._recordings.items():
+            self._recordings[size] = self._record(work, old.rows, old.views)
+
+    def _record(self, work: Work, rows: Tensor, views: dict[int, Tensor]) -> _Recording:
         # Not `torch.cuda.graph`, which waits for the device and empties the allocator's cache.
         graph = torch.cuda.CUDAGraph()
         with self._aside():
@@ -70,7 +74,7 @@ class Replay:
                 metrics = work(rows, views.__getitem__)
             finally:
                 graph.capture_end()
-        return _Recording(epoch, graph, rows, views, metrics, [w.grad for w in self._weights])
+        return _Recording(graph, rows, views, metrics, [w.grad for w in self._weights])
 
     @contextmanager
     def _aside(self) -> Iterator[None]:
