@@ -25,6 +25,13 @@ METHODS = {
     "Task": "uniform_targets",
 }
 
+# Made by the library alone, so their attributes are public and their constructors are not.
+RECEIVED = {
+    "Labels": "ids classes candidates",
+    "Batch": "rows candidates epoch view rng gather metrics",
+    "Task": "candidates rows classes epochs steps batch_size seed",
+}
+
 
 def arguments(function):
     parameters = inspect.signature(function).parameters.values()
@@ -43,6 +50,9 @@ def public_surface():
             value, path = getattr(module, name), f"{module.__name__}.{name}"
             plain = isinstance(value, type) and (issubclass(value, Exception) or name == "Method")
             found[path] = "" if plain else arguments(value)
+            if name in RECEIVED:
+                has = {*found[path].replace("=", " ").split(), *dir(value)}
+                found[path] = " ".join(each for each in RECEIVED[name].split() if each in has)
             for method in METHODS.get(name, "").split():
                 if hasattr(value, method):
                     found[f"{path}.{method}"] = arguments(getattr(value, method))

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from partiallabel.data.dataset import read_labels
     from partiallabel.data.labels import Labels
+    from partiallabel.data.reader import read_labels
     from partiallabel.errors import InputError, PartialLabelError, PartialLabelWarning
     from partiallabel.estimator import PartialLabelClassifier, load
 
@@ -27,7 +27,7 @@ _HOMES = {
     "PartialLabelError": "errors",
     "PartialLabelWarning": "errors",
     "load": "estimator",
-    "read_labels": "data.dataset",
+    "read_labels": "data.reader",
 }
 
 

@@ -6,9 +6,9 @@ from helpers import blobs, cli, image_folder, inspect, put, read_rows, refused, 
 from PIL import Image
 
 from partiallabel.data import delimited
-from partiallabel.data.dataset import read_dataset
 from partiallabel.data.images import Images
 from partiallabel.data.options import Reading
+from partiallabel.data.reader import read_dataset
 
 
 def column(cells, separator=";", **reading):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from partiallabel.data.cells import set_cell
-from partiallabel.data.labels import majority
+from partiallabel.data.tallies import majority
 from partiallabel.pipeline.calibration import chunks
 from partiallabel.pipeline.resolution import Resolution
 

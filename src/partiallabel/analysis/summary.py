@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array
 
-from partiallabel.data.labels import describe_labels, inseparable, majority
+from partiallabel.data.tallies import describe_labels, inseparable, majority
 from partiallabel.errors import listing
 from partiallabel.pipeline.calibration import chunks
 from partiallabel.pipeline.resolution import Resolution, miss_rate

@@ -38,9 +38,10 @@ def fit(
     resume: Annotated[bool, flags.switch("--resume", "Go on with RUN, or start it.")] = False,
 ) -> None:
     """Train a classifier and resolve the labels."""
-    from partiallabel.data.dataset import read_dataset, readable
+    from partiallabel.data.dataset import readable
     from partiallabel.data.label_files import with_corrections
-    from partiallabel.data.labels import describe_labels
+    from partiallabel.data.reader import read_dataset
+    from partiallabel.data.tallies import describe_labels
 
     # Before torch is imported, so that a fault in the input is named at once.
     dataset = read_dataset(data, reading)

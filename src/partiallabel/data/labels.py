@@ -1,6 +1,5 @@
 """The one value that every reader returns. It never holds true labels."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -116,67 +115,6 @@ class Labels:
         return csr_array((votes.weight, (votes.row, votes.label)), shape=self.candidates.shape)
 
 
-def corrected_rows(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that a person decided, and their classes."""
-    if labels.corrections is None:
-        return np.empty(0, int), np.empty(0, int)
-    rows = np.flatnonzero(labels.corrections >= 0)
-    return rows, labels.corrections[rows]
-
-
-def training_sets(labels: Labels) -> np.ndarray:
-    """Dense booleans: an unlabelled row allows every class, and a corrected row only one."""
-    sets: np.ndarray = labels.candidates.toarray()
-    sets[labels.sizes == 0] = True
-    rows, classes = corrected_rows(labels)
-    sets[rows] = False
-    sets[rows, classes] = True
-    return sets
-
-
-def majority(labels: Labels) -> np.ndarray:
-    """Each row's most voted class, or -1 for an unlabelled row. A correction wins.
-
-    A tie is broken by a fixed draw: taking the first class would favour the alphabet.
-    """
-    counts = labels.counts().tocoo()
-    draws = np.random.default_rng(0).random(counts.nnz)
-    order = np.lexsort((draws, np.round(counts.data, 9), counts.row))
-    last = order[np.diff(counts.row[order], append=-1) != 0]
-    winners = np.full(len(labels), -1)
-    winners[counts.row[last]] = counts.col[last]
-    rows, classes = corrected_rows(labels)
-    winners[rows] = classes
-    return winners
-
-
-def inseparable(labels: Labels) -> list[list[int]]:
-    """Groups of classes that appear in exactly the same sets, with the same votes."""
-    counts, groups = labels.counts().tocsc(), defaultdict(list)
-    decided = set(corrected_rows(labels)[1].tolist())
-    for index, (start, end) in enumerate(pairwise(counts.indptr)):
-        if end > start and index not in decided:
-            key = hash((counts.indices[start:end].tobytes(), counts.data[start:end].tobytes()))
-            groups[key].append(index)
-    return [group for group in groups.values() if len(group) > 1]
-
-
 def positions(count: int) -> list[str]:
-    """The ids of rows that with none."""
+    """The ids of rows that have none."""
     return [str(row) for row in range(count)]
-
-
-def describe_labels(labels: Labels) -> str:
-    sizes, votes = labels.sizes, labels.votes
-    text = f"Read {len(labels):,} rows and {len(labels.classes):,} classes"
-    if votes:
-        text += f", with {round(votes.weight.sum()):,} votes"
-        text += f" by {len(votes.annotators):,} annotators" if votes.annotators else ""
-    kinds = [f"{(sizes == 1).sum():,} with one candidate"]
-    if (sizes > 1).any():
-        kinds.append(
-            f"{(sizes > 1).sum():,} with several ({sizes[sizes > 1].mean():.1f} on average)"
-        )
-    if (sizes == 0).any():
-        kinds.append(f"{(sizes == 0).sum():,} with none")
-    return f"{text}. Rows: {', '.join(kinds)}."

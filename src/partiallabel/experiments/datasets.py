@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from partiallabel import limits
-from partiallabel.data.dataset import Dataset, read_dataset
+from partiallabel.data.dataset import Dataset
 from partiallabel.data.images import Images
 from partiallabel.data.matrices import as_labels
 from partiallabel.data.options import Reading
+from partiallabel.data.reader import read_dataset
 from partiallabel.data.tables import opening
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from partiallabel.data.dataset import Dataset, read_dataset
+from partiallabel.data.dataset import Dataset
 from partiallabel.data.examples import table_from_array
 from partiallabel.data.images import Images
 from partiallabel.data.options import Reading
+from partiallabel.data.reader import read_dataset
 from partiallabel.data.simulate import simulate
 from partiallabel.encoders import backbones
 from partiallabel.errors import InputError

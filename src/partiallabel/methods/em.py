@@ -22,13 +22,11 @@ class EM(Parameters):
         miss_rate: For candidate sets, the assumed chance that a set misses the truth.
         mixup: α of Beta(α, α). Zero turns mixup off.
         target_momentum: The weight of the old target. None scales it to the run.
-        sharpness: The power of the network's belief. Above 1, targets commit to one class.
     """
 
     miss_rate: float = number(0.0, 0, 0.9)
     mixup: float = number(1.0)
     target_momentum: float = number(None, 0, 1)
-    sharpness: float = number(1.0)
 
     leaves_sets: ClassVar[bool] = True
     weighs_votes: ClassVar[bool] = True
@@ -63,7 +61,7 @@ class EM(Parameters):
         else:
             logits, _ = network(inputs)
             loss = losses.soft_cross_entropy(logits, targets)
-        belief = self.sharpness * (logits.detach() - self.state.log_prior)
+        belief = logits.detach() - self.state.log_prior
         posterior = (belief + self._evidence(batch)).softmax(dim=1)
         self.state.targets[batch.rows] = targets.lerp(posterior, 1 - self.target_momentum)
         return loss

@@ -7,7 +7,8 @@ import numpy as np
 import psutil
 
 from partiallabel.data.examples import Examples, Table
-from partiallabel.data.labels import Labels, corrected_rows, majority
+from partiallabel.data.labels import Labels
+from partiallabel.data.tallies import corrected_rows, majority
 from partiallabel.encoders.preprocessing import MOST_LEVELS
 from partiallabel.errors import InputError, listing
 from partiallabel.methods.fixed import Supervised

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from partiallabel.data.examples import Examples
-from partiallabel.data.labels import Labels, inseparable
+from partiallabel.data.labels import Labels
+from partiallabel.data.tallies import inseparable
 from partiallabel.encoders.inputs import Inputs
 from partiallabel.pipeline import checks, folds, resolution
 from partiallabel.pipeline.budget import affordable_epochs

@@ -15,7 +15,8 @@ from torch import Tensor
 from partiallabel.augment.draws import derive_seed
 from partiallabel.augment.images import ImageViews
 from partiallabel.augment.vectors import VectorViews
-from partiallabel.data.labels import Labels, majority, training_sets
+from partiallabel.data.labels import Labels
+from partiallabel.data.tallies import majority, training_sets
 from partiallabel.encoders.inputs import Inputs
 from partiallabel.encoders.networks import EMBEDDING_SIZE, Architecture, Network
 from partiallabel.methods import REGISTRY, Method, Task

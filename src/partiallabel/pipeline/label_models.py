@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from partiallabel.data.labels import Labels, corrected_rows
+from partiallabel.data.labels import Labels
+from partiallabel.data.tallies import corrected_rows
 
 # Two kinds of mistake leave no trace of their own, since each looks like the other: a confident
 # classifier that is wrong, and labels that all mislead. Each side's are taken to be this share of

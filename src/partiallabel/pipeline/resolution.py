@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from partiallabel.data.labels import Labels, corrected_rows, majority, training_sets
+from partiallabel.data.labels import Labels
+from partiallabel.data.tallies import corrected_rows, majority, training_sets
 from partiallabel.pipeline.calibration import Calibration, chunks
 
 

@@ -101,8 +101,8 @@ def ensemble(
         total = sum(member.logits * member.calibration.calibrator.scale for member in members)
         return np.asarray(total) / np.float32(len(members))
 
-    members = results[:1]
-    best = calibrate(mean_logits(members), labels)
+    members, best = results[:1], results[0].calibration
+    best = replace(best, calibrator=replace(best.calibrator, scale=1.0))  # Now in the logits.
     for result in results[1 : _MOST_MEMBERS + 1]:
         joint = calibrate(mean_logits([*members, result]), labels)
         if len(members) < _MOST_MEMBERS and job.world.agree(joint.likelihood - best.likelihood) > 0:

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from partiallabel.data.dataset import Dataset, Wanted, read_dataset
+from partiallabel.data.dataset import Dataset
 from partiallabel.data.options import Reading
+from partiallabel.data.reader import Wanted, read_dataset
 
 
 def read_like(

@@ -10,7 +10,7 @@ from partiallabel.analysis.rows import resolved_rows, review_queue
 from partiallabel.data.cells import write_csv
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.label_files import read_decisions
-from partiallabel.data.labels import corrected_rows
+from partiallabel.data.tallies import corrected_rows
 from partiallabel.errors import InputError
 from partiallabel.pipeline.resolution import Resolution
 from partiallabel.report.previews import preview
