@@ -93,3 +93,9 @@ def test_a_fit_leaves_global_random_state_alone():
     before = torch.get_rng_state()
     quick().fit(X, SETS)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_with_plain_labels_the_columns_are_sorted_as_scorers_expect():
+    features, truth, _ = blobs()
+    model = PartialLabelClassifier("cc", epochs=10, classes=[2, 0, 1], settings={"folds": 1})
+    assert (model.fit(features, truth).predict_proba(features).argmax(axis=1) == truth).mean() > 0.9

@@ -34,7 +34,7 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         method: A name such as "auto" or "pico", or an object that meets `methods.Method`.
         encoder: "auto", a built-in or pretrained encoder's name, or your own module or factory.
         epochs: None scales it to the data.
-        classes: The classes, in order. They name the columns when `y` is a matrix.
+        classes: All classes. They name the columns when `y` is a matrix.
         settings: Any other settings by name, as with the command's `--set`.
         recipe: "paper" takes the paper's constants.
         fine_tune: Train the pretrained image backbone too.

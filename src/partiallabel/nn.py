@@ -1,6 +1,7 @@
 """PiCO for your own training loop, with your own encoder."""
 
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +17,7 @@ __all__ = ["PiCO"]
 class PiCO(nn.Module):
     """An encoder with PiCO's heads, key network, queue, prototypes and targets.
 
-    All of them are in `state_dict()` and move with `to()`.
+    All of them are in `state_dict()` and move with `to()`. It is for one process.
 
     Args:
         encoder: Maps a batch of inputs to (batch, `width`) features.
@@ -67,7 +68,15 @@ class PiCO(nn.Module):
         batch = methods.Batch(
             rows, self.candidates[rows], epoch, (query_view, key_view).__getitem__
         )
-        return self._method.step(self.network, batch)
+        # Under autocast, only the encoders run in low precision.
+        kind, key = rows.device.type, self.state.get_submodule("key")
+        low = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+        self.network.mixed_precision = cast(Network, key).mixed_precision = low
+        try:
+            with torch.autocast(kind, enabled=False):
+                return self._method.step(self.network, batch)
+        finally:
+            self.network.mixed_precision = None
 
     @property
     def targets(self) -> Tensor:

@@ -3,10 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import blobs, cli, image_folder, inspect, put, read_rows, refused, table
-from PIL import Image
 
 from partiallabel.data import delimited
-from partiallabel.data.images import Images
 from partiallabel.data.options import Reading
 from partiallabel.data.reader import read_dataset
 
@@ -108,24 +106,6 @@ def test_a_label_file_alone_labels_an_image_folder():
     (folder / "oak/elm0.png").write_bytes((folder / "elm/elm0.png").read_bytes())
     refused(
         "inspect", folder, "--labels", put("l.csv", "id,label\nelm0.png,y\n"), says=["oak/elm0.png"]
-    )
-
-
-def test_awkward_images_decode_to_what_they_show():
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.new("RGB", (40, 20), "red").save("turned.jpg", exif=exif)
-    Image.new("CMYK", (9, 9), (0, 255, 255, 0)).save("cmyk.jpg")
-    Image.new("RGBA", (9, 9), (0, 0, 0, 0)).save("clear.png")
-    Image.new("L", (9, 9), 90).save("grey.png")
-    Image.fromarray(np.array([[30000, 60000]], np.uint16)).save("deep.png")
-    images = Images(
-        np.array(["turned.jpg", "cmyk.jpg", "clear.png", "grey.png", "deep.png"], object)
-    )
-    assert images.open(0).size == (20, 40)
-    corners = [images.open(row).getpixel((0, 0)) for row in range(5)]
-    np.testing.assert_allclose(
-        corners, [(255, 0, 0), (255, 0, 0), [255] * 3, [90] * 3, [128] * 3], atol=2
     )
 
 

@@ -2,7 +2,7 @@ import json
 
 import pandas as pd
 import pytest
-from helpers import SHARED, cli, image_folder, inspect, needs_shared, put, refused
+from helpers import SHARED, cli, image_folder, inspect, needs_shared, put, refused, write_rows
 
 from partiallabel import PartialLabelWarning, read_labels
 
@@ -199,3 +199,27 @@ def test_a_label_studio_export_of_text_is_data_too():
     ]
     found = inspect(put("export.json", json.dumps(tasks)))
     assert (found["candidates"], found["features"]) == ({"5": ["a"], "6": ["b"]}, {"text": "text"})
+
+
+def test_each_group_of_mturk_buttons_is_a_question():
+    head = "WorkerId,Input.id,Answer.dog.St. Bernard,Answer.dog.pug,Answer.feedback"
+    assert inspect(put("one.csv", f"{head}\nw,a,true,false,fun\n"))["candidates"] == {
+        "a": ["St. Bernard"]
+    }
+    put("two.csv", f"{head},Answer.sure.yes,Answer.sure.no\nw,a,false,true,,true,false\n")
+    refused("inspect", "two.csv", says=["'Answer.dog', 'Answer.sure'", "--label-column"])
+    assert inspect("two.csv", "--label-column", "dog")["candidates"] == {"a": ["pug"]}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        [{"category": {"label": "cat"}}],
+        [{"category": {"labels": ["cat"]}}],
+        [{"animal": {"cat": True, "dog": False}}],
+        [{"taxonomy": [["animal", "cat"]]}],
+    ],
+)
+def test_answers_that_platforms_wrap_in_json(answer):
+    rows = [["WorkerId", "Input.id", "Answer.taskAnswers"], ["w", "a", json.dumps(answer)]]
+    assert inspect(write_rows("batch.csv", rows))["candidates"] == {"a": ["cat"]}

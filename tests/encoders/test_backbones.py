@@ -12,7 +12,8 @@ from partiallabel.data.images import Images
 from partiallabel.encoders import preprocessing
 from partiallabel.encoders.backbones import DEFAULT_IMAGE_BACKBONE, DEFAULT_TEXT_BACKBONE
 from partiallabel.encoders.cache import FeatureCache
-from partiallabel.encoders.hub import PooledImageModel, current_revision, hub_name
+from partiallabel.encoders.hub import current_revision, hub_name
+from partiallabel.encoders.pooling import PooledImageModel
 from partiallabel.progress import SILENT
 
 SMALL = [*QUICK, "--set", "image_size=28"]

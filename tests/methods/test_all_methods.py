@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -91,3 +93,12 @@ def test_pico_works_in_a_users_own_loop():
     copy = build()
     copy.load_state_dict(pico.state_dict())
     torch.testing.assert_close(copy.loss(*views, rows, 14), pico.loss(*views, rows, 14))
+
+
+def test_pico_under_autocast_keeps_its_loss_in_full_precision():
+    torch.manual_seed(0)
+    pico = partiallabel.nn.PiCO(nn.Linear(3, 8), 8, torch.ones(6, 2), epochs=1)
+    plain, views, rows = deepcopy(pico), torch.randn(2, 6, 3), torch.arange(6)
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = pico.loss(*views, rows, 0)
+    torch.testing.assert_close(loss, plain.loss(*views, rows, 0), rtol=0.05, atol=0)

@@ -5,7 +5,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from helpers import QUICK, cli, put, read_rows, record, refused, table
+from helpers import QUICK, cli, inspect, put, read_rows, record, refused, table
 
 
 def test_a_newer_format_is_refused_by_name(run):
@@ -55,3 +55,10 @@ def test_label_studio_tasks_come_in_review_order(run):
         cli("inspect", "data.csv", "--labels", put("done.json", json.dumps(done)), "--json").out
     )
     assert found["candidates"] == choices
+    # JSON-MIN and CSV flatten the fields, and put the task's number in `id`.
+    flat = [
+        t["data"] | {"id": n, "annotator": 1, "annotation_id": n, "label": choices[t["data"]["id"]]}
+        for n, t in enumerate(tasks)
+    ]
+    labels = put("flat.json", json.dumps(flat))
+    assert inspect("data.csv", "--labels", labels)["candidates"] == choices

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from partiallabel import limits
 from partiallabel.errors import InputError
@@ -19,6 +19,15 @@ SUFFIXES = frozenset(
 )
 # Listed as rows, so that they are reported as unreadable instead of vanishing.
 _UNSUPPORTED = frozenset({".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".svg"})
+_UPRIGHT: dict[object, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
@@ -73,21 +82,28 @@ class Images:
 
 
 def _decode(path: str, at_least: int | None) -> Image.Image:
-    with Image.open(path, formats=_FORMATS) as file:
+    # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that is turned.
+    with Path(path).open("rb") as stream, Image.open(stream, formats=_FORMATS) as file:
         if file.width * file.height > limits.IMAGE_PIXELS:
             raise ValueError(f"more than the limit of {limits.IMAGE_PIXELS:,} pixels")
         if at_least:
             file.draft(None, (at_least, at_least))
-        image = ImageOps.exif_transpose(file)
-    if image.mode.startswith(("I", "F")):
-        # Pillow's own conversion clips at 255, which turns a 16-bit scan white.
-        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        low, high = min(values.min(), 0), values.max()
-        image = Image.fromarray(np.uint8(np.round((values - low) * 255 / ((high - low) or 1))))
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image.convert("RGB")
+        file.load()
+        # Not `exif_transpose`, which writes the tags anew and fails on any that is mistyped.
+        turn = _UPRIGHT.get(file.getexif().get(ExifTags.Base.Orientation))
+        image = file if turn is None else file.transpose(turn)
+        if image.mode.startswith(("I", "F")):
+            image = Image.fromarray(_as_bytes(np.nan_to_num(np.asarray(image, dtype=np.float32))))
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+        return image.convert("RGB")
+
+
+def _as_bytes(values: np.ndarray) -> np.ndarray:
+    """Scale to the brightest pixel: clipping turns a scan white, and a shift 12 bits black."""
+    low, high = min(float(values.min()), 0), float(values.max())
+    return np.round((values - np.float32(low)) * (255 / ((high - low) or 1))).astype(np.uint8)
 
 
 def list_images(folder: Path) -> list[str]:
@@ -122,7 +138,7 @@ def images_from_array(array: np.ndarray, source: str) -> Images:
             "(rows, height, width, 1 or 3 channels). Reshape the array."
         )
     if array.dtype == np.uint16 and array.max() > 255:
-        array = (array >> 8).astype(np.uint8)
+        array = np.stack([_as_bytes(image) for image in array])
     elif array.dtype != np.uint8:
         if not (array.min() >= 0 and array.max() <= 255):
             raise InputError(f"{source}: pixels must lie in 0 to 1 or 0 to 255. Rescale them.")

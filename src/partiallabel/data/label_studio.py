@@ -16,6 +16,7 @@ _BOOKKEEPING = set(
 )
 # The JSON form says which fields are data and which are questions; these prefixes keep that.
 _DATA, _QUESTION = "data.", "question."
+ROW_ID = "row_id"  # In the tasks that `export` writes, beside `candidates`.
 
 
 def is_task(record: dict[str, Any]) -> bool:
@@ -71,6 +72,7 @@ def _roles(sheet: Sheet, reading: Reading) -> tuple[list[str], list[str]]:
     # In CSV, data is what names a file, is prose, or was named by a flag.
     free = [column for column in sheet.columns if plain(column) not in _BOOKKEEPING]
     flagged = (reading.id_column, reading.text_column, reading.group_column, *reading.ignore)
+    flagged += (ROW_ID, "candidates") if ROW_ID in free else ()
     data = [
         column
         for column in free
@@ -92,8 +94,8 @@ def read_answers(sheet: Sheet, reading: Reading) -> Answers:
     files = [column for column in data if all(map(_is_file, sheet.text(column)))]
     if reading.id_column:
         key = sheet.named(reading.id_column, "--id-column")
-    elif _DATA + "id" in data:
-        key = _DATA + "id"
+    elif own := [column for column in (_DATA + "id", ROW_ID) if column in data]:
+        key = own[0]
     elif len(data) > 1 and not reading.text_column and len(files) != 1:
         key = sheet.one_of([*data, "id"], "the id", "--id-column")
     else:

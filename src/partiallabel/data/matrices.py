@@ -53,7 +53,9 @@ def _from_sets(items: Sequence[Any], classes: Any, source: str) -> tuple[Labels,
     if any(isinstance(v, float | np.floating) and not float(v).is_integer() for v in seen):
         raise InputError(f"Unknown label type in {source}: continuous values are not classes.")
     try:
-        values = list(classes) if classes is not None else sorted(seen)
+        values = sorted(seen) if classes is None else list(classes)
+        if not any(isinstance(item, _COLLECTIONS) for item in items):
+            values.sort()  # scikit-learn's scorers of plain labels take the columns to be sorted.
     except TypeError:
         raise InputError(f"{source} mixes text and numbers as classes. Use one kind.") from None
     if unknown := seen - set(values):

@@ -1,12 +1,16 @@
 """Result files of Amazon Mechanical Turk and Toloka."""
 
-from partiallabel.data.answers import Answer, Answers
+import re
+from collections import defaultdict
+
+from partiallabel.data.answers import Answer, Answers, fold
 from partiallabel.data.images import is_image_name
-from partiallabel.data.options import ID_NAMES, Reading, plain
+from partiallabel.data.options import ID_NAMES, REMARK_NAMES, Reading, plain
 from partiallabel.data.sheet import Sheet
 from partiallabel.data.splitting import split_votes
 
 _NOT_VOTES = {"rejected", "skipped", "expired"}
+_REMARKS = (*REMARK_NAMES, "feedback")
 
 
 def _starting(sheet: Sheet, prefix: str) -> list[str]:
@@ -21,15 +25,13 @@ def detect(sheet: Sheet) -> str | None:
     return None
 
 
-def _choose(sheet: Sheet, prefix: str, named: str | None, what: str, flag: str) -> str:
+def _id_column(sheet: Sheet, prefix: str, named: str | None) -> str:
     columns = _starting(sheet, prefix)
     if named:
         short = [column for column in columns if plain(column[len(prefix) :]) == plain(named)]
-        return short[0] if short else sheet.named(named, flag)
-    if flag == "--id-column" and len(columns) > 1:
-        ids = [column for column in columns if plain(column[len(prefix) :]) == ID_NAMES[0]]
-        columns = ids or columns
-    return sheet.one_of(columns, what, flag)
+        return short[0] if short else sheet.named(named, "--id-column")
+    ids = [column for column in columns if plain(column[len(prefix) :]) == ID_NAMES[0]]
+    return sheet.one_of(ids or columns, "the id", "--id-column")
 
 
 def _read(
@@ -42,7 +44,7 @@ def _read(
         sheet.columns = {name: values[filled] for name, values in sheet.columns.items()}
         sheet.lines = sheet.lines[filled]
         sheet.notes.append(f"{sheet.path}: {filled.count(False):,} rows without a task skipped.")
-    key = _choose(sheet, inputs, reading.id_column, "the id", "--id-column")
+    key = _id_column(sheet, inputs, reading.id_column)
     ids = sheet.text(key)
     # An input that is a sentence is the example itself; the platform's task id then names it.
     prose = any(" " in id_ and not is_image_name(id_) for id_ in ids)
@@ -50,12 +52,7 @@ def _read(
         key, ids = tasks[0], sheet.text(tasks[0])
     used = set(sheet.columns) - set(_starting(sheet, inputs))
     found = Answers(ids, used - {key} if prose and key not in used else used, True, key)
-    answers = _ticked_boxes(sheet, reading, outputs) or split_votes(
-        sheet,
-        _choose(sheet, outputs, reading.label_column, "the labels", "--label-column"),
-        reading,
-        "|" if outputs == "answer." else None,  # MTurk joins several choices with a bar.
-    )
+    answers = _answers(sheet, reading, outputs)
     states, workers = (
         sheet.text(columns[0]) if (columns := sheet.find([name])) else [""] * len(sheet)
         for name in (status, worker)
@@ -68,17 +65,39 @@ def _read(
     return found
 
 
-def _ticked_boxes(sheet: Sheet, reading: Reading, prefix: str) -> list[Answer] | None:
-    """Radio buttons and check boxes come as one true/false column per option."""
-    columns = _starting(sheet, prefix)
-    cells = [[cell.casefold() for cell in sheet.text(column)] for column in columns]
-    if reading.label_column or len(columns) < 2 or set().union(*cells) - {"true", "false", ""}:
-        return None
-    names = [column[len(prefix) :].removesuffix(".on").rpartition(".")[2] for column in columns]
+def _answers(sheet: Sheet, reading: Reading, prefix: str) -> list[Answer]:
+    """The answers to the one question, or to the one that --label-column names."""
+    ignored = set(map(plain, reading.ignore))
+    columns = [column for column in _starting(sheet, prefix) if plain(column) not in ignored]
+    boxes = _boxes(sheet, columns, prefix)
+    in_boxes = {column for options in boxes.values() for column in options}
+    questions = [*boxes, *(column for column in columns if column not in in_boxes)]
+    if named := reading.label_column:
+        found = [q for q in questions if plain(named) in (plain(q), plain(q[len(prefix) :]))]
+        question = found[0] if found else sheet.named(named, "--label-column")
+    else:
+        asked = [q for q in questions if plain(q[len(prefix) :]) not in _REMARKS] or questions
+        question = sheet.one_of(asked, "the labels", "--label-column")
+    if question not in boxes:  # MTurk joins several choices with a bar.
+        return split_votes(sheet, question, reading, "|" if prefix == "answer." else None)
+    names = boxes[question].values()
     return [
-        tuple((name, False) for name, cell in zip(names, row, strict=True) if cell == "true")
-        for row in zip(*cells, strict=True)
+        tuple((name, False) for name, cell in zip(names, row, strict=True) if fold(cell) == "true")
+        for row in zip(*map(sheet.text, boxes[question]), strict=True)
     ]
+
+
+def _boxes(sheet: Sheet, columns: list[str], prefix: str) -> dict[str, dict[str, str]]:
+    """Radio buttons and check boxes are a true/false column each: question → column → class."""
+    questions: dict[str, dict[str, str]] = defaultdict(dict)
+    for column in columns:
+        cells = set(map(fold, set(sheet.text(column)))) - {""}
+        if cells and cells <= {"true", "false"}:
+            *group, name = re.split(
+                r"\.(?! )", column[len(prefix) :].removesuffix(".on"), maxsplit=1
+            )
+            questions[column[: len(prefix)] + (group[0] if group else "*")][column] = name
+    return {question: options for question, options in questions.items() if len(options) > 1}
 
 
 def read_mturk(sheet: Sheet, reading: Reading) -> Answers:

@@ -3,6 +3,7 @@
 import ast
 import json
 from collections import Counter
+from typing import Any
 
 from partiallabel.data.answers import Answer, fold
 from partiallabel.data.cells import cell_text
@@ -11,6 +12,24 @@ from partiallabel.data.sheet import Sheet
 from partiallabel.errors import InputError, listing
 
 _SEPARATORS = "|;,\n"
+
+
+def _unwrapped(value: Any) -> Any:
+    """The names inside one answer as Label Studio's CSV or MTurk's `taskAnswers` writes it."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+        value = value[0]
+        if len(value) == 1 and isinstance(inner := next(iter(value.values())), dict):
+            value = inner
+    match value:
+        case {"choices": list(names)} | {"labels": list(names)} if len(value) == 1:
+            return names
+        case {"label": str(name)} if len(value) == 1:
+            return [name]
+        case {"taxonomy": list(paths)} if all(isinstance(path, list) and path for path in paths):
+            return [path[-1] for path in paths]
+        case dict() if len(value) > 1 and all(isinstance(box, bool) for box in value.values()):
+            return [name for name, ticked in value.items() if ticked]
+    return value
 
 
 def _listed(cell: str) -> list[str] | None:
@@ -26,8 +45,7 @@ def _listed(cell: str) -> list[str] | None:
             return None
         if isinstance(value, list) and len(value) == 1 and "' '" in cell:
             value = cell[2:-2].split("' '")  # NumPy prints lists without commas.
-    if isinstance(value, dict) and list(value) == ["choices"]:
-        value = value["choices"]
+    value = _unwrapped(value)
     if not isinstance(value, list | set | tuple):
         return None
     if any(isinstance(item, list | dict | tuple) for item in value):

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from partiallabel.data.images import Images
 from partiallabel.encoders import hub
 from partiallabel.encoders.cache import FeatureCache, cache_folder
-from partiallabel.errors import PartialLabelError
+from partiallabel.encoders.pooling import PooledImageModel, PooledTextModel
+from partiallabel.errors import InputError, PartialLabelError
 from partiallabel.files import write_bytes
 from partiallabel.progress import SILENT, Progress
 
@@ -76,7 +76,7 @@ class Backbone:
             return self._text_embedder(device)
         if self.precision == "int8":
             return self._quantised_embedder(self.side)
-        side, network = self.side, hub.PooledImageModel(self.name, self.revision).to(device)
+        side, network = self.side, self._image_model(self.side).to(device)
 
         @torch.inference_mode()
         def embed(images: Images) -> np.ndarray:
@@ -88,6 +88,18 @@ class Backbone:
 
         return embed
 
+    def _image_model(self, side: int, **options: str) -> PooledImageModel:
+        network = PooledImageModel(self.name, self.revision, **options)
+        try:
+            with torch.no_grad():
+                network(torch.zeros(1, 3, side, side))
+        except Exception as error:
+            raise InputError(
+                f"{self.name} does not take images of {side} pixels ({error}). Leave image_size "
+                "unset, or choose another --encoder."
+            ) from error
+        return network
+
     def quantised_graph(self, side: int) -> bytes:
         """The 8-bit ONNX graph, built once and kept behind its checksum."""
         from partiallabel.encoders.onnx import quantised
@@ -97,8 +109,7 @@ class Backbone:
             stored = path.read_bytes()
             if hashlib.sha256(stored[32:]).digest() == stored[:32]:
                 return stored[32:]
-        network = hub.PooledImageModel(self.name, self.revision, attn_implementation="eager")
-        graph = quantised(network, side)
+        graph = quantised(self._image_model(side, attn_implementation="eager"), side)
         with suppress(PartialLabelError):
             write_bytes(path, hashlib.sha256(graph).digest() + graph)
         return graph
@@ -118,16 +129,10 @@ class Backbone:
 
         return embed
 
-    def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        with hub.fetching(self.name):
-            return AutoTokenizer.from_pretrained(
-                self.name, revision=self.revision, trust_remote_code=False
-            )
-
     def _text_embedder(self, device: torch.device) -> Embed:
-        network, tokenizer = PooledTextModel(self.name, self.revision).to(device), self.tokenizer()
+        network = PooledTextModel(self.name, self.revision).to(device)
+        tokenizer = hub.load_tokenizer(self.name, self.revision)
+        most = min(MAX_TOKENS, tokenizer.model_max_length, network.positions or MAX_TOKENS)
 
         @torch.inference_mode()
         def embed(texts: Any) -> np.ndarray:
@@ -138,26 +143,13 @@ class Backbone:
                     list(texts.items[order[start : start + _BATCH]]),
                     padding=True,
                     truncation=True,
-                    max_length=MAX_TOKENS,
+                    max_length=most,
                     return_tensors="pt",
                 ).to(device)
                 parts.append(network(tokens["input_ids"], tokens["attention_mask"]))
             return np.asarray(torch.cat(parts).cpu().numpy()[np.argsort(order)])
 
         return embed
-
-
-class PooledTextModel(nn.Module):
-    """Tokens → the mean of their hidden states."""
-
-    def __init__(self, name: str, revision: str) -> None:
-        super().__init__()
-        self.model = hub.load_pretrained(name, revision)
-
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        hidden: Tensor = self.model(input_ids=input_ids, attention_mask=attention_mask)[0]
-        mask = attention_mask.unsqueeze(-1).to(hidden.dtype)
-        return (hidden * mask).sum(1) / mask.sum(1).clamp(min=1)
 
 
 def image_backbone(

@@ -2,18 +2,17 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor, nn
-
-from partiallabel.errors import InputError
+from partiallabel.errors import InputError, listing
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+_UNUSED = re.compile(r"pooler|mask_token|num_batches_tracked|^decoder\.")
 
 
 @contextmanager
@@ -78,54 +77,70 @@ def image_settings(name: str, revision: str) -> dict[str, Any]:
             }
         processor = json.loads(_file(name, revision, "preprocessor_config.json").read_text())
         size = processor.get("crop_size") or processor.get("size") or 224
+        flips = bool(processor.get("do_flip_channel_order"))  # MobileViT, which takes plain BGR.
+        normalises = processor.get("do_normalize", not flips)
         return {
             "family": config["model_type"],
-            "mean": processor.get("image_mean", IMAGENET_MEAN),
-            "std": processor.get("image_std", IMAGENET_STD),
+            "mean": processor.get("image_mean", IMAGENET_MEAN) if normalises else 0.0,
+            "std": processor.get("image_std", IMAGENET_STD) if normalises else 1.0,
+            "flips": flips,
             "side": size if isinstance(size, int) else min(v for v in size.values() if v),
         }
 
 
-def load_pretrained(name: str, revision: str, **options: Any) -> nn.Module:
-    import transformers
+@contextmanager
+def _quiet() -> Iterator[None]:
+    from transformers import logging
+
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_model(name: str, revision: str, **options: Any) -> tuple[Any, bool]:
+    """The model, and whether the checkpoint held all of its pooler."""
+    from transformers import AutoConfig, AutoModel
 
     if Path(name).is_dir() and current_revision(name) != revision:
         raise InputError(f"The model in {name} has changed since the fit. Restore it or fit again.")
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    with fetching(name):
-        model: nn.Module = transformers.AutoModel.from_pretrained(
-            name, revision=revision, use_safetensors=True, trust_remote_code=False, **options
+    source = {"revision": revision, "trust_remote_code": False}
+    with fetching(name), _quiet():
+        config = AutoConfig.from_pretrained(name, **source)
+        # timm saves this, and transformers passes its own as well.
+        (getattr(config, "model_args", None) or {}).pop("num_classes", None)
+        if config.model_type == "vit_mae":
+            config.mask_ratio = 0.0  # It hides patches at random, even when not training.
+        model, report = AutoModel.from_pretrained(
+            name, config=config, use_safetensors=True, output_loading_info=True, **source, **options
         )
-    return model.float().eval()
+    missing = sorted(report["missing_keys"])
+    if needed := [key for key in missing if not _UNUSED.search(key)]:
+        raise InputError(
+            f"The pretrained model {name!r} lacks the weights {listing(needed, 3)}, which would be "
+            "random. Save it again with save_pretrained, or choose another --encoder."
+        )
+    return model.float().eval(), not any("pooler" in key for key in missing)
 
 
-class PooledImageModel(nn.Module):
-    """Pixels in 0 to 1, (n, 3, side, side) → one vector per image."""
+def load_tokenizer(name: str, revision: str) -> Any:
+    from huggingface_hub import try_to_load_from_cache
+    from transformers import AutoTokenizer
 
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, name: str, revision: str, **options: Any) -> None:
-        super().__init__()
-        settings = image_settings(name, revision)
-        self.family = settings["family"]
-        model: Any = load_pretrained(name, revision, **options)
-        self.model = getattr(model, "vision_model", model)
-        for statistic in ("mean", "std"):
-            self.register_buffer(statistic, torch.tensor(settings[statistic]).view(1, -1, 1, 1))
-        if self.family == "dinov2":
-            # Only the class token is read, so the last block's MLP can skip the other tokens.
-            model.encoder.layer[-1].mlp.register_forward_pre_hook(_class_token_only)
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        output = self.model(pixel_values=(pixels - self.mean) / self.std)
-        hidden: Tensor = output.last_hidden_state
-        if self.family in ("timm", "swin", "swinv2") or hidden.ndim == 4:
-            return torch.flatten(output.pooler_output, 1)
-        # Not the pooler: in a classification checkpoint of ViT its weights are random.
-        return hidden[:, 0]
-
-
-def _class_token_only(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor]:
-    return (inputs[0][:, :1],)
+    with fetching(name), _quiet():
+        # Otherwise it asks the hub about optional files, and retries for minutes when offline.
+        on_disk = Path(name).is_dir() or isinstance(
+            try_to_load_from_cache(name, "tokenizer.json", revision=revision), str
+        )
+        tokenizer = AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False, local_files_only=on_disk
+        )
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token
+    tokenizer.padding_side = "right"  # So that a text's positions do not depend on its batch.
+    return tokenizer

@@ -30,15 +30,15 @@ class Network(nn.Module):
             layers = nn.Linear(width, width), nn.ReLU(), nn.Linear(width, projection)
             self.projector = nn.Sequential(*layers)
         self.embedding_size = projection or width
-        self.mixed_precision = False
+        self.mixed_precision: torch.dtype | None = None
 
     def features(self, inputs: Tensor) -> Tensor:
         if inputs.ndim == 4 and not torch.compiler.is_exporting():
             inputs = inputs.contiguous(memory_format=torch.channels_last)
-        if not self.mixed_precision:
+        if self.mixed_precision is None:
             return torch.flatten(self.encoder(inputs), 1)
         # The heads and losses stay in full precision: τ = 0.07 magnifies rounding.
-        with torch.autocast(inputs.device.type, torch.bfloat16):
+        with torch.autocast(inputs.device.type, self.mixed_precision):
             return torch.flatten(self.encoder(inputs), 1).float()
 
     def embed(self, features: Tensor) -> Tensor:
@@ -122,7 +122,7 @@ class Architecture:
         if self.kind == "mlp":
             return nn.Identity()
         if self.kind == "pretrained":
-            from partiallabel.encoders.hub import PooledImageModel
+            from partiallabel.encoders.pooling import PooledImageModel
 
             return PooledImageModel(self.name, self.revision)
         if self.kind != "custom":

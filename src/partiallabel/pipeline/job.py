@@ -138,7 +138,7 @@ class Job:
             network = architecture.build(self.prepared.custom).to(device)
             if pixels:
                 network.to(memory_format=torch.channels_last)
-                network.mixed_precision = has_bfloat16(device)
+                network.mixed_precision = torch.bfloat16 if has_bfloat16(device) else None
             trainer = Trainer(
                 network,
                 deepcopy(trial.method),
@@ -184,7 +184,7 @@ class Job:
         network = trainer.network
         assert isinstance(network, Network)
         network.zero_grad()
-        network.mixed_precision = False
+        network.mixed_precision = None
         return Trained(network.eval(), architecture, position.history, settings_of(trainer.method))
 
     def logits(self, network: Network, rows: np.ndarray) -> np.ndarray:

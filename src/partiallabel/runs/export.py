@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from partiallabel.analysis.rows import resolved_rows, review_queue
 from partiallabel.data.images import Images
+from partiallabel.data.label_studio import ROW_ID
 from partiallabel.encoders import backbones
-from partiallabel.encoders.hub import PooledImageModel
+from partiallabel.encoders.pooling import PooledImageModel
 from partiallabel.errors import InputError, PartialLabelError
 from partiallabel.files import check_output, write_bytes, write_json
 from partiallabel.pipeline.model import Head, Model
@@ -118,7 +119,8 @@ def _label_studio(
     position = {id_: row for row, id_ in enumerate(dataset.ids)} if dataset else {}
     tasks = []
     for row in review_queue(resolved_rows(read_rows(folder, record))).itertuples():
-        fields = {"id": row.id, "candidates": row.candidates}
+        # In its CSV and JSON-MIN exports, Label Studio overwrites `id` with its own.
+        fields = {"id": row.id, ROW_ID: row.id, "candidates": row.candidates}
         if dataset is None or isinstance(dataset.examples, Images):
             fields["image"] = f"/data/local-files/?d={quote(row.id)}"
         elif row.id in position:
