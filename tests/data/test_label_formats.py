@@ -223,3 +223,7 @@ def test_each_group_of_mturk_buttons_is_a_question():
 def test_answers_that_platforms_wrap_in_json(answer):
     rows = [["WorkerId", "Input.id", "Answer.taskAnswers"], ["w", "a", json.dumps(answer)]]
     assert inspect(write_rows("batch.csv", rows))["candidates"] == {"a": ["cat"]}
+
+
+def test_an_annotator_in_full_width_digits_is_the_same_one():
+    assert inspect(put("v.csv", "task,worker,label\na,1,x\nb,\uff11,y\n"))["annotators"] == ["1"]

@@ -48,13 +48,20 @@ def id_column(sheet: Sheet, reading: Reading) -> str | None:
     return sheet.one_of(others, "the id", "--id-column") if others else None
 
 
+def plain_digits(ids: list[str]) -> list[str]:
+    """An id typed in full-width digits is the same id."""
+    return [
+        i if i.isascii() or not i.isdecimal() else unicodedata.normalize("NFKC", i) for i in ids
+    ]
+
+
 def read_ids(sheet: Sheet, column: str | None, *, unique: bool = False) -> list[str]:
     if column is None:
         return positions(len(sheet))
     ids = sheet.text(column)
     if all(map(_WHOLE_FLOAT.fullmatch, ids)):  # What pandas makes of numbers beside a blank.
         ids = [id_[:-2] for id_ in ids]
-    ids = [i if i.isascii() or not i.isdecimal() else unicodedata.normalize("NFKC", i) for i in ids]
+    ids = plain_digits(ids)
     for blank in (blank for blank in ("", "-") if blank in ids):
         raise InputError(
             f"{sheet.where(ids.index(blank))}: {column!r} is empty. Fill it, or remove the row."

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from partiallabel.data.answers import Answers, build_labels, check_class_count, class_finder, fold
-from partiallabel.data.ids import read_ids
+from partiallabel.data.ids import plain_digits, read_ids
 from partiallabel.data.labels import Labels
 from partiallabel.data.layouts import LAYOUTS, detect_layout
 from partiallabel.data.options import LABEL_NAMES, TRUTH_NAMES, Reading, plain
@@ -51,6 +51,7 @@ def labels_in(
         if any(mark in name for name in taxonomy.names for mark in ",;"):
             reading = replace(reading, separator="|")
     found = LAYOUTS[layout](sheet, reading)
+    found.who = plain_digits(found.who)
     if found.id_column:
         read_ids(sheet, found.id_column)
     return build_labels(sheet, found, reading, taxonomy), found

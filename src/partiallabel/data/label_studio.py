@@ -72,7 +72,8 @@ def _roles(sheet: Sheet, reading: Reading) -> tuple[list[str], list[str]]:
     # In CSV, data is what names a file, is prose, or was named by a flag.
     free = [column for column in sheet.columns if plain(column) not in _BOOKKEEPING]
     flagged = (reading.id_column, reading.text_column, reading.group_column, *reading.ignore)
-    flagged += (ROW_ID, "candidates") if ROW_ID in free else ()
+    if own := sheet.find([plain(ROW_ID)]):
+        flagged += (*own, *sheet.find(["candidates"]))
     data = [
         column
         for column in free
@@ -94,7 +95,9 @@ def read_answers(sheet: Sheet, reading: Reading) -> Answers:
     files = [column for column in data if all(map(_is_file, sheet.text(column)))]
     if reading.id_column:
         key = sheet.named(reading.id_column, "--id-column")
-    elif own := [column for column in (_DATA + "id", ROW_ID) if column in data]:
+    elif own := [
+        column for column in (_DATA + "id", *sheet.find([plain(ROW_ID)])) if column in data
+    ]:
         key = own[0]
     elif len(data) > 1 and not reading.text_column and len(files) != 1:
         key = sheet.one_of([*data, "id"], "the id", "--id-column")
