@@ -46,6 +46,15 @@ def test_any_sets_survive_writing_and_reading(suffix, sets, ids):
     assert (labels.ids, labels.sets()) == (ids, lists)
 
 
+@given(sets=SETS.filter(any), ids=st.lists(NAME, min_size=6, max_size=6, unique=True))
+def test_any_sets_survive_as_a_matrix_in_npz(sets, ids):
+    ids, classes = ids[: len(sets)], [*sorted(set().union(*sets)), "unused"]
+    matrix = [[name in members for name in classes] for members in sets]
+    np.savez("data.npz", x=np.zeros((len(ids), 1)), id=ids, candidates=matrix, classes=classes)
+    labels = read_labels("data.npz")
+    assert (labels.ids, labels.sets()) == (ids, list(map(sorted, sets)))
+
+
 @given(st.text("'=+-@\t 3.a", max_size=6))
 def test_escaping_is_undone(text):
     assert unescape(escape(text)) == text
