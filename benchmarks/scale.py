@@ -1,6 +1,6 @@
 """Time and peak memory of the real command as the data grows. Linux only.
 
-    python benchmarks/scale.py --out results [rows csv classes images]
+    python benchmarks/scale.py --out results [rows queue csv classes images]
 
 Each case runs at a usual size and at ten times that.
 """
@@ -19,6 +19,8 @@ from PIL import Image
 from pyarrow import csv
 
 PICO = ["--method", "pico", "--set", "folds=1", "--epochs"]
+# The default queue grows with the run, up to 8192, and the cost of a step with it.
+FIXED_QUEUE = ["--set", "queue_size=1024"]
 
 
 def vectors(folder: Path, rows: int, classes: int, suffix: str) -> list:
@@ -54,6 +56,10 @@ def images(folder: Path, rows: int) -> list:
 
 CASES = {
     "rows": (1_000_000, lambda folder, n: [*vectors(folder, n, 100, "npy"), *PICO, 2]),
+    "queue": (
+        1_000_000,
+        lambda folder, n: [*vectors(folder, n, 100, "npy"), *PICO, 2, *FIXED_QUEUE],
+    ),
     "csv": (
         1_000_000,
         lambda folder, n: [*vectors(folder, n, 100, "csv"), "--set", "folds=1", "--epochs", 2],

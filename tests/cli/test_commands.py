@@ -96,6 +96,11 @@ def test_no_output_replaces_an_input(run):
     assert snapshot(".") == before
 
 
+def test_predict_says_when_it_replaces_a_file(run):
+    predict = ["predict", run, "data.csv", "--out", "p.csv"]
+    assert [cli(*predict).out.split()[0] for _ in range(2)] == ["Wrote", "Replaced"]
+
+
 def test_true_labels_change_nothing_in_a_fit():
     features, truth, sets = blobs()
     for name, target in (("a", truth), ("b", np.random.default_rng(0).permutation(truth))):

@@ -15,25 +15,30 @@ SURE = 0.9
 
 def sentences(resolution: Resolution, record: dict[str, Any]) -> list[str]:
     labels, confidence = resolution.labels, resolution.confidence
+    caveat = ", or fewer if annotators tend to make the same mistakes" if labels.votes else ""
     found = [
         describe_labels(labels),
-        f"About {confidence.mean():.1%} of the resolved labels should be right. "
+        f"About {confidence.mean():.0%} of the resolved labels should be right{caveat}. "
         f"{(confidence >= SURE).sum():,} rows are at least {SURE:.0%} sure, and "
         f"{(confidence < 0.5).sum():,} are less than 50% sure.",
     ]
     if held := record["held_out"]:
+        accuracy = held["estimated_accuracy"]
+        margin = max(2 * (accuracy * max(1 - accuracy, 0) / held["rows"]) ** 0.5, 0.01)
         found.append(
-            f"On new data, expect an accuracy of about {held['estimated_accuracy']:.0%}. This "
+            f"On new data, expect an accuracy of about {accuracy:.0%} ± {margin:.0%}. This "
             f"estimate uses no true labels: it comes from {held['rows']:,} rows predicted by a "
             f"network that had not seen them, where {held['covering_rate']:.1%} of the predictions "
             "were among the candidates."
         )
     if len(trials := record["trials"]) > 1:
         chosen = " + ".join(repr(trial["name"]) for trial in trials if trial["chosen"])
+        voted = labels.votes is not None
         found.append(
-            f"Of {len(trials)} methods tried, auto chose {chosen}, under which the held-out labels "
-            f"were most likely (log-likelihood {held['likelihood']:.3f}; the worst alone had "
-            f"{trials[-1]['likelihood']:.3f})."
+            f"Of {len(trials)} trials, auto chose {chosen}, which best predicted the labels of "
+            "rows that were held out."
+            + " Only em weighs votes and annotators, so no other method was tried."
+            * voted
         )
     labelled = labels.sizes > 0
     if labels.votes:

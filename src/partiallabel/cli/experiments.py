@@ -44,7 +44,7 @@ def reproduce(
     device: flags.Device = "auto",
     estimate: Annotated[bool, flags.switch("--estimate", "Stop after the time estimate.")] = False,
 ) -> None:
-    """Run one of the PiCO paper's experiments, beside its published figures."""
+    """Run one of the PiCO paper's experiments."""
     from partiallabel.experiments.plan import Choices
     from partiallabel.experiments.reproduce import reproduce as run_experiment
     from partiallabel.training.world import World, choose_device

@@ -1,5 +1,6 @@
 """The `fit` command."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,8 +43,11 @@ def fit(
     from partiallabel.data.label_files import with_corrections
     from partiallabel.data.reader import read_dataset
     from partiallabel.data.tallies import describe_labels
+    from partiallabel.runs.folder import check_out
 
     # Before torch is imported, so that a fault in the input is named at once.
+    if os.environ.get("RANK", "0") == "0":
+        check_out(out, resume=resume)
     dataset = read_dataset(data, reading)
     assert dataset.labels is not None
     if corrections:

@@ -64,9 +64,11 @@ def predict(
     model, dataset, probabilities = _apply(run, record, whole, encoder, device, skip_unreadable)
     rows = prediction_rows(model, dataset.ids, probabilities, min_confidence)
     rows = rows if dataset is whole else with_unreadable(rows, whole.ids)
+    verb = "Replaced" if out.exists() else "Wrote"
     write_frame(out, rows)
     empty = int((rows["label"] == "").sum())
-    show(f"Wrote {len(rows):,} predictions to {out}." + f" {empty:,} have no label." * bool(empty))
+    unsure = f" {empty:,} have no label." if empty else ""
+    show(f"{verb} {out} with {len(rows):,} predictions.{unsure}")
 
 
 def evaluate(
@@ -131,6 +133,7 @@ def review(
         session = Review(run, read_rows(run, record), dataset)
         with ReviewServer(session, port) as server, suppress(KeyboardInterrupt):
             show(f"Review at {server.url} (Ctrl-C ends it). Decisions go to {session.path}.")
+            say(f"To use them, fit again with --corrections {session.path} and a new --out.")
             if browser and sys.stdout.isatty():
                 webbrowser.open(server.url)
             server.serve_forever()
@@ -143,7 +146,7 @@ def export(
     data: Moved = None,
     encoder: flags.OwnEncoder = None,
 ) -> None:
-    """Write the model as ONNX, or the rows as Label Studio tasks in review order."""
+    """Write the model as ONNX, or the rows as Label Studio tasks."""
     from partiallabel.files import check_output
     from partiallabel.runs.export import FORMATS
     from partiallabel.runs.storage import finished_record

@@ -62,5 +62,5 @@ def readable(data: Dataset, *, skip: bool, progress: Progress = SILENT) -> np.nd
             "Repair or remove them, or go on without them with --skip-unreadable."
         )
     if broken:
-        data.notes.append(f"Skipped {len(broken):,} unreadable images:{lines}")
+        data.notes.append(f"Skipped {len(broken):,} of the images as unreadable:{lines}")
     return good

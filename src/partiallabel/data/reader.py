@@ -60,9 +60,10 @@ def read_dataset(
         columns += sheet.columns
         join_labels(data, path, sheet, reading, truth=wanted == "truth")
     if wanted != "nothing" and data.labels is None:
+        other = "use a subfolder per class" if path.is_dir() else "name them with --label-column"
         raise InputError(
             f"{path} holds no {'true ' * (wanted == 'truth')}labels that were recognised. Give a "
-            "label file with --labels, or name the column with --label-column."
+            f"label file with --labels, or {other}."
         )
     if schema is None and wanted == "candidates":
         known = set(map(plain, columns))

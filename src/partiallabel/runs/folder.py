@@ -58,6 +58,15 @@ def existing_record(folder: Path) -> dict[str, Any] | None:
     return None
 
 
+def check_out(out: Path, *, resume: bool) -> dict[str, Any] | None:
+    """The record to resume from, if any."""
+    old = existing_record(out)
+    if old and not resume:
+        state = "a finished run" if old.get("finished") else "an unfinished run; --resume goes on"
+        raise InputError(f"{out} already holds {state}. For a new run, give another --out.")
+    return old
+
+
 @contextmanager
 def locked(folder: Path, name: str = _LOCK) -> Iterator[None]:
     """Be the folder's only writer. The system releases the lock if the process dies."""

@@ -136,15 +136,6 @@ def _check_resume(out: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
             raise InputError(f"The run in {out} has {name} {before}, not {value}. {remedy}")
 
 
-def check_out(out: Path, *, resume: bool) -> dict[str, Any] | None:
-    """The record to resume from, if any."""
-    old = files.existing_record(out)
-    if old and not resume:
-        state = "a finished run" if old.get("finished") else "an unfinished run; --resume goes on"
-        raise InputError(f"{out} already holds {state}. For a new run, give another --out.")
-    return old
-
-
 def fit_run(
     data: Dataset,
     request: Request,
@@ -172,9 +163,9 @@ def fit_run(
     with ExitStack() as stack:
         old = None
         if world.leads:
-            check_out(out, resume=resume)
+            files.check_out(out, resume=resume)
             stack.enter_context(files.locked(out))
-            if old := check_out(out, resume=resume):
+            if old := files.check_out(out, resume=resume):
                 _check_resume(out, old, start)
         if world.agree(bool(old and old["finished"])):
             progress.say(f"The run in {out} had already finished.")
