@@ -33,12 +33,10 @@ def sentences(resolution: Resolution, record: dict[str, Any]) -> list[str]:
         )
     if len(trials := record["trials"]) > 1:
         chosen = " + ".join(repr(trial["name"]) for trial in trials if trial["chosen"])
-        voted = labels.votes is not None
+        only_em = " Only em weighs votes and annotators, so no other method was tried."
         found.append(
             f"Of {len(trials)} trials, auto chose {chosen}, which best predicted the labels of "
-            "rows that were held out."
-            + " Only em weighs votes and annotators, so no other method was tried."
-            * voted
+            f"rows that were held out.{only_em if labels.votes else ''}"
         )
     labelled = labels.sizes > 0
     if labels.votes:

@@ -93,11 +93,10 @@ def read_answers(sheet: Sheet, reading: Reading) -> Answers:
     else:
         question = sheet.one_of(questions, "the question", "--label-column")
     files = [column for column in data if all(map(_is_file, sheet.text(column)))]
+    own = [column for column in (_DATA + "id", *sheet.find([plain(ROW_ID)])) if column in data]
     if reading.id_column:
         key = sheet.named(reading.id_column, "--id-column")
-    elif own := [
-        column for column in (_DATA + "id", *sheet.find([plain(ROW_ID)])) if column in data
-    ]:
+    elif own:
         key = own[0]
     elif len(data) > 1 and not reading.text_column and len(files) != 1:
         key = sheet.one_of([*data, "id"], "the id", "--id-column")

@@ -30,7 +30,7 @@ from partiallabel.training.schedule import Schedule
 from partiallabel.training.world import World, has_bfloat16
 
 MAIN = "main"
-_REPLAY_FROM_STEPS = 16  # Per epoch. Recording costs about as much as five steps.
+_REPLAY_FROM_STEPS = 16  # Per epoch. With fewer, recording anew each epoch gains little.
 
 
 @dataclass(frozen=True)
