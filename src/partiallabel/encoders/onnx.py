@@ -31,7 +31,7 @@ def _quiet() -> Iterator[None]:
 def to_graph(
     network: nn.Module, inputs: dict[str, Tensor], output: str, *, any_batch: bool
 ) -> onnx.ModelProto:
-    batch = torch.export.Dim("batch")
+    batch = torch.export.Dim.DYNAMIC
     with _quiet():
         program = torch.onnx.export(
             network.eval(),
