@@ -15,7 +15,6 @@ from partiallabel.reading.reader import read_dataset
 
 SEVENTEEN = "adult bird cf cf_amt dog face ms product rte senti_1k sp sp_amt trec web".split()
 SEVENTEEN += ["zc_all", "zc_in", "zc_us"]
-WITH_FEATURES = ["music", "labelme", "leaves", "sp"]
 HARD = sorted(path.name for path in (DATA / "hard").glob("*"))
 UNKNOWN = -2  # In `truth`. A class that no label names is -1.
 

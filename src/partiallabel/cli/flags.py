@@ -34,7 +34,6 @@ Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
 ]
 OwnEncoder = Annotated[str | None, text("The run's own encoder, if it has one.", "MODULE:OBJECT")]
-LabelFile = Annotated[Path | None, text("A label file, joined to DATA by id.", "FILE")]
 LabelFiles = Annotated[
     list[Path] | None, text("A label file, joined to DATA by id. Repeatable.", "FILE")
 ]
