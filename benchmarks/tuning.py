@@ -42,30 +42,41 @@ def each(name: str, *values: object) -> list[dict]:
 
 
 def changes_for(method: str, epochs: int) -> list[dict]:
-    """Five that all methods try, and eight more: their own settings, or else the optimiser's."""
-    shared = [*each("augmentation", 0.15, 1.0), *each("optimizer", "sgd"), *each("width", 48, 64)]
+    """Five that all methods try, and eight more: their own settings, or else general ones.
+
+    Width comes last, since it makes each later run slower.
+    """
+    shared = [
+        *each("augmentation", 0.15, 1.0),
+        *each("optimizer", "sgd"),
+        *each("rate_factor", 2.0),
+    ]
     own = {
         "pico": [
+            *each("contrastive_weight", 0.15),
+            *each("target_momentum", 0.4),
             *each("warmup_epochs", 0, max(epochs // 3, 1)),
-            *each("queue_size", 256, 8192),
-            *each("key_momentum", 0.9, 0.999),
-            *each("head", "linear", "none"),
+            *each("temperature", 0.2),
+            *each("queue_size", 8192),
+            *each("key_momentum", 0.9),
+            *each("head", "linear"),
         ],
         "crdpll": [*each("consistency_weight", 0.3, 3.0), *each("ramp_epochs", 1, epochs)],
         "papi": [*each("alignment_weight", 0.3, 3.0), *each("temperature", 0.1, 1.0)],
     }.get(method, [])
     general = [
-        *each("rate_factor", 0.5, 2.0),
+        *each("rate_factor", 0.5, 4.0),
         *each("decay_factor", 0.3, 3.0),
         *each("batch_size", 64, 256),
-        *each("rate_factor", 0.25, 4.0),
+        *each("decay_factor", 10.0),
+        *each("views", "crop-flip"),
     ]
-    return shared + (own + general)[: len(general)]
+    return shared + (own + general)[: len(general)] + each("width", 48)
 
 
 @dataclass
 class PiCOWithHead(PiCO):
-    """`head` is the paper's `mlp`, a `linear` layer, or `none`."""
+    """`head` is the paper's `mlp`, or a `linear` layer."""
 
     head: str = "mlp"
 
@@ -73,8 +84,6 @@ class PiCOWithHead(PiCO):
         weight = network.classifier.weight
         if self.head == "linear":
             network.projector = nn.Linear(weight.shape[1], network.embedding_size).to(weight.device)
-        elif self.head == "none":
-            network.projector, network.embedding_size = nn.Identity(), weight.shape[1]
         return super().setup(network, task)
 
 
@@ -90,15 +99,17 @@ def likelihood(logits: np.ndarray, sets: np.ndarray) -> float:
 
 @dataclass
 class Study:
-    """`data` holds candidate sets, of which the first tenth is held out."""
+    """`data` holds candidate sets, of which the first `images` train and the rest are held out."""
 
     data: Dataset
+    images: int
     epochs: int
+    precision: str
     world: World
     out: Path
 
     def __post_init__(self) -> None:
-        self.identity = [fingerprint(self.data), self.epochs]
+        self.identity = [fingerprint(self.data), self.images, self.epochs, self.precision]
 
     def result(self, method: str, settings: dict, seed: int) -> dict:
         key = json.dumps([*self.identity, settings], sort_keys=True).encode()
@@ -118,7 +129,7 @@ class Study:
             encoder=partial(small_cnn, width) if width else "small-cnn",
             epochs=self.epochs,
             seed=seed,
-            overrides=settings,
+            overrides=settings | {"precision": self.precision},
         )
         job = prepare(self.data.examples, self.data.labels, request, self.world, Console())
         # Factors, since each optimiser has its own defaults.
@@ -128,12 +139,12 @@ class Study:
             weight_decay=job.settings.weight_decay * decay,
         )
         job = replace(job, settings=scaled, checkpoints=work)
-        held, rows = np.split(np.arange(len(job.labels)), [len(job.labels) // 10])
+        rows, held = np.split(np.arange(len(job.labels)), [self.images])
         predictor = requested_learner(request).fit(job, rows, None, 0)
         logits, sets = job.logits(predictor, held), job.labels.take(held).candidates.toarray()
         return {
             "likelihood": likelihood(logits, sets),
-            "covering rate": float(sets[held, logits.argmax(axis=1)].mean()),
+            "covering rate": float(sets[np.arange(len(held)), logits.argmax(axis=1)].mean()),
             "minutes": sum(row["seconds"] for row in predictor.history) / 60,
         }
 
@@ -162,16 +173,20 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="A data set of images, as reproduce takes it.")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--methods", default="pico,proden,cc,crdpll,papi")
-    parser.add_argument("--images", type=int, default=50_000, help="At most this many.")
-    parser.add_argument("--epochs", type=int, default=15)
+    parser.add_argument("--images", type=int, default=15_000, help="The rest are held out.")
+    parser.add_argument("--epochs", type=int, default=20)
     parser.add_argument("--q", type=float, default=0.5)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--precision", default="float32")
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     train = image_benchmarks([options.data], None)[0].train
-    train = train.take(np.random.default_rng(0).permutation(len(train.ids))[: options.images])
+    if options.images >= len(train.ids):
+        parser.error(f"--images leaves none of the {len(train.ids):,} to hold out.")
+    train = train.take(np.random.default_rng(0).permutation(len(train.ids)))
     data = replace(train, labels=simulate(train.labels, options.q))
-    study = Study(data, options.epochs, World(choose_device(options.device)), options.out)
+    world = World(choose_device(options.device))
+    study = Study(data, options.images, options.epochs, options.precision, world, options.out)
     for method in options.methods.split(","):
         study.tune(method, options.seeds)
 
