@@ -23,7 +23,9 @@ def pictures():
     return ["x.npy", "--labels", write_rows("sets.csv", [["candidates"], *sets])]
 
 
-@pytest.mark.parametrize("method", ["pico", "proden", "lws", "cc", "mse", "exp", "uniform", "em"])
+@pytest.mark.parametrize(
+    "method", ["pico", "proden", "lws", "cc", "mse", "exp", "uniform", "em", "crdpll"]
+)
 def test_replayed_steps_equal_plain_ones(method, monkeypatch):
     table(rows=150)
     fit = ["fit", "data.csv", "--method", method, *STEPS]
@@ -39,7 +41,7 @@ def test_replayed_steps_equal_plain_ones(method, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("method", ["pico", "pico+"])
+@pytest.mark.parametrize("method", ["pico", "pico+", "crdpll"])
 @pytest.mark.parametrize("encoder", ["small-cnn", "resnet18-cifar"])
 def test_an_image_run_resumes_exactly_and_predicts_on_a_cpu(method, encoder, monkeypatch):
     fit = ["fit", *pictures(), "--method", method, "--encoder", encoder, *STEPS]

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import cli, image_folder, put
+from helpers import cli, image_folder, put, record
 from torch import nn
 
 from partiallabel import load
@@ -72,6 +72,31 @@ def test_the_papers_fine_tuning_has_the_authors_crops(tiny_backbone):
     np.testing.assert_allclose(exported, model.predict_proba(pixels), atol=1e-4)
 
 
+SETS = "candidates\n" + "ash|elm\nelm\noak|ash\noak\n" * 3
+VOTES = "task,worker,label\n" + "".join(
+    f"{r},a,ash\n{r},b,{'elm' if r % 2 else 'ash'}\n" for r in range(12)
+)
+
+
+@pytest.mark.parametrize(
+    ("labels", "flags", "method"),
+    [
+        (SETS, [], "crdpll"),
+        (SETS, ["--recipe", "paper"], "pico"),
+        (SETS, ["--fine-tune"], "pico"),
+        ("label\n" + "ash\nelm\n" * 6, [], "em"),
+        (VOTES, [], "em"),
+    ],
+    ids=["sets", "paper", "fine-tuning", "single labels", "votes"],
+)
+def test_the_method_that_auto_takes(labels, flags, method, tiny_backbone):
+    np.save("x.npy", np.random.default_rng(0).integers(256, size=(12, 32, 32, 3), dtype=np.uint8))
+    put("labels.csv", labels)
+    flags = [*flags, "--encoder", tiny_backbone if "--fine-tune" in flags else "small-cnn"]
+    cli("fit", "x.npy", "--labels", "labels.csv", *flags, "--epochs", 1, "--out", "run")
+    assert record("run")["method"] == method
+
+
 ON_EACH_RANK = """
 from pathlib import Path
 
@@ -97,7 +122,7 @@ def stop():
 
 def check(world):
     job = prepare(images, labels, request, world)
-    for name in ("papi", "alim", "records"):
+    for name in ("crdpll", "papi", "alim", "records"):
         learner, checkpoint = Neural.named(name), Checkpoint(Path(f"{name}.safetensors"), world)
         try:
             learner.trainer(job, [rows], checkpoint=checkpoint)[0].run(after_epoch=stop)

@@ -20,7 +20,7 @@ from partiallabel.errors import InputError
 from partiallabel.fields import validate
 from partiallabel.learners.base import Job, Learner, Predictor, Traits
 from partiallabel.learners.network import NetworkPredictor, own_encoder
-from partiallabel.methods import EM, REGISTRY, BaseMethod, Method, PiCO, Task
+from partiallabel.methods import CRDPLL, EM, REGISTRY, BaseMethod, Method, PiCO, Task
 from partiallabel.methods.plain import with_traits
 from partiallabel.plugins import describe, import_object, is_reference
 from partiallabel.settings import Settings, plain_values
@@ -78,8 +78,12 @@ class Neural(Learner):
     def shortlist(cls, job: Job) -> Sequence[Self]:
         labels = job.labels
         if not job.modality.cheap:
-            ambiguous = labels.votes is None and bool((labels.sizes != 1).any())
-            return [cls("pico", PiCO()) if ambiguous else cls("em", EM())]
+            if labels.votes is not None or (labels.sizes == 1).all():
+                return [cls("em", EM())]
+            # CRDPLL leads from scratch (docs/results.md). A backbone would need thrice the memory.
+            if job.request.paper or job.request.fine_tune:
+                return [cls("pico", PiCO())]
+            return [cls("crdpll", CRDPLL())]
         light = {"dropout": job.settings.dropout / 2, "noise": 0.1}
         found = [
             cls("em", EM()),
