@@ -29,6 +29,7 @@ from partiallabel.data.simulate import simulate
 from partiallabel.encoders.networks import small_cnn
 from partiallabel.experiments.datasets import image_benchmarks
 from partiallabel.files import write_json
+from partiallabel.inference.beliefs import Beliefs
 from partiallabel.learners import requested_learner
 from partiallabel.methods import PiCO
 from partiallabel.modalities.fingerprint import fingerprint
@@ -144,7 +145,7 @@ class Study:
         logits, sets = job.logits(predictor, held), job.labels.take(held).candidates.toarray()
         return {
             "likelihood": likelihood(logits, sets),
-            "covering rate": float(sets[np.arange(len(held)), logits.argmax(axis=1)].mean()),
+            "covering rate": Beliefs(held, logits).covering_rate(job.labels),
             "minutes": sum(row["seconds"] for row in predictor.history) / 60,
         }
 
