@@ -24,6 +24,20 @@ def test_left_out_predictions_equal_fits_without_the_row(landmarks):
     np.testing.assert_allclose(kernel @ smoother.coefficients(targets, 0.3), fitted, atol=1e-6)
 
 
+def test_more_landmarks_than_rows_and_repeated_ones_give_nystroms_kernel():
+    random = np.random.default_rng(0)
+    inputs, targets, landmarks = (random.normal(size=(rows, 3)) for rows in (8, 8, 12))
+
+    def kernel(rows, others):
+        return np.exp(-((rows[:, None] - others) ** 2).sum(axis=2) / 3)
+
+    across, twice = kernel(inputs, landmarks), np.tile(landmarks, (2, 1))
+    whole = across @ np.linalg.inv(kernel(landmarks, landmarks)) @ across.T
+    coefficients = Smoother(kernel(inputs, twice), kernel(twice, twice)).coefficients(targets, 0.3)
+    fitted = whole @ np.linalg.solve(whole + 0.3 * np.eye(8), targets)
+    np.testing.assert_allclose(kernel(inputs, twice) @ coefficients, fitted, atol=1e-6)
+
+
 def test_it_fits_predicts_and_exports():
     table()
     cli("fit", "data.csv", "--method", "kernel", "--out", "run")

@@ -122,6 +122,7 @@ class Learner:
         predictor: The class that `fit` returns.
         rounds: Of EM, before the last `fit`.
         ends_search: If it clearly wins `auto`'s first round, networks have nothing to add.
+        in_background: Whether it may train on a thread of its own, beside other learners.
     """
 
     name: str
@@ -129,6 +130,7 @@ class Learner:
     predictor: ClassVar[type[Predictor]]
     rounds: ClassVar[int] = 4
     ends_search: ClassVar[bool] = False
+    in_background: ClassVar[bool] = False
 
     def fit(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Predictor:
         """Learn each row's distribution over the classes, `targets`. A weight may be zero."""

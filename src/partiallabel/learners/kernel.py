@@ -25,6 +25,7 @@ from partiallabel.support.maths import softmax, squared_distances
 _WIDTHS = (0.3, 1.0, 4.0)  # Times the mean squared distance between rows.
 _RIDGES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _TEMPERATURES = (1.0, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0, 18.0)
+_EXPLAINED = 1e-4  # What may be left of a landmark's variance of 1, in single precision.
 _MOST_CELLS = 20_000_000  # Rows × landmarks.
 _AUTO_ROWS, _AUTO_CLASSES = 20_000, 200
 
@@ -57,12 +58,18 @@ class Smoother:
     """
 
     def __init__(self, kernel: np.ndarray, among: np.ndarray) -> None:
-        from scipy.linalg import eigh
+        from scipy.linalg import eigh, get_lapack_funcs, qr
 
-        values, vectors = eigh(among, driver="evd", check_finite=False)
-        kept = values > 1e-6 * values[-1]
-        whitening = vectors[:, kept] / np.sqrt(values[kept])
+        # With among = RᵀR, the features kernel · R⁻¹ have Nyström's kernel. Pivoting leaves out
+        # the landmarks that the others explain.
+        factor, invert = get_lapack_funcs(("pstrf", "trtri"), (among,))
+        upper, order, rank, _ = factor(among, _EXPLAINED)
+        whitening = np.zeros((len(among), rank), among.dtype)
+        whitening[order[:rank] - 1] = invert(np.triu(upper[:rank, :rank]))[0]
         features = kernel @ whitening
+        if len(features) < rank:  # Only the rows' span matters.
+            basis = qr(features.T, mode="economic", check_finite=False)[0]
+            whitening, features = whitening @ basis, features @ basis
         self._s, turn = eigh(features.T @ features, driver="evd", check_finite=False)
         self._whitening, self._u = whitening @ turn, features @ turn
         self._squares = self._u**2
@@ -90,6 +97,7 @@ class Kernel(Learner):
 
     predictor: ClassVar[type[Predictor]] = KernelPredictor
     rounds: ClassVar[int] = 8
+    in_background: ClassVar[bool] = True
 
     @classmethod
     def shortlist(cls, problem: Problem) -> Sequence[Self]:

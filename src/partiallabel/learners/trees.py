@@ -6,6 +6,7 @@ least five rows, so no row is stored.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -84,6 +85,7 @@ class Trees(Learner):
 
     predictor: ClassVar[type[Predictor]] = Forest
     ends_search: ClassVar[bool] = True
+    in_background: ClassVar[bool] = True
 
     @classmethod
     def shortlist(cls, problem: Problem) -> Sequence[Self]:
@@ -93,27 +95,38 @@ class Trees(Learner):
     def most_rows(self, classes: int) -> int:
         return min(_MOST_ROWS, _MOST_CELLS // classes + 1000)
 
-    def _forest(self, X: np.ndarray, targets: np.ndarray, count: int, **options: Any) -> Any:
-        from sklearn.ensemble import ExtraTreesRegressor
+    def _grown(self, X: np.ndarray, targets: np.ndarray, counts: np.ndarray) -> list[Any]:
+        """A tree for each row of `counts`, which says how often its sample holds each row.
 
-        return ExtraTreesRegressor(
-            count,
-            max_depth=_DEEPEST,
-            min_samples_leaf=FEWEST_ALIKE,
-            max_features=min(X.shape[1], _MOST_TRIED),
-            n_jobs=threads(),
-            random_state=int(1e4 * (targets**2).sum()) % 2**32,  # Other trees in each round.
-            **options,
-        ).fit(X, targets)
+        scikit-learn's own forest spends longer on checks than a small tree takes to grow.
+        """
+        from sklearn.tree import ExtraTreeRegressor
+
+        def grow(seed: int, sample: np.ndarray) -> Any:
+            tree = ExtraTreeRegressor(
+                max_depth=_DEEPEST,
+                min_samples_leaf=FEWEST_ALIKE,
+                max_features=min(X.shape[1], _MOST_TRIED),
+                random_state=seed,
+            )
+            return tree.fit(columns, goals, sample, check_input=False).tree_
+
+        columns, goals = np.asfortranarray(X, np.float32), targets.astype(float)
+        with ThreadPoolExecutor(threads()) as pool:
+            return list(pool.map(grow, _draws(targets).integers(2**32, size=len(counts)), counts))
 
     def fit(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Predictor:
-        return Forest.of([own.tree_ for own in self._forest(X, targets, self.trees).estimators_])
+        return Forest.of(self._grown(X, targets, np.ones((self.trees, len(X)))))
 
     def believe(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        forest = self._forest(X, targets, self.trees // 2, bootstrap=True)
+        samples = _draws(targets).multinomial(len(X), np.full(len(X), 1 / len(X)), self.trees // 2)
         sums, counts = np.tile(targets.mean(axis=0), (len(X), 1)), np.ones((len(X), 1), np.float32)
-        for tree, sample in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-            out = np.bincount(sample, minlength=len(X)) == 0
-            sums[out] += tree.tree_.predict(X[out])[:, :, 0]
+        for tree, out in zip(self._grown(X, targets, samples), samples == 0, strict=True):
+            sums[out] += tree.predict(X[out])[:, :, 0]
             counts[out] += 1
         return np.log(sums / counts + _SMOOTHING)
+
+
+def _draws(targets: np.ndarray) -> np.random.Generator:
+    """Other trees in each round."""
+    return np.random.default_rng(int(1e4 * (targets**2).sum()))

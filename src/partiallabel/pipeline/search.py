@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from partiallabel.learners.network_training import Runtime
 from partiallabel.learners.registry import LEARNERS
 from partiallabel.pipeline.class_names import ClassNames
 from partiallabel.pipeline.folds import Folds
+from partiallabel.pipeline.side_by_side import side_by_side
 
 _SEARCH_FROM_ROWS = 100
 _DECISIVE = 30.0  # A lead in log-likelihood that a longer run does not make up.
@@ -73,7 +75,7 @@ class Search:
         """
         budget, agree = self.problem.request.time_budget, self.runtime.world.agree
         quick = [each for each in learners if each.quick and len(learners) > 1 and not budget]
-        trials = [self._trial(learner, self.alone) for learner in quick]
+        trials = self._trials(quick, self.alone)
         # Held-out beliefs show who is reliable better than agreement alone does.
         known = self.choose(self._ranked(trials)).inference if trials else self.alone
         settled = self._is_settled(self._ranked(trials))
@@ -88,7 +90,7 @@ class Search:
                 message = f"The time budget ended the search after {len(trials)} trials."
                 self.runtime.progress.say(message)
                 break
-            trials.append(self._trial(learner, known))
+            trials += self._trials([learner], known)
         return self._ranked(trials)
 
     def _is_settled(self, ranked: list[Trial]) -> bool:
@@ -103,19 +105,33 @@ class Search:
     def train(
         self, learner: Learner, known: Inference, rows: Mapping[int, np.ndarray]
     ) -> list[Trained]:
+        return self._train(self._problem_given(known), learner, rows)
+
+    def _problem_given(self, known: Inference) -> Problem:
         evidence = known.training_evidence(balance=self.problem.request.balance)
         if self.names and evidence is None:
             evidence = self.names.evidence(self.problem)
-        return learner.train(replace(self.problem, evidence=evidence), rows, self.runtime)
+        return replace(self.problem, evidence=evidence)
+
+    def _train(
+        self, problem: Problem, learner: Learner, rows: Mapping[int, np.ndarray]
+    ) -> list[Trained]:
+        return learner.train(problem, rows, self.runtime)
 
     def logits(self, predictor: Predictor, rows: np.ndarray) -> np.ndarray:
         return self.runtime.world.agree_on_array(logits_of(predictor, self.problem.X, rows))
 
-    def _trial(self, learner: Learner, known: Inference) -> Trial:
+    def _trials(self, learners: Sequence[Learner], known: Inference) -> list[Trial]:
         held_out = self.folds.held_out
+        if not (held_out and learners):
+            return [self._judged(learner, []) for learner in learners]
         # A lone fold's predictor is the main one.
         parts = dict(enumerate(map(self.folds.training_rows, held_out), int(len(held_out) > 1)))
-        trained = self.train(learner, known, parts) if parts else []
+        trained = side_by_side(partial(self._train, self._problem_given(known)), learners, parts)
+        return list(map(self._judged, learners, trained))
+
+    def _judged(self, learner: Learner, trained: list[Trained]) -> Trial:
+        held_out = self.folds.held_out
         rows = np.sort(np.concatenate([np.empty(0, int), *held_out]))
         beliefs = Beliefs(rows, np.empty((len(rows), len(self.problem.labels.classes)), np.float32))
         for own, held in zip(trained, held_out, strict=True):
