@@ -1,9 +1,9 @@
-"""A default fit from the photos themselves, beside one with DINOv2-small, which reads no names.
+"""A default fit from the photos themselves, with the class names and with codes in their place.
 
     python benchmarks/photos.py coarse within-group --grocery GROCERY/dataset --out results
     python benchmarks/photos.py superclasses --cifar CIFAR100 --out results
 
-SigLIP takes about a second an image on a core without bfloat16. So `--tested` takes a random
+SigLIP takes over half a second an image on a core without bfloat16. So `--tested` takes a random
 sample of the test images. A result is saved as it ends, and is not computed again.
 """
 
@@ -16,9 +16,9 @@ import pandas as pd
 from common import DATA, parser_for, report
 
 from partiallabel import PartialLabelClassifier
+from partiallabel.encoders.backbones import PHOTO_BACKBONE
 
 warnings.simplefilter("ignore")
-ENCODERS = ["auto", "facebook/dinov2-small"]
 
 
 def _column(name: str) -> pd.Series:
@@ -39,6 +39,12 @@ def superclasses(folder: Path) -> list[pd.DataFrame]:
     paths = (sorted(folder.glob(f"{split}/*/*.png")) for split in ("train", "test"))
     train, test = (pd.DataFrame({"path": p, "truth": [x.parent.name for x in p]}) for p in paths)
     return [train.assign(sets=train.truth.map(groups)).sample(5000, random_state=0), test]
+
+
+def coded(train: pd.DataFrame, test: pd.DataFrame) -> list[pd.DataFrame]:
+    codes = {name: f"c{index}" for index, name in enumerate(sorted(set().union(*train.sets)))}
+    train = train.assign(sets=[{codes[name] for name in names} for names in train.sets])
+    return [part.assign(truth=part.truth.map(codes)) for part in (train, test)]
 
 
 def measure(train: pd.DataFrame, test: pd.DataFrame, encoder: str) -> dict[str, float]:
@@ -65,10 +71,12 @@ def main() -> None:
         on_cifar = case == "superclasses"
         train, test = superclasses(options.cifar) if on_cifar else grocery(options.grocery, case)
         test = test.sample(frac=1, random_state=0)[: options.tested]
-        for index, encoder in enumerate(ENCODERS):
-            if not (path := options.out / f"photos-{case}-{len(test)}-{index}.json").exists():
-                path.write_text(json.dumps(measure(train, test, encoder)))
-            rows.append({"case": case, "encoder": encoder} | json.loads(path.read_text()))
+        # Without names, thumbnails would get another backbone.
+        ways = {"names": (train, test, "auto"), "codes": (*coded(train, test), PHOTO_BACKBONE)}
+        for way, arguments in ways.items():
+            if not (path := options.out / f"photos-{case}-{len(test)}-{way}.json").exists():
+                path.write_text(json.dumps(measure(*arguments)))
+            rows.append({"case": case, "classes": way} | json.loads(path.read_text()))
             report(rows, options.out / "photos.json")
 
 
