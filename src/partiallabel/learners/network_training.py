@@ -85,7 +85,7 @@ class NetworkTraining:
 
     def run(self, folds: Mapping[int, np.ndarray]) -> list[Trained]:
         stackable = getattr(self.method, "stackable", False) and self.architecture.kind == "mlp"
-        if stackable and self.runtime.world.size == 1:
+        if stackable:
             return self._together(folds)
         return [own for fold, rows in folds.items() for own in self._together({fold: rows})]
 
@@ -124,6 +124,8 @@ class NetworkTraining:
         The loop goes on from `checkpoint` if that holds anything.
         """
         request, settings, world = self.problem.request, self.problem.settings, self.runtime.world
+        if len(folds) > 1:  # A stack's step is shorter than an exchange. Each process trains it.
+            world = World(world.device)
         seed, sizes = derive_seed(request.seed, min(folds)), tuple(map(len, folds.values()))
         rows, method = np.concatenate(list(folds.values())), deepcopy(self.method)
         inputs, augment = Inputs(self.problem.X, world.device), self._views(seed)

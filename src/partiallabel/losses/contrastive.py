@@ -12,10 +12,31 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def _products(rows: Tensor, others: Tensor, excluded: Tensor) -> Tensor:
-    # Finite, so that a batch of one row with an empty queue has a gradient and not NaN.
-    penalty = excluded.to(rows.dtype) * (torch.finfo(rows.dtype).min / 4)
-    return (torch.addmm if rows.ndim == 2 else torch.baddbmm)(penalty, rows, others.mT)
+class _LogSumExp(torch.autograd.Function):
+    """Per row r, log Σ exp(r·a) over the `others` a that are not `excluded`.
+
+    With s the softmax of the products, the gradient is Σ s_a a for r, and s_a r for a. So only one
+    matrix of rows × others is kept, and the backward pass makes none.
+    """
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, others: Tensor, excluded: Tensor) -> Tensor:
+        # Finite, so that a batch of one row with an empty queue has a gradient and not NaN.
+        products = (rows @ others.mT).add_(excluded * (torch.finfo(rows.dtype).min / 4))
+        context.save_for_backward(rows, others, shares := products.softmax(dim=-1))
+        return products.amax(dim=-1) - shares.amax(dim=-1).log()
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        (rows, others, shares), slope = context.saved_tensors, slope[..., None]
+        of_others = shares.mT @ (rows * slope) if context.needs_input_grad[1] else None
+        return (shares @ others) * slope, of_others, None
+
+
+def _log_sum_exp(rows: Tensor, others: Tensor, excluded: Tensor) -> Tensor:
+    if not others.shape[-2]:
+        return rows.new_full(rows.shape[:-1], -torch.inf)
+    return _LogSumExp.apply(rows, others, excluded.to(rows.dtype))
 
 
 def uniformity(
@@ -24,24 +45,11 @@ def uniformity(
     """Per anchor, log Σ exp(q·a/τ) over the pool without the anchor itself."""
     scaled = queries / temperature
     rows = torch.arange(queries.shape[-2], device=queries.device)
-    among_queries = _products(scaled, queries, rows[:, None] == rows)
+    among_queries = _log_sum_exp(scaled, queries, rows[:, None] == rows)
     # Keys and queue need no gradient, so they get a product of their own.
     unfilled = functional.pad(queue_labels < 0, (len(rows), 0))[..., None, :]
-    rest = _products(scaled, torch.cat([keys, queue], dim=-2), unfilled)
-    return torch.logaddexp(_LogSumExp.apply(among_queries), _LogSumExp.apply(rest))
-
-
-class _LogSumExp(torch.autograd.Function):
-    """Over the last axis, from one fused softmax, which is the gradient too."""
-
-    @staticmethod
-    def forward(context: Any, logits: Tensor) -> Tensor:
-        context.save_for_backward(shares := logits.softmax(dim=-1))
-        return logits.amax(dim=-1) - shares.amax(dim=-1).log()
-
-    @staticmethod
-    def backward(context: Any, slope: Tensor) -> Tensor:
-        return context.saved_tensors[0] * slope[..., None]
+    rest = _log_sum_exp(scaled, torch.cat([keys, queue], dim=-2), unfilled)
+    return torch.logaddexp(among_queries, rest)
 
 
 def positive_sums(
@@ -94,9 +102,8 @@ def info_nce_terms(
 ) -> tuple[Tensor, Tensor]:
     """Per anchor, InfoNCE's alignment and uniformity."""
     scaled = queries / temperature
-    own = (scaled * keys).sum(dim=-1, keepdim=True)
-    negatives = _products(scaled, queue, (queue_labels < 0)[..., None, :])
-    return -own[..., 0], _LogSumExp.apply(torch.cat([own, negatives], dim=-1))
+    own = (scaled * keys).sum(dim=-1)
+    return -own, torch.logaddexp(own, _log_sum_exp(scaled, queue, (queue_labels < 0)[..., None, :]))
 
 
 def info_nce_loss(

@@ -95,6 +95,7 @@ def fit(
 
     # Folds.
     units = unit_draws(labels.ids if groups is None else groups, request.seed, problem.X)
+    units = world.agree_on_array(units)
     reserved = reserved_rows(labels, units, gold)
     held_out = split(labels, units, problem.settings.folds, problem.settings.holdout)
     if len(held_out) == 1:

@@ -113,6 +113,12 @@ def fit_run(
     start, checkpoints = started(data, request, source), out / files.CHECKPOINTS
     if earlier:
         start.continues = earlier.record.fingerprint or "labels alone"
+    alike = msgspec.json.encode([start.fingerprint, start.request, start.continues])
+    if ranks := world.differing(alike):
+        raise InputError(
+            f"The process of rank {ranks[0]} has other data, labels or flags than the first. Give "
+            "every machine a copy of the same files, and the same command."
+        )
     with ExitStack() as stack:
         old = None
         if world.leads:

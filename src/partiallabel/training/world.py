@@ -82,6 +82,11 @@ class World:
             return values
         return np.frombuffer(self.broadcast(values.tobytes()), values.dtype).reshape(values.shape)
 
+    def differing(self, content: bytes) -> list[int]:
+        """The ranks whose bytes are not the leader's."""
+        differs = np.array([self.broadcast(content) != content], np.float32)
+        return np.flatnonzero(self.gather_array(differs, self.size)).tolist()
+
     def broadcast(self, content: bytes) -> bytes:
         """The leader's bytes, so that the others need no access to its disk."""
         if self.size == 1 or not (length := int(self.agree(len(content)))):
