@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import COMMAND, DATA, parser_for, report, timed
-from scale import vectors
+from PIL import Image
 
+_WORDS = "red blue green small large old new round flat soft and the with is a very not quite"
 FITS = {
     "music": ["fit", DATA / "music/features.csv", "--labels", DATA / "music/votes.csv"],
     "lost": ["fit", DATA / "lost.mat"],
@@ -36,11 +37,38 @@ def fit(folder: Path, release: Path) -> list[dict]:
     return rows
 
 
+def every_type(folder: Path, rows: int) -> Path:
+    """Numbers, a category, a date, a short text and a thumbnail, each with a hint of the class."""
+    random, words = np.random.default_rng(0), np.array(_WORDS.split())
+    truth = random.integers(10, size=rows)
+
+    def hint() -> np.ndarray:
+        return np.where(random.random(rows) < 0.5, truth, random.integers(10, size=rows))
+
+    (folder / "images").mkdir(parents=True)
+    for row, shade in enumerate(hint()):
+        pixels = random.integers(100, size=(16, 16, 3)) + 15 * shade
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / "images" / f"{row}.png")
+    table = pd.DataFrame(random.normal(size=(10, 20))[hint()] + random.normal(size=(rows, 20)))
+    sets = np.column_stack([truth, random.integers(10, size=(rows, 2))])
+    table.add_prefix("number").assign(
+        shop=[f"shop{own}" for own in 30 * hint() + random.integers(30, size=rows)],
+        day=np.datetime64("2020-01-01") + 30 * hint() + random.integers(30, size=rows),
+        note=[" ".join([words[own], *random.choice(words, 6)]) for own in hint()],
+        image=[f"images/{row}.png" for row in range(rows)],
+        candidates=["|".join(map(str, own)) for own in sets],
+    ).to_csv(folder / "data.csv", index=False)
+    return folder / "data.csv"
+
+
 def growth(folder: Path, release: Path) -> list[dict]:
+    """With an empty cache. The images are seen at 28 pixels, so that they do not hide the rest."""
     rows = []
     for size in (5000, 50_000):
-        data = vectors(folder, size, 10, "npy")
-        seconds, peak = timed(*COMMAND, "fit", *data, "--out", folder / str(size))
+        own = folder / str(size)
+        fit = ["fit", every_type(own, size), "--set", "image_size=28", "--out", own / "run"]
+        cache = os.environ | {"PARTIALLABEL_CACHE": str(own / "cache")}
+        seconds, peak = timed(*COMMAND, *fit, environment=cache)
         rows.append({"rows": size, "s": seconds, "GB": peak})
     return rows
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -89,9 +90,11 @@ class Trainer:
             self._restore(*saved)
         self._forward = network
         if world.size > 1:
-            self._forward = DistributedDataParallel(
-                network, broadcast_buffers=False, find_unused_parameters=True
-            )
+            # PyTorch 2.14 wants another name for `broadcast_buffers`, which 2.9 lacks.
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                self._forward = DistributedDataParallel(
+                    network, broadcast_buffers=False, find_unused_parameters=True
+                )
         self._saved_at, self._saving_took = time.monotonic(), 0.0
 
     def run(
