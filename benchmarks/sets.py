@@ -4,9 +4,6 @@
 
 A result is saved as it ends, and is not computed again. Only the public interface is used, so
 PYTHONPATH can point at another commit. True labels only score.
-
-A named method's folds calibrate it, and take most of its time. `--no-folds` trains only its
-model, which is enough for the regret.
 """
 
 import json
@@ -119,12 +116,10 @@ CASES |= {
 CASES |= {"cifar-tail": partial(cifar, 50, 0.3, 0), "cifar-noise": partial(cifar, 1, 0.3, 0.2)}
 
 
-def measure(case: str, method: str, seed: int, *, folds: bool) -> dict[str, float]:
+def measure(case: str, method: str, seed: int) -> dict[str, float]:
     rows, began = [], time.perf_counter()
-    settings = None if folds else {"folds": 1, "holdout": 0}
     for split in CASES[case](seed):
-        options = split.options or {}
-        model = PartialLabelClassifier(method, settings=settings, random_state=seed, **options)
+        model = PartialLabelClassifier(method, random_state=seed, **split.options or {})
         model.fit(split.examples, split.labels)
         rows.append({"test": np.mean(model.predict(split.test) == split.test_truth)})
         if split.truth is not None:
@@ -139,7 +134,6 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--methods", default="auto")
-    parser.add_argument("--no-folds", action="store_true")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--out", type=Path, required=True)
     options, rows = parser.parse_args(), []
@@ -147,10 +141,8 @@ def main() -> None:
     for seed in range(options.seeds):
         for case in options.cases:
             for method in options.methods.split(","):
-                folds = method == "auto" or not options.no_folds
-                name = f"sets-{case}-{method}-{seed}{'' if folds else '-no-folds'}.json"
-                if not (path := options.out / name).exists():
-                    path.write_text(json.dumps(measure(case, method, seed, folds=folds)))
+                if not (path := options.out / f"sets-{case}-{method}-{seed}.json").exists():
+                    path.write_text(json.dumps(measure(case, method, seed)))
                 rows.append({"case": case, "method": method} | json.loads(path.read_text()))
     means = pd.DataFrame(rows).groupby(["case", "method"], sort=False).mean()
     means["regret"] = means.groupby("case")["test"].transform("max") - means["test"]
