@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 import torch
@@ -206,3 +207,31 @@ def test_two_processes_match_one(method, tiny_backbone):
         r["label"] for r in read_rows("one/labels.csv")
     ]
     assert method != "pico" or record("two")["resumed_from_epoch"] > 0
+
+
+ON_ITS_OWN_DATA = """
+import os
+
+from partiallabel.cli import main
+
+os.chdir(os.environ["RANK"])
+main()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+def test_processes_without_a_shared_folder_match_one_and_refuse_other_data():
+    for rank, rows in (("0", 120), ("1", 121)):
+        Path(rank).mkdir()
+        table(f"{rank}/data.csv", rows)
+    fit = ["fit", "data.csv", "--epochs", "4", "--device", "cpu", "--out", "run"]
+    command, environment = [*TORCHRUN, put("own.py", ON_ITS_OWN_DATA), *fit], os.environ | LOOPBACK
+    ended = subprocess.run(command, env=environment, capture_output=True, timeout=300, check=False)
+    assert ended.returncode and b"rank 1 has other data" in ended.stderr
+    for path in ("1/data.csv", "data.csv"):
+        table(path, 120)
+    subprocess.run(command, env=environment, check=True, timeout=300)
+    cli(*fit)
+    one, two = (pd.read_csv(f"{run}/labels.csv") for run in ("run", "0/run"))
+    pd.testing.assert_frame_equal(two, one, atol=2e-3)
+    assert not Path("1/run").exists()
