@@ -10,7 +10,8 @@ from PIL import Image
 
 from partiallabel import PartialLabelClassifier
 from partiallabel.encoders.backbones import ENGLISH_BACKBONE, PHOTO_BACKBONE
-from partiallabel.pipeline.class_names import class_words
+from partiallabel.inference.infer import infer
+from partiallabel.pipeline.class_names import class_words, with_ties_loosened
 from partiallabel.reading.matrices import as_labels
 from partiallabel.support.settings import Request
 
@@ -38,6 +39,14 @@ def test_words_are_wanted_for_tied_classes_with_real_names():
     assert words({"apple"}, {"pear"}) is None
     assert words({"c1", "c2"}, {"c3"}) is words({"class_a", "class_b"}, {"class_c"}) is None
     assert words({"c1", "c2"}, {"c3"}, c1="plum", c2="fig") == ["plum", "fig", "c3"]
+
+
+def test_a_sure_choice_among_tied_classes_is_as_sure_as_the_names_were():
+    alone = infer(as_labels([{"a", "b"}] * 20 + [{"c", "d", "e"}] * 20)[0])
+    chances = np.array([[0.9, 0.1, 0, 0, 0], [0.3, 0.7, 0, 0, 0], [0, 0, 0.5, 0.3, 0.2]])
+    loosened = with_ties_loosened(alone, np.log(chances + 1e-30))
+    sure = loosened.calibrator(50 * np.eye(5))
+    np.testing.assert_allclose(sure.diagonal(), [0.8, 0.8, 0.5, 0.5, 0.5], atol=1e-6)
 
 
 def test_descriptions_part_classes_that_the_labels_never_do(hub):

@@ -71,6 +71,20 @@ def test_the_model_of_sets():
     )
 
 
+@pytest.mark.parametrize("share", [1.0, 0.4])
+def test_companions_act_before_tied_classes_share_their_probability(share):
+    sets = np.array([[1, 1, 1, 0, 0], [1, 0, 0, 1, 0], [0, 0, 0, 1, 1]], bool)
+    logits, rows = np.array([[4, -3, 1, 0, -1]] * 3, "f"), np.arange(3)
+    alone = infer(as_labels(sets)[0])
+    model = replace(alone.label_model, prior=np.full(5, 0.2), instance_dependence=0.5)
+    untied = replace(alone, label_model=model, calibrator=Calibrator())
+    tied = replace(untied, calibrator=Calibrator(ties=[[0, 1, 2]], tie_shares=[share]))
+    before, after = untied.posterior(rows, logits), tied.posterior(rows, logits)
+    np.testing.assert_allclose(after[0], (1 - share) * before[0] + share * sets[0] / 3, atol=1e-5)
+    expected = tied.calibrator(logits) * np.exp(log_companions(sets, logits, 0.5)) * sets
+    np.testing.assert_allclose(after[1:], (expected / expected.sum(1)[:, None])[1:], atol=1e-5)
+
+
 def test_a_classifier_that_predicts_the_companions_is_not_believed_within_the_sets():
     """Each row lists its five nearest ages, of which any may be true. The classifier picks one."""
     random = np.random.default_rng(0)

@@ -42,9 +42,15 @@ class Calibrator:
         return list(zip(self.ties, self.tie_shares or [1.0] * len(self.ties), strict=True))
 
     def __call__(self, logits: np.ndarray) -> np.ndarray:
+        return self.spread(self.before_ties(logits))
+
+    def before_ties(self, logits: np.ndarray) -> np.ndarray:
         offsets = np.asarray(self.offsets or 0, logits.dtype)
         chances = softmax(logits * self.scale + offsets)
-        chances = chances * (1 - self.floor) + self.floor / logits.shape[1]
+        return chances * (1 - self.floor) + self.floor / logits.shape[1]
+
+    def spread(self, chances: np.ndarray) -> np.ndarray:
+        """Share out each tie's part, in place."""
         for group, share in self.shared_ties():
             tied = chances[:, group]
             chances[:, group] = (1 - share) * tied + share * tied.mean(axis=1, keepdims=True)

@@ -88,8 +88,8 @@ class Inference:
     def posterior(self, rows: np.ndarray, logits: np.ndarray | None = None) -> np.ndarray:
         model = self.label_model
         belief = model.prior.astype(np.float32) if logits is None else self.calibrator(logits)
-        posterior = fuse(model.prior, belief, model.evidence(rows, belief, logits))
-        return with_corrections(posterior, self.labels, rows)
+        evidence = model.evidence(rows, belief, logits, self.calibrator)
+        return with_corrections(fuse(model.prior, belief, evidence), self.labels, rows)
 
     def distributions(
         self, logits_of: Callable[[np.ndarray], np.ndarray] | None = None

@@ -53,8 +53,10 @@ class LabelModel(Protocol):
     def likelihood(self, rows: np.ndarray) -> np.ndarray:
         """P(a row's labels | class), with a mean of 1 under the prior."""
 
-    def evidence(self, rows: np.ndarray, belief: np.ndarray, logits: np.ndarray | None) -> Evidence:
-        """The labels' side of `fuse`. Without `logits`, `belief` is the prior."""
+    def evidence(
+        self, rows: np.ndarray, belief: np.ndarray, logits: np.ndarray | None, by: Calibrator
+    ) -> Evidence:
+        """The labels' side of `fuse`. `belief` is `by(logits)`, or without them the prior."""
 
     def fit(self, beliefs: Beliefs, sample: Beliefs) -> "tuple[LabelModel, Calibrator, float]":
         """This model fitted again with `beliefs`, of which `sample` are some with labels.

@@ -71,7 +71,9 @@ class SetModel:
         missed = np.float32(self.miss_rate) / (outside @ prior)
         return inside * held[:, None] + outside * missed[:, None]
 
-    def evidence(self, rows: np.ndarray, belief: np.ndarray, logits: np.ndarray | None) -> Evidence:
+    def evidence(
+        self, rows: np.ndarray, belief: np.ndarray, logits: np.ndarray | None, by: Calibrator
+    ) -> Evidence:
         sets, likelihood, belief = self._sets(rows), self.likelihood(rows), belief + 1e-30
         stays = sets | ~sets.any(axis=1, keepdims=True)
         inside = likelihood * belief * stays
@@ -83,7 +85,8 @@ class SetModel:
             likelihood = np.where(stays, likelihood, np.minimum(likelihood, most / belief))
         if self.instance_dependence and logits is not None:
             # The other candidates say which member is true. Whether any is stays with η.
-            scores = np.log(inside + 1e-37) + log_companions(sets, logits, self.instance_dependence)
+            companions = log_companions(sets, logits, self.instance_dependence)
+            scores = np.log(inside + 1e-37) + _over_ties(companions, stays, logits, by)
             within = softmax(np.where(stays, scores, -np.inf)) * inside.sum(axis=1, keepdims=True)
             likelihood = np.where(stays, within / belief, likelihood)
         return Evidence(np.log(likelihood + 1e-37))
@@ -115,6 +118,21 @@ def log_companions(sets: np.ndarray, logits: np.ndarray, dependence: float) -> n
     total, size = (listed * scores).sum(axis=1, keepdims=True), listed.sum(axis=1, keepdims=True)
     # The one member of a set of one that misses is the label itself, and no companion.
     return np.where(size > 1, total - listed * scores - (size - listed) * np.log(others), 0)
+
+
+def _over_ties(
+    companions: np.ndarray, sets: np.ndarray, logits: np.ndarray, calibrator: Calibrator
+) -> np.ndarray:
+    """The log factor as if it had been applied before the ties were shared out.
+
+    Applied after, it would raise the tied class that the classifier likes least above the rest.
+    """
+    if not calibrator.ties:
+        return companions
+    listed = np.where(sets, companions, -np.inf)
+    plain = calibrator.before_ties(logits).astype(float) * sets + 1e-300
+    weighted = plain * np.exp(listed - listed.max(axis=1, keepdims=True)) + 1e-300
+    return np.log(calibrator.spread(weighted) / calibrator.spread(plain))
 
 
 def _instance_dependence(

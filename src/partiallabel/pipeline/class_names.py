@@ -48,14 +48,9 @@ def _spelt_out(name: str) -> str:
 
 @dataclass
 class ClassNames(Learner):
-    """It learns nothing.
-
-    Attributes:
-        kappa: How far above chance its likeliest class is a candidate.
-    """
+    """It learns nothing."""
 
     fixed: LinearPredictor
-    kappa: float
 
     predictor: ClassVar[type[Predictor]] = LinearPredictor
 
@@ -88,15 +83,23 @@ def class_names(
     judged = alone.with_beliefs(Beliefs(rows, logits / spread))
     if not judged.informative:
         return None
-    sets, best = problem.labels.candidates[problem.labels.sizes > 0], logits.argmax(axis=1)
-    chance = sets.mean(axis=0)[best].mean()
-    covered = Beliefs(rows, logits).covering_rate(problem.labels)
-    kappa = float(np.clip((covered - chance) / max(1 - chance, 1e-9), 0, 1))
     scaled = replace(predictor, weight=weight * np.float32(judged.calibrator.scale) / spread)
-    return ClassNames("class names", scaled, kappa)
+    return ClassNames("class names", scaled)
 
 
-def with_ties_loosened(alone: Inference, names: ClassNames) -> Inference:
-    """Tied classes share only the part of their probability that the names may get wrong."""
-    shares = [share * (1 - names.kappa) for _, share in alone.calibrator.shared_ties()]
+def with_ties_loosened(alone: Inference, evidence: np.ndarray) -> Inference:
+    """Tied classes share only the part of their probability that the names may get wrong.
+
+    A learner grows sure of whatever the names taught it, and no label can show it wrong. If the
+    names expect the accuracy a among m tied classes, the share (1 − a) / (1 − 1 / m) brings a sure
+    choice back to a.
+
+    Args:
+        evidence: From `ClassNames.evidence`.
+    """
+    shares = []
+    for tie, share in alone.calibrator.shared_ties():
+        chances = np.exp(evidence[:, tie]) + 1e-12
+        expected = float(chances.max(axis=1).sum() / chances.sum())
+        shares.append(share * min((1 - expected) / (1 - 1 / len(tie)), 1))
     return replace(alone, calibrator=replace(alone.calibrator, tie_shares=shares))

@@ -116,7 +116,7 @@ def fit(
     if names:
         # Held-out labels could not see the others' arbitrary choice among tied classes.
         learners = [*guided, *[names] * (len(learners) > 1)]
-        alone = with_ties_loosened(alone, names)
+        alone = with_ties_loosened(alone, names.evidence(problem))
     elif request.descriptions:
         warnings.append(UNUSED_DESCRIPTIONS)
         warn(UNUSED_DESCRIPTIONS)

@@ -83,7 +83,9 @@ class VoteModel:
         mixed *= (wanted / prior).astype(np.float32)
         return np.log(np.maximum(mixed, 1e-37, out=mixed), out=mixed)
 
-    def evidence(self, rows: np.ndarray, belief: np.ndarray, logits: np.ndarray | None) -> Evidence:
+    def evidence(
+        self, rows: np.ndarray, belief: np.ndarray, logits: np.ndarray | None, by: Calibrator
+    ) -> Evidence:
         votes = np.log(self.votes.posterior[rows] / self.prior.astype(np.float32))
         voted, counts = self.crowd.sizes[rows, None] > 0, self.votes.counts
         if logits is None or (agreement := self.agreement) is None:
