@@ -10,12 +10,13 @@ import pytest
 from helpers import QUICK, ROOT, cli, put, record, refused, snapshot
 
 from partiallabel import load
+from partiallabel.encoders.backbones import ENGLISH_BACKBONE, THUMBNAIL_BACKBONE
 from partiallabel.experiments.packed import read_parts
 from partiallabel.runs.outcomes import read_outcome
 from partiallabel.runs.record import FORMAT_VERSION
 from partiallabel.runs.run import RunFolder
 
-V1, V2 = (ROOT / "tests" / "fixtures" / name for name in ("v1", "v2"))
+V1, V2, V3 = (ROOT / "tests" / "fixtures" / name for name in ("v1", "v2", "v3"))
 
 
 def files(folder):
@@ -164,6 +165,35 @@ def test_an_unfinished_version_2_run_resumes():
         cli(*fit, "--set", "hidden=4", "--resume", "--out", out)
     resumed, whole = (pd.read_csv(f"{out}/labels.csv") for out in ("unfinished", "whole"))
     np.testing.assert_allclose(resumed.confidence, whole.confidence, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["auto", "trees", "mixed"])
+def test_version_3_opens_whole_and_predicts_as_it_did(name, hub):
+    shutil.copytree(V3, ".", dirs_exist_ok=True)
+    if name == "mixed":
+        hub(ENGLISH_BACKBONE)
+        hub(THUMBNAIL_BACKBONE)
+    data, expected = record(name)["data"]["path"], pd.read_csv(f"{name}-predictions.csv")
+    load(name).save("copy")
+    for run in (name, "copy"):
+        cli("predict", run, Path(data).name, "--coverage", 0.8, "--out", "p.csv")
+        pd.testing.assert_frame_equal(pd.read_csv("p.csv")[expected.columns], expected, atol=1e-4)
+    labels = pd.read_csv(f"{name}/labels.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("copy/labels.csv")[labels.columns], labels)
+    assert files(name).keys() <= files("copy").keys()
+
+
+@pytest.mark.parametrize("name", ["auto", "resolved"])
+def test_version_3_keeps_its_label_model_and_what_gold_measured(name):
+    run, rows = RunFolder(V3 / name), pd.read_csv(V3 / name / "labels.csv")
+    outcome = read_outcome(run.folder, run.record, run.resolution())
+    kept = rows.status != "excluded"  # Such a row has no confidence in the file.
+    np.testing.assert_allclose(
+        outcome.resolution.confidence[kept], rows.confidence[kept], atol=1e-5
+    )
+    assert outcome.label_model.skill.argmin() == 2
+    assert outcome.measured.labels.rows == 32
+    assert len(outcome.resolution.labels.order) == 3 * (name == "resolved")
 
 
 def test_packed_images_of_version_1_open():
