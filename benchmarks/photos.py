@@ -4,7 +4,8 @@
     python benchmarks/photos.py superclasses --cifar CIFAR100 --out results
 
 SigLIP takes over half a second an image on a core without bfloat16. So `--tested` takes a random
-sample of the test images. A result is saved as it ends, and is not computed again.
+sample of the test images. `--backbones` instead gives the true labels to each of the two default
+backbones. A result is saved as it ends, and is not computed again.
 """
 
 import json
@@ -16,7 +17,7 @@ import pandas as pd
 from common import DATA, parser_for, report
 
 from partiallabel import PartialLabelClassifier
-from partiallabel.encoders.backbones import PHOTO_BACKBONE
+from partiallabel.encoders.backbones import PHOTO_BACKBONE, THUMBNAIL_BACKBONE
 
 warnings.simplefilter("ignore")
 
@@ -64,6 +65,7 @@ def main() -> None:
     for name in ("--grocery", "--cifar"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--tested", type=int)
+    parser.add_argument("--backbones", action="store_true")
     parser.add_argument("--out", type=Path, required=True)
     options, rows = parser.parse_args(), []
     options.out.mkdir(parents=True, exist_ok=True)
@@ -73,10 +75,14 @@ def main() -> None:
         test = test.sample(frac=1, random_state=0)[: options.tested]
         # Without names, thumbnails would get another backbone.
         ways = {"names": (train, test, "auto"), "codes": (*coded(train, test), PHOTO_BACKBONE)}
+        if options.backbones:
+            exact = train.assign(sets=[{name} for name in train.truth])
+            backbones = {"siglip": PHOTO_BACKBONE, "dinov2": THUMBNAIL_BACKBONE}
+            ways = {way: (exact, test, name) for way, name in backbones.items()}
         for way, arguments in ways.items():
             if not (path := options.out / f"photos-{case}-{len(test)}-{way}.json").exists():
                 path.write_text(json.dumps(measure(*arguments)))
-            rows.append({"case": case, "classes": way} | json.loads(path.read_text()))
+            rows.append({"case": case, "way": way} | json.loads(path.read_text()))
             report(rows, options.out / "photos.json")
 
 
