@@ -70,10 +70,10 @@ class Choices:
 
 
 def _with_features(
-    benchmark: Benchmark, choices: Choices, world: World, progress: Progress
-) -> tuple[Benchmark, str]:
+    title: str, splits: list[Dataset], choices: Choices, world: World, progress: Progress
+) -> tuple[list[Dataset], str]:
     """The images as a backbone's features, extracted once for all cells."""
-    images, settings = benchmark.train.examples.images[0], choices.overrides
+    images, settings = splits[0].examples.images[0], choices.overrides
     name = backbones.THUMBNAIL_BACKBONE if choices.encoder == "auto" else choices.encoder
     backbone = backbones.image_backbone(
         name, images, world.device, settings.get("image_size"), settings.get("precision")
@@ -82,17 +82,14 @@ def _with_features(
     Extractor(world=world).images(backbone, images.items[sample[:1]])
     began = time.monotonic()
     Extractor(world=world).images(backbone, images.items[sample])
-    seconds = (time.monotonic() - began) / len(sample) * (len(images) + len(benchmark.test.ids))
-    progress.say(
-        f"Features of {benchmark.name} will take about {timedelta(seconds=round(seconds))}."
-    )
+    seconds = (time.monotonic() - began) / len(sample) * sum(len(data.ids) for data in splits)
+    progress.say(f"Features of {title} will take about {timedelta(seconds=round(seconds))}.")
     extract = partial(Extractor(progress=progress, world=world).images, backbone)
-    train, test = (
-        replace(d, examples=table_from_array(extract(d.examples.images[0].items), name))
-        for d in (benchmark.train, benchmark.test)
-    )
-    described = f"{backbone.name} at {backbone.side} pixels, {backbone.precision}"
-    return replace(benchmark, train=train, test=test), described
+    encoded = [
+        replace(data, examples=table_from_array(extract(data.examples.images[0].items), name))
+        for data in splits
+    ]
+    return encoded, f"{backbone.name} at {backbone.side} pixels, {backbone.precision}"
 
 
 def _decoded(benchmark: Benchmark, request: Request, extractor: Extractor) -> Benchmark:
@@ -149,8 +146,9 @@ def _under_budget(
             raise InputError(f"{benchmark.name} holds features, not images. Leave out --budget.")
         return benchmark, {"encoder": choices.encoder}, "the file's own features"
     if choices.budget == "pretrained":
-        benchmark, network = _with_features(benchmark, choices, world, progress)
-        return benchmark, {}, network
+        splits = [benchmark.train, benchmark.test]
+        (train, test), network = _with_features(benchmark.name, splits, choices, world, progress)
+        return replace(benchmark, train=train, test=test), {}, network
     if choices.budget == "paper":
         fine_tune = benchmark.known and benchmark.name == CUB
         fields = {"encoder": choices.encoder, "recipe": "paper", "fine_tune": fine_tune}
@@ -189,7 +187,8 @@ def simulated_cells(
     data, source = fingerprint(benchmark.train) + fingerprint(benchmark.test), benchmark.train
     if tuning and any(column.instance_dependent for column in columns):
         # The sets of the `pretrained` budget, so that the two can be compared.
-        source = _with_features(given, replace(choices, overrides={}), world, progress)[0].train
+        plain = replace(choices, overrides={})
+        [source], _ = _with_features(given.name, [given.train], plain, world, progress)
 
     @cache
     def logits(seed: int) -> np.ndarray:
