@@ -4,7 +4,7 @@
 """
 
 # Fitting.
-ROUNDS = 15  # Of EM. More let a model drift further from the votes, and gain nothing.
+ROUNDS = 15  # Of EM. It bounds the time. More gain only on a few sets, mostly tiny ones.
 ANCHOR = 0.25  # The part of a row's distribution that stays with the shares of its votes.
 ASSUMED_SKILL = 0.9  # An annotator's, where nothing shows it.
 PRIOR_VOTES = 4.0  # What the crowd weighs in an annotator's skill, guesses and spread.
