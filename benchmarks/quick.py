@@ -1,10 +1,11 @@
 """The default fit's speed beside an earlier release's, on an idle machine. Linux only.
 
 git archive f2a5c48 src | tar -x -C RELEASE
-python benchmarks/quick.py --release RELEASE/src --out results [fit growth text]
+python benchmarks/quick.py --release RELEASE/src --out results [fit crowdlab growth text]
 """
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,21 @@ FITS = {
     "resolve": ["resolve", DATA / "crowd/product/votes.csv"],
     "demo": ["demo"],
 }
+CROWDLAB = """
+import sys, pandas
+from cleanlab import multiannotator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+from sklearn.preprocessing import scale
+
+features, votes = pandas.read_csv(sys.argv[1], index_col=0), pandas.read_csv(sys.argv[2])
+votes["label"] = pandas.factorize(votes.label)[0]
+wide = votes.pivot_table("label", "task", "worker", aggfunc="first").loc[features.index]
+voted = multiannotator.get_majority_vote_label(wide)
+beliefs = cross_val_predict(LogisticRegression(), scale(features), voted, method="predict_proba")
+found = multiannotator.get_label_quality_multiannotator(wide, beliefs)
+found["label_quality"].to_csv(sys.argv[3])
+"""
 
 
 def fit(folder: Path, release: Path) -> list[dict]:
@@ -34,6 +50,16 @@ def fit(folder: Path, release: Path) -> list[dict]:
         first, _ = timed(*COMMAND, *arguments, "--out", folder / f"{name}-old", environment=old)
         now, _ = timed(*COMMAND, *arguments, "--out", folder / name)
         rows.append({"what": name, "release s": first, "now s": now, "ratio": first / now})
+    return rows
+
+
+def crowdlab(folder: Path, release: Path) -> list[dict]:
+    """The music votes, beside a script with one logistic regression and CROWDLAB."""
+    rows, files = [], [DATA / "music/features.csv", DATA / "music/votes.csv", folder / "out.csv"]
+    for turn in range(3):
+        theirs, _ = timed(sys.executable, "-c", CROWDLAB, *files)
+        ours, _ = timed(*COMMAND, *FITS["music"], "--out", folder / str(turn))
+        rows.append({"CROWDLAB s": theirs, "fit s": ours, "ratio": ours / theirs})
     return rows
 
 
@@ -106,7 +132,7 @@ def text(folder: Path, release: Path) -> list[dict]:
 
 
 def main() -> None:
-    cases = {"fit": fit, "growth": growth, "text": text}
+    cases = {"fit": fit, "crowdlab": crowdlab, "growth": growth, "text": text}
     parser = parser_for(__doc__)
     parser.add_argument("cases", nargs="*", default=list(cases))
     parser.add_argument("--release", type=Path, required=True)
