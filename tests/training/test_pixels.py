@@ -94,7 +94,7 @@ VOTES = "task,worker,label\n" + "".join(
     [
         (SETS, [], "crdpll"),
         (SETS, ["--recipe", "paper"], "pico"),
-        (SETS, ["--fine-tune"], "pico"),
+        (SETS, ["--fine-tune"], "crdpll"),
         ("label\n" + "ash\nelm\n" * 6, [], "em"),
         (VOTES, [], "em"),
     ],

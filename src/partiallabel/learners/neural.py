@@ -70,9 +70,9 @@ class Neural(Learner):
         if problem.on_pixels:
             if labels.votes is not None or (labels.sizes == 1).all():
                 return [cls("em", EM())]
-            # CRDPLL leads from scratch (docs/results.md). A backbone would need thrice the memory.
-            if problem.request.paper or problem.request.fine_tune:
+            if problem.request.paper:
                 return [cls("pico", PiCO())]
+            # CRDPLL leads both from scratch and fine-tuned (docs/results.md).
             return [cls("crdpll", CRDPLL())]
         light = {"dropout": problem.settings.dropout / 2, "noise": 0.1}
         linear = {"hidden": 0, "learning_rate": 0.02}
