@@ -94,7 +94,7 @@ VOTES = "task,worker,label\n" + "".join(
     [
         (SETS, [], "crdpll"),
         (SETS, ["--recipe", "paper"], "pico"),
-        (SETS, ["--fine-tune"], "crdpll"),
+        (SETS, ["--fine-tune"], "pico"),
         ("label\n" + "ash\nelm\n" * 6, [], "em"),
         (VOTES, [], "em"),
     ],
@@ -106,6 +106,15 @@ def test_the_method_that_auto_takes(labels, flags, method, tiny_backbone):
     flags = [*flags, "--encoder", tiny_backbone if "--fine-tune" in flags else "small-cnn"]
     cli("fit", "x.npy", "--labels", "labels.csv", *flags, "--epochs", 1, "--out", "run")
     assert record("run")["method"] == method
+
+
+@pytest.mark.parametrize(("flags", "epochs"), [(["--fine-tune"], 2), ([], 1)])
+def test_pico_warms_up_for_a_third_of_a_fine_tuning_run(flags, epochs, tiny_backbone):
+    np.save("x.npy", np.random.default_rng(0).integers(256, size=(12, 32, 32, 3), dtype=np.uint8))
+    put("labels.csv", SETS)
+    flags = [*flags, "--encoder", tiny_backbone, "--method", "pico", "--epochs", 6]
+    cli("fit", "x.npy", "--labels", "labels.csv", *flags, "--out", "run")
+    assert record("run")["settings"]["warmup_epochs"] == epochs
 
 
 ON_EACH_RANK = """

@@ -218,6 +218,7 @@ class NetworkTraining:
             batch_size=schedule.batch_size,
             seed=request.seed,
             paper=request.paper,
+            fine_tune=request.fine_tune,
             majority=tensor(winners[rows]),
             evidence=None if evidence is None else tensor(evidence[rows]),
             certain=tensor(np.isin(rows, corrected)) if len(corrected) else None,

@@ -70,9 +70,9 @@ class Neural(Learner):
         if problem.on_pixels:
             if labels.votes is not None or (labels.sizes == 1).all():
                 return [cls("em", EM())]
-            if problem.request.paper:
+            # CRDPLL leads from scratch. Fine-tuned, PiCO is level and quicker (docs/results.md).
+            if problem.request.paper or problem.request.fine_tune:
                 return [cls("pico", PiCO())]
-            # CRDPLL leads both from scratch and fine-tuned (docs/results.md).
             return [cls("crdpll", CRDPLL())]
         light = {"dropout": problem.settings.dropout / 2, "noise": 0.1}
         linear = {"hidden": 0, "learning_rate": 0.02}

@@ -27,6 +27,7 @@ class Task:
         certain: Which rows a person has corrected.
         balance: Whether rare classes should count as much as frequent ones.
         networks: Above 1 only for a `stackable` method. Their rows then follow each other.
+        fine_tune: Whether the network starts from a pretrained backbone.
     """
 
     candidates: Tensor
@@ -40,6 +41,7 @@ class Task:
     certain: Tensor | None = None
     balance: bool = False
     networks: int = 1
+    fine_tune: bool = False
 
     @property
     def rows(self) -> int:

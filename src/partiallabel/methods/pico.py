@@ -88,7 +88,8 @@ class PiCO(BaseMethod):
             "key_momentum": 1 - 1 / float(np.clip(task.steps / 30, 2, 1000)),
             "prototype_momentum": 1 - 1 / float(np.clip(rows / task.classes, 2, 100)),
             **scaled_target_momenta(task.epochs, self.target_momentum),
-            "warmup_epochs": round(task.epochs / 10),
+            # The paper fine-tunes with 100 of 300 epochs. Targets that move earlier keep mistakes.
+            "warmup_epochs": round(task.epochs / (3 if task.fine_tune else 10)),
         }
 
     def step(self, network: Forward, batch: Batch) -> Tensor:
