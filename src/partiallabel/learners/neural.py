@@ -70,7 +70,8 @@ class Neural(Learner):
         if problem.on_pixels:
             if labels.votes is not None or (labels.sizes == 1).all():
                 return [cls("em", EM())]
-            # CRDPLL leads from scratch. Fine-tuned, PiCO is level and quicker (docs/results.md).
+            # CRDPLL leads from scratch. Fine-tuned, PiCO is level with it (docs/results.md), and
+            # CRDPLL's three views of a backbone would need thrice the memory.
             if problem.request.paper or problem.request.fine_tune:
                 return [cls("pico", PiCO())]
             return [cls("crdpll", CRDPLL())]
