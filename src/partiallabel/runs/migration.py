@@ -9,7 +9,7 @@ _CENTRE_SQUARE = {"whole": False, "levels": None}
 
 
 def migrated(record: dict[str, Any]) -> dict[str, Any]:
-    for step in (_from_version_1, _from_version_2)[record["format_version"] - 1 :]:
+    for step in (_from_version_1, _from_version_2, _from_version_3)[record["format_version"] - 1 :]:
         record = step(record)
     return record
 
@@ -46,6 +46,11 @@ def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
             for member in model["networks"]
         ]
     return old
+
+
+def _from_version_3(old: dict[str, Any]) -> dict[str, Any]:
+    """It did not store the classifier's `min_confidence`."""
+    return old | {"min_confidence": 0.0}
 
 
 def _features(modality: str, given: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from partiallabel.inference.outcome import TrialScore
 from partiallabel.runs.migration import migrated
 from partiallabel.support.files import write_json
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RECORD = "run.json"
 
 
@@ -80,6 +80,7 @@ class Record(Struct, kw_only=True):
         request: None for a run without a classifier, which has no `model` either.
         class_values: The classes as the Python values that `y` held.
         named_columns: Whether `X` was a DataFrame.
+        min_confidence: The classifier's parameter of that name.
         warnings: Those given before training. `cautions` has them too, with those on the result.
         continues: With `--from`, the earlier run's `fingerprint`.
         outdated: Whether it has other features or folds than a fit of its data has today.
@@ -96,6 +97,7 @@ class Record(Struct, kw_only=True):
     notes: list[str]
     class_values: list[Any] | None = None
     named_columns: bool | None = None
+    min_confidence: float = 0.0
     classes: list[str] = []
     order: list[str] = []
     taxonomy: list[tuple[str, str]] | None = None
