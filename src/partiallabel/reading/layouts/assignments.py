@@ -49,8 +49,10 @@ def read_assignments(
         key, sheet = "id", sheet.with_columns({"id": objects(tasks)})
     choices = _answers(sheet, reading, outputs, len(prefixes[1]), separator)
     void = [state.casefold() in _NOT_VOTES for state in sheet.optional(status)]
-    # A requester rejects by filling in `Reject`, and the status changes only after an upload.
-    void = [no or bool(mark) for no, mark in zip(void, sheet.optional("reject"), strict=True)]
+    # A requester rejects in MTurk's `Reject` or Toloka's `ACCEPT:verdict`, and the status changes
+    # only after an upload.
+    marks = zip(void, sheet.optional("reject"), sheet.optional("acceptverdict"), strict=True)
+    void = [no or bool(reason) or verdict == "-" for no, reason, verdict in marks]
     who = sheet.optional(worker)
     answers = votes_of(sheet, key, inputs, choices, who, void, "rejected or unfinished answers")
     # Toloka has a GOLDEN: column for each output. On MTurk, people pass theirs as an input.
