@@ -1,7 +1,7 @@
 """The examples that a model sees: a table of typed columns."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,10 +15,14 @@ class Columns:
 
     Numbers are floats, with NaN where one is missing, and a vector is the numbers `name[0]`,
     `name[1]` and so on. Images are the items of `Images`. Every other type is strings.
+
+    Attributes:
+        notation: For the columns whose file says so, the unit of a number or the order of a date.
     """
 
     names: tuple[str, ...]
     values: np.ndarray
+    notation: Mapping[str, str] = field(default_factory=dict)
 
     def items(self) -> Iterator[tuple[str, np.ndarray]]:
         return zip(self.names, self.values.swapaxes(0, 1), strict=True)
@@ -26,10 +30,16 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`by_type` has only the types that occur. A folder of photos is one column of images."""
+    """`by_type` has only the types that occur. A folder of photos is one column of images.
+
+    Attributes:
+        reserved: The cells of columns that are no features until `with_reserved` has compared them
+            with the labels.
+    """
 
     rows: int
     by_type: Mapping[str, Columns] = field(default_factory=dict)
+    reserved: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @staticmethod
     def of(column_type: str, values: np.ndarray, name: str | None = None) -> "Table":
@@ -44,7 +54,17 @@ class Table:
 
     def take(self, rows: np.ndarray) -> "Table":
         parts = self.by_type.items()
-        return Table(len(rows), {t: Columns(own.names, own.values[rows]) for t, own in parts})
+        return Table(len(rows), {t: replace(part, values=part.values[rows]) for t, part in parts})
+
+    def beside(self, other: "Table") -> "Table":
+        """With the columns of another table of the same rows."""
+        by_type = dict(self.by_type)
+        for column_type, right in other.by_type.items():
+            left = self[column_type]
+            values = np.hstack([left.values, right.values])
+            notation = {**left.notation, **right.notation}
+            by_type[column_type] = Columns(left.names + right.names, values, notation)
+        return replace(self, by_type=by_type)
 
     @property
     def schema(self) -> dict[str, str]:

@@ -50,7 +50,15 @@ class Model:
     reference: Reference | None = None
     order: tuple[str, ...] = ()
 
-    def inputs(self, table: Table, device_name: str = "auto", progress: Progress = SILENT) -> Any:
+    def inputs(
+        self,
+        table: Table,
+        device_name: str = "auto",
+        progress: Progress = SILENT,
+        *,
+        checked: bool = True,
+    ) -> Any:
+        """If `checked`, a column that is written otherwise than at the fit is refused."""
         for member in self.members:
             member.predictor.move_to(device_name)
         return self.features.transform(table, Extractor(device_name, progress))

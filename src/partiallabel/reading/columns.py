@@ -243,6 +243,17 @@ def read_features(
             source[name] = source[name] or (next(others, "") if kind == "image" else "")
         if absent := [name for name in schema if not source[name]]:
             raise InputError(f"{sheet.path} lacks columns that the model needs: {listing(absent)}.")
+    return typed_columns(sheet, kinds, reading, notes, source)
+
+
+def typed_columns(
+    sheet: Sheet,
+    kinds: Mapping[str, str],
+    reading: Reading,
+    notes: list[str],
+    source: Mapping[str, str] | None = None,
+) -> Table:
+    source = source or {}
     columns: dict[str, dict[str, Any]] = defaultdict(dict)
     for name, kind in kinds.items():
         kind, values = _typed(sheet, source.get(name, name), kind, reading, notes)

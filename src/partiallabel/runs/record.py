@@ -81,6 +81,7 @@ class Record(Struct, kw_only=True):
         class_values: The classes as the Python values that `y` held.
         named_columns: Whether `X` was a DataFrame.
         min_confidence: The classifier's parameter of that name.
+        given_classes: The classifier's parameter `classes`.
         warnings: Those given before training. `cautions` has them too, with those on the result.
         continues: With `--from`, the earlier run's `fingerprint`.
         outdated: Whether it has other features or folds than a fit of its data has today.
@@ -98,6 +99,7 @@ class Record(Struct, kw_only=True):
     class_values: list[Any] | None = None
     named_columns: bool | None = None
     min_confidence: float = 0.0
+    given_classes: list[Any] | None = None
     classes: list[str] = []
     order: list[str] = []
     taxonomy: list[tuple[str, str]] | None = None
