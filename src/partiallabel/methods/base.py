@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from partiallabel.errors import InputError, listing
+from partiallabel.support.devices import to_device_of
 
 # Inputs → (logits, unit-length embeddings), for the whole batch.
 Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
@@ -94,8 +95,7 @@ class Batch:
         draw = float(self.rng.beta(alpha, alpha))
         other = min(draw, 1 - draw)
         places = np.arange(len(targets)).reshape(self.networks, -1)
-        partner = torch.from_numpy(places[:, self.rng.permutation(places.shape[1])].ravel())
-        partner = partner.to(targets.device, non_blocking=True)
+        partner = to_device_of(places[:, self.rng.permutation(places.shape[1])].ravel(), targets)
         mixed = inputs.lerp(self.gather(inputs)[self.share(partner)], other)
         return mixed, targets.lerp(targets[partner], other)
 
