@@ -41,7 +41,7 @@ def test_compressed_text(suffix, module, kind, content):
 def test_compressed_files_that_are_cut_or_too_large(monkeypatch):
     packed = gzip.compress(b"id,label\n" + b"a,cat\n" * 100_000)
     refused("inspect", put("cut.csv.gz", packed[:100]), says=["cut.csv.gz", "cannot be read"])
-    monkeypatch.setattr(limits, "ARCHIVE_BYTES", 1000)
+    monkeypatch.setattr(limits, "ARCHIVE_TEXT_BYTES", 1000)
     monkeypatch.setattr(text, "_SAMPLE_BYTES", 1000)
     refused("inspect", put("big.csv.gz", packed), says=["big.csv.gz", "expands"])
 

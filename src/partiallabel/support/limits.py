@@ -10,6 +10,7 @@ CANDIDATES = 1_000_000_000
 
 # An archive is refused only when it passes both: small files may compress very well.
 ARCHIVE_BYTES = 1 << 30
+ARCHIVE_TEXT_BYTES = 1 << 26  # Once parsed, text takes many times its size.
 ARCHIVE_RATIO = 200
 
 # What fewer rows have is left out of a model, since an export must not tell of a single row.

@@ -4,15 +4,11 @@ A file type is a module here with `KIND` (its name in messages), `SUFFIXES` and
 `read(path, reading) -> Sheet`, and a line in `FILE_TYPES`.
 """
 
-import bz2
-import gzip
-import lzma
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from partiallabel.errors import InputError, PartialLabelError
 from partiallabel.reading.options import Reading
@@ -26,7 +22,7 @@ FILE_TYPES = (
     "parquet",
     "unread",
 )
-COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+COMPRESSED = (".gz", ".bz2", ".xz")
 
 
 def suffix_of(path: Path) -> str:
@@ -58,13 +54,14 @@ def opening(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def check_expansion(path: Path, size: int | None = None) -> None:
+def check_expansion(path: Path, size: int | None = None, *, text: bool = False) -> None:
     """Refuse a file that unpacks to `size` bytes (by default, as its zip directory states)."""
     if size is None:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
-    if size > max(limits.ARCHIVE_BYTES, limits.ARCHIVE_RATIO * path.stat().st_size):
+    allowed = limits.ARCHIVE_TEXT_BYTES if text else limits.ARCHIVE_BYTES
+    if size > max(allowed, limits.ARCHIVE_RATIO * path.stat().st_size):
         raise InputError(
-            f"{path} expands to {size / 1e9:.1f} GB, past the limit of {limits.ARCHIVE_RATIO} "
-            "times its size. If it is genuine, save it without compression."
+            f"{path} expands to {size / 1e6:,.0f} MB or more, past the limit of "
+            f"{limits.ARCHIVE_RATIO} times its size. If it is genuine, save it without compression."
         )

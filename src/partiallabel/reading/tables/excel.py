@@ -61,7 +61,7 @@ def _merit(page: Any) -> tuple[bool, bool]:
 def read(path: Path, reading: Reading) -> Sheet:
     from openpyxl.reader.excel import ExcelReader
 
-    check_expansion(path)
+    check_expansion(path, text=True)
     reader = ExcelReader(path, read_only=True, data_only=True)
     with reader.archive as archive:
         reader.read()

@@ -48,7 +48,7 @@ def _open(path: Path) -> Any:
                 shared.append(leaf.path)
             except OSError:  # Arrow makes no dictionary of delta-encoded strings.
                 size = _measured(path, leaf.path, size, as_dictionary=False)
-    return parquet.ParquetFile(path, read_dictionary=shared)
+    return parquet.ParquetFile(path, read_dictionary=shared, page_checksum_verification=True)
 
 
 def _with_index(sheet: Sheet, pandas: dict[str, Any]) -> Sheet:

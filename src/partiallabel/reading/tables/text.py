@@ -1,25 +1,67 @@
 """The lines of a text file, which may be compressed."""
 
+import bz2
 import codecs
+import gzip
+import io
+import lzma
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import chardet
 
 from partiallabel.errors import InputError, listing
-from partiallabel.reading.tables import COMPRESSED, check_expansion
+from partiallabel.reading.tables import check_expansion
 
 _SAMPLE_BYTES = 16 << 20
 _NOT_ASCII = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 _FENCE = re.compile(r"```\w*\s*")
 
 
-def open_file(path: Path, mode: str, **options: str) -> Any:
-    return COMPRESSED.get(path.suffix.lower(), open)(path, mode, **options)
+class _Streams(io.RawIOBase):
+    """The content of every stream of an .xz or .bz2 file.
+
+    `lzma.open` and `bz2.open` take a damaged or padded stream after the first for the file's end.
+    """
+
+    def __init__(self, file: BinaryIO, decompressor_type: Any) -> None:
+        self._file = file
+        self._decompressor = decompressor_type()
+
+    def readable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            packed = b""
+            if self._decompressor.eof:
+                packed = self._decompressor.unused_data
+                while not (packed := packed.lstrip(b"\0")):  # Zeros may pad a stream.
+                    if not (packed := self._file.read(io.DEFAULT_BUFFER_SIZE)):
+                        return 0
+                self._decompressor = type(self._decompressor)()
+            elif self._decompressor.needs_input:
+                if not (packed := self._file.read(io.DEFAULT_BUFFER_SIZE)):
+                    raise EOFError("the compressed data is cut short")
+            if content := self._decompressor.decompress(packed, len(buffer)):
+                buffer[: len(content)] = content
+                return len(content)
+
+
+def open_file(path: Path, mode: str = "rb") -> Any:
+    """Open the file for reading bytes, which are unpacked if its suffix names a compression."""
+    suffix = path.suffix.lower()
+    if decompressor := {".bz2": bz2.BZ2Decompressor, ".xz": lzma.LZMADecompressor}.get(suffix):
+        return io.BufferedReader(_Streams(path.open("rb"), decompressor))
+    return gzip.open(path, mode) if suffix == ".gz" else path.open(mode)
 
 
 @dataclass(frozen=True)
@@ -36,7 +78,7 @@ class TextFile:
     def _blocks(self) -> Iterator[list[str]]:
         count, fenced = 0, False
         try:
-            with open_file(self.path, "rt", encoding=self.encoding, newline="") as file:
+            with io.TextIOWrapper(open_file(self.path), self.encoding, newline="") as file:
                 while lines := file.readlines(1 << 16):
                     if "\0" in "".join(lines):
                         raise InputError(
@@ -55,10 +97,10 @@ class TextFile:
 
 
 def open_text(path: Path, encoding: str | None = None) -> TextFile:
-    with open_file(path, "rb") as file:
+    with open_file(path) as file:
         size = len(sample := file.read(_SAMPLE_BYTES))
         while block := file.read(_SAMPLE_BYTES):
-            check_expansion(path, size := size + len(block))
+            check_expansion(path, size := size + len(block), text=True)
     if encoding:
         return TextFile(path, encoding, size)
     era = chardet.EncodingEra.MODERN_WEB  # Not DOS, Mac or mainframe code pages.
