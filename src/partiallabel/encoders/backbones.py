@@ -140,6 +140,8 @@ def _precision(given: str | None, device: Any, on_cpu: str | None) -> str:
 
 def _prompt(name: str, revision: str) -> str:
     """The model's default prompt, or else its one for classifying."""
+    if name in (ENGLISH_BACKBONE, MULTILINGUAL_BACKBONE):
+        return ""  # They have none, and a machine that is offline may lack the file that says so.
     config = hub.optional_json(name, revision, "config_sentence_transformers.json") or {}
     prompts = {key.casefold(): text for key, text in (config.get("prompts") or {}).items()}
     if prompt := prompts.get((config.get("default_prompt_name") or "classification").casefold()):

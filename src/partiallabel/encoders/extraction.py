@@ -101,7 +101,7 @@ class Extractor:
             return None
 
         def digest(row: int) -> bytes:
-            return hashlib.sha256(f"caption {texts[row]}".encode(errors="replace")).digest()
+            return hashlib.sha256(f"caption {texts[row].lower()}".encode(errors="replace")).digest()
 
         def embed(rows: np.ndarray) -> np.ndarray:
             from partiallabel.encoders.image_models import embed_captions

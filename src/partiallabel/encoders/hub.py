@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from partiallabel.errors import InputError, listing, shorten
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 _UNUSED = re.compile(r"pooler|mask_token|num_batches_tracked|^decoder\.")
+# Documents, and weights in formats that are never loaded, are no part of a local model's revision.
+_UNREAD = (".md", ".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".ot", ".onnx", ".gguf")
 
 
 @contextmanager
@@ -58,25 +60,55 @@ def file_of(name: str, revision: str | None, filename: str) -> Path:
 
 
 def optional_json(name: str, revision: str, filename: str) -> Any:
-    """A file that not every model has, or None."""
-    from huggingface_hub.errors import EntryNotFoundError
+    """Return a file that not every model has, or None if the model is known to lack it.
 
-    with fetching(name), suppress(FileNotFoundError, EntryNotFoundError):
-        return json.loads(file_of(name, revision, filename).read_bytes())
-    return None
+    An unreachable hub is an error, because the file might change the model's vectors.
+    """
+    from huggingface_hub import _CACHED_NO_EXIST, try_to_load_from_cache
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+    with fetching(name):
+        if Path(name).is_dir():
+            if not (Path(name) / filename).exists():
+                return None
+        elif try_to_load_from_cache(name, filename, revision=revision) is _CACHED_NO_EXIST:
+            return None
+        try:
+            return json.loads(file_of(name, revision, filename).read_bytes())
+        except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+            # The library wraps a mirror's plain 404 as it wraps a failed connection.
+            answer = error if isinstance(error, HfHubHTTPError) else error.__cause__
+            if isinstance(answer, HfHubHTTPError) and answer.response.status_code == 404:
+                return None
+            raise
+
+
+def _file_digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def current_revision(name: str) -> str:
-    """The hub's commit, or for a local folder a hash of its weights."""
+    """Return the hub's commit, or for a local folder a hash of its weights and one of the rest."""
     with fetching(name):
         config = file_of(name, None, "config.json")
-        if not Path(name).is_dir():
+        if not (folder := Path(name)).is_dir():
             return config.parent.name
-        digest = hashlib.sha256(config.read_bytes())
-        for weights in sorted(Path(name).glob("*.safetensors")):
-            with weights.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()[:40]
+        weights = sorted(folder.glob("*.safetensors"))
+        network = hashlib.sha256(config.read_bytes() + b"".join(map(_file_digest, weights)))
+        rest = hashlib.sha256()
+        modules = optional_json(name, "", "modules.json") or []
+        for part in sorted({"", *(module["path"] for module in modules)}):
+            for path in sorted((folder / part).glob("[!.]*"), key=lambda path: path.name):
+                if path.is_file() and path.suffix not in _UNREAD and path not in weights:
+                    rest.update(f"{part}/{path.name}".encode() + _file_digest(path))
+        return network.hexdigest()[:40] + rest.hexdigest()[:24]
+
+
+def _check_unchanged(name: str, revision: str) -> None:
+    # Runs of formats 1 to 3 hold only the hash of the weights, with which a revision starts.
+    if Path(name).is_dir() and not current_revision(name).startswith(revision):
+        raise InputError(f"The model in {name} has changed since the fit. Restore it or fit again.")
 
 
 def image_settings(name: str, revision: str) -> dict[str, Any]:
@@ -126,8 +158,10 @@ def load_model(name: str, revision: str, **options: Any) -> tuple[Any, bool]:
     """The model, and whether the checkpoint held all of its pooler."""
     from transformers import AutoConfig, AutoModel
 
-    if Path(name).is_dir() and current_revision(name) != revision:
-        raise InputError(f"The model in {name} has changed since the fit. Restore it or fit again.")
+    _check_unchanged(name, revision)
+    # By default transformers fetches and runs kernels from the hub once a model trains on a GPU,
+    # and config.json may name one for attention.
+    options = {"use_kernels": False, "attn_implementation": None} | options
     source = {"revision": revision, "trust_remote_code": False}
     with fetching(name), _quiet():
         config = AutoConfig.from_pretrained(name, **source)
@@ -151,6 +185,7 @@ def load_tokenizer(name: str, revision: str) -> Any:
     from huggingface_hub import try_to_load_from_cache
     from transformers import AutoTokenizer
 
+    _check_unchanged(name, revision)
     with fetching(name), _quiet():
         # Otherwise it asks the hub about optional files, and retries for minutes when offline.
         on_disk = Path(name).is_dir() or isinstance(

@@ -66,12 +66,14 @@ def _class_token_only(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Te
 def embed_captions(name: str, revision: str, captions: list[str]) -> Tensor:
     """By the text half of a model such as SigLIP or CLIP, in the space of `PooledImageModel`."""
     model, tokenizer = hub.load_model(name, revision)[0], hub.load_tokenizer(name, revision)
+    # All were trained on lower case, but SigLIP 2's published tokenizer leaves the case alone.
+    captions = [caption.lower() for caption in captions]
     # SigLIP reads the last position, and was trained with full padding.
     length = model.config.text_config.max_position_embeddings
     ids = torch.tensor(
         tokenizer(captions, padding="max_length", truncation=True, max_length=length).input_ids
     )
-    vectors = torch.cat([model.text_model(input_ids=own).pooler_output for own in ids.split(32)])
+    vectors = torch.cat([model.text_model(input_ids=part).pooler_output for part in ids.split(32)])
     if not hasattr(model, "visual_projection"):
         return vectors
     return nn.functional.normalize(model.text_projection(vectors)) @ model.visual_projection.weight
