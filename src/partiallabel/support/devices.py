@@ -14,8 +14,10 @@ def to_device_of(values: np.ndarray, tensor: Tensor) -> Tensor:
     moved = torch.from_numpy(np.ascontiguousarray(values))
     if moved.is_floating_point():
         moved = moved.to(tensor.dtype)
+    if not tensor.is_cuda:  # On MPS, a copy that does not block may read memory already freed.
+        return moved.to(tensor.device)
     # A copy from memory that is not pinned may wait for the GPU's queue to empty.
-    return (moved.pin_memory() if tensor.is_cuda else moved).to(tensor.device, non_blocking=True)
+    return moved.pin_memory().to(tensor.device, non_blocking=True)
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -28,7 +28,8 @@ class Inputs:
 
     def _load(self, rows: np.ndarray) -> Tensor:
         values = torch.from_numpy(np.ascontiguousarray(self._X[rows]))
-        return values.to(self._device, non_blocking=True)
+        # Only CUDA has read the host's memory by the time that such a copy returns.
+        return values.to(self._device, non_blocking=self._device.type == "cuda")
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
         if self._resident is None:

@@ -48,7 +48,9 @@ class Replay:
 
     def __init__(self, weights: list[nn.Parameter]) -> None:
         self._weights = weights
-        self._stream, self._pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
+        # The weights' GPU need not be the current one. Entering a stream makes its GPU current.
+        self._device = weights[0].device
+        self._stream, self._pool = torch.cuda.Stream(self._device), torch.cuda.graph_pool_handle()
         self._taken: Counter[int] = Counter()
         self._recordings: dict[int, _Recording] = {}
 
@@ -92,7 +94,7 @@ class Replay:
     @contextmanager
     def _aside(self) -> Iterator[None]:
         """The default stream cannot be recorded."""
-        self._stream.wait_stream(torch.cuda.current_stream())
+        self._stream.wait_stream(torch.cuda.current_stream(self._device))
         with torch.cuda.stream(self._stream):
             yield
-        torch.cuda.current_stream().wait_stream(self._stream)
+        torch.cuda.current_stream(self._device).wait_stream(self._stream)

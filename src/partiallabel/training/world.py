@@ -105,8 +105,10 @@ def joined(device: torch.device) -> Iterator[World]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield World(device)
         return
+    # Windows has no NCCL.
+    backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
     # Extracting features can keep one process waiting for another for a long time.
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=3))
+    dist.init_process_group(backend, timeout=timedelta(hours=3))
     try:
         yield World(device, dist.get_rank(), dist.get_world_size())
     finally:
