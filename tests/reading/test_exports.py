@@ -263,11 +263,11 @@ def test_a_join_on_task_numbers_is_refused_or_avoided():
     assert found["candidates"] == {"a3": [], "b7": ["cat"]}
 
 
-def test_a_rating_beside_choices_is_not_the_question():
+def test_a_rating_beside_choices_is_another_question():
     done = annotation(1, {"choices": ["cat"]})
     done["result"].append({"from_name": "sure", "value": {"rating": 4}})
     put("e.json", json.dumps([{"data": {"text": "t"}, "annotations": [done]}]))
-    assert inspect("e.json")["classes"] == ["cat"]
+    refused("inspect", "e.json", says=["'kind', 'sure'", "--label-column"])
     assert inspect("e.json", "--label-column", "sure")["classes"] == ["4"]
 
 

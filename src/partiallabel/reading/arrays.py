@@ -84,6 +84,11 @@ class Arrays:
         classes = self.arrays.get("classes")
         numbered = array.ndim == 1 and array.dtype.kind in "iu"
         if classes is not None and numbered and classes.dtype.kind == "U":
+            if array.max() >= len(classes):
+                raise InputError(
+                    f"{self.path}: {key!r} holds {array.max()}, but 'classes' has {len(classes)} "
+                    "names. Number the classes from 0."
+                )
             array = [{str(classes[index])} if index >= 0 else set() for index in array]
         elif array.ndim == 1 and array.dtype.kind in "US":
             cells = self.texts(key, count) or []

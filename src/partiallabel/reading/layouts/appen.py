@@ -1,12 +1,14 @@
 """Full and aggregated reports of Appen, which was Figure Eight and before that CrowdFlower."""
 
+from itertools import chain
+
 from partiallabel.reading.answers import Answers
 from partiallabel.reading.ids import distinct
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import choose_id, choose_question, offer_gold, votes_of
 from partiallabel.reading.layouts.roles import label_columns
 from partiallabel.reading.options import Reading
-from partiallabel.reading.sheet import Sheet
+from partiallabel.reading.sheet import Sheet, objects
 from partiallabel.reading.splitting import split_votes
 
 _UNIT = "_unit_id"
@@ -15,6 +17,14 @@ _BESIDE_A_QUESTION = (":confidence", "_gold", "_gold_reason")
 
 def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
     return Sign.PLATFORM if _UNIT in sheet.columns else Sign.NONE
+
+
+def _lists_all_answers(sheet: Sheet, question: str) -> bool:
+    """Whether the aggregation is `all`, which gives a line per judgment and no confidence."""
+    if any(map(sheet.words, sheet.present(f"{question}:confidence"))):
+        return False
+    counts = zip(sheet.text(question), sheet.optional("trustedjudgments"), strict=True)
+    return any("\n" in cell and str(cell.count("\n") + 1) == count for cell, count in counts)
 
 
 def read(sheet: Sheet, reading: Reading) -> Answers:
@@ -31,11 +41,17 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     inputs = [column for column in free if column not in (question, *marked, *varying)]
     ids = [c for c in inputs if c.casefold() == "id" and distinct(sheet, c) == units]
     key = choose_id(sheet, reading, *ids, unit)
-    choices = split_votes(sheet, question, reading, "\n")  # Check boxes are a line each.
+    separator = "\n"  # Check boxes are a line each, but within a listed judgment bars join them.
+    if _lists_all_answers(sheet, question):
+        judgments = [cell.split("\n") for cell in sheet.text(question)]
+        sheet = sheet.take([row for row, lines in enumerate(judgments) for _ in lines])
+        sheet, separator = sheet.with_columns({question: objects(chain(*judgments))}), "|"
+    choices = split_votes(sheet, question, reading, separator)
     void = [cell.casefold() == "true" for cell in sheet.optional("tainted")]
     who = sheet.optional("workerid")
     answers = votes_of(sheet, key, inputs, choices, who, void, "tainted judgments")
     offer_gold(answers, sheet.present(f"{question}_gold"))  # Those of the test questions.
     answers.are_votes = any(who) or units < len(sheet)
-    answers.split_listed_votes(question)  # An aggregated report may list all answers.
+    if separator != "|":
+        answers.split_listed_votes(question)  # The count of judgments may have been deleted.
     return answers

@@ -93,9 +93,11 @@ def _is_field(sheet: Sheet, column: str, reading: Reading) -> bool:
     return flagged or is_text(sheet, column) or images_in(sheet, column) is not None
 
 
-def _holding_drafts(sheet: Sheet, records: list[list[Any]]) -> list[bool]:
+def _holding_drafts(sheet: Sheet) -> list[bool]:
     """Which records are still pending with enough responses, so that not all are submitted."""
-    states = list(zip(sheet.optional("status"), map(len, records), strict=True))
+    # A question may be optional, so the one with the most responses counts a record's people.
+    counts = [list(map(len, _responses(sheet, column))) for column in _questions(sheet).values()]
+    states = list(zip(sheet.optional("status"), map(max, zip(*counts, strict=True)), strict=True))
     enough = min((count for state, count in states if state == "completed"), default=math.inf)
     return [state == "pending" and count >= enough for state, count in states]
 
@@ -121,8 +123,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     rows = [row for row, responses in enumerate(records) for _ in responses]
     values, users, states = zip(*(each for responses in records for each in responses), strict=True)
     void = [cell_text(state).casefold() in ("discarded", "draft") for state in states]
-    if not any(states):
-        drafts = _holding_drafts(sheet, records)
+    if questions and not any(states):
+        drafts = _holding_drafts(sheet)
         void = [drafts[row] and value is not None for row, value in zip(rows, values, strict=True)]
         sheet = sheet.noting(
             "responses have no status, so drafts and discarded ones may count as votes. The "

@@ -43,7 +43,7 @@ def read_assignments(
         sheet = sheet.noting(f"{empty:,} rows without a task were skipped.")
     key = _id_column(sheet, reading, inputs, next(iter(sheet.find([task])), None))
     if key is None:  # Such as the two sides of a comparison, each of which is in other tasks too.
-        if not (parts := [column for column in inputs if not gives_away(column)]):
+        if not (parts := _without_gold(sheet, inputs)):
             sheet.one_of([], "the id", "--id-column")
         tasks = map(" | ".join, zip(*map(sheet.text, parts), strict=True))
         key, sheet = "id", sheet.with_columns({"id": objects(tasks)})
@@ -60,11 +60,17 @@ def read_assignments(
     return answers
 
 
+def _without_gold(sheet: Sheet, inputs: list[str]) -> list[str]:
+    """Leave out the inputs that are named like the right answer, unless they tell tasks apart."""
+    others = [column for column in inputs if not gives_away(column)]
+    return others if others and distinct(sheet, *others) == distinct(sheet, *inputs) else inputs
+
+
 def _id_column(sheet: Sheet, reading: Reading, inputs: list[str], task: str | None) -> str | None:
     if named := reading.id_column:
         fitting = [column for column in inputs if plain(unprefixed(column)) == plain(named)]
         return fitting[0] if fitting else sheet.named(named, "--id-column")
-    inputs = [column for column in inputs if not gives_away(column)] or inputs
+    inputs = _without_gold(sheet, inputs)
     key = inputs[0] if len(inputs) == 1 else identifying_input(sheet, inputs, task)
     # An input that is a sentence is the example itself; the platform's task id then names it.
     if task and (key is None or any(" " in c and not is_image_name(c) for c in sheet.text(key))):

@@ -129,6 +129,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     usual = [name for name in fields if plain(name) in LABEL_NAMES]
     sheet = sheet.with_columns(fields | {key: sheet.columns[key]})
     question = choose_question(sheet, reading, usual or list(fields) or [output], output)
+    if len(fields) > 1 and not reading.label_column:
+        sheet = sheet.noting(f"the field {question!r} was read. --label-column names another.")
     cells = [r.answer.get(question) if isinstance(r.answer, dict) else r.answer for r in replies]
     marked = zip(cells, _off_format(replies, cells), strict=True)
     sheet = sheet.with_columns({question: column_of("" if off else cell for cell, off in marked)})

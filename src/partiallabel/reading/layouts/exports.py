@@ -1,6 +1,7 @@
 """What the platforms' exports share, once unpacked to a row per answer."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from partiallabel.data.images import is_image_name
@@ -12,6 +13,7 @@ from partiallabel.reading.sheet import Sheet
 
 _REMARKS = (*REMARK_NAMES, "feedback")
 _GIVES_AWAY = re.compile(r"(^|[\W_])(gold|golden|truth|label|correct|expected)s?($|[\W_])", re.I)
+_BEYOND_CHANCE = 2  # Standard deviations, which one unrelated column in forty passes.
 
 
 def holds_files(sheet: Sheet, column: str) -> bool:
@@ -24,6 +26,15 @@ def gives_away(column: str) -> bool:
     return bool(_GIVES_AWAY.search(column))
 
 
+def _is_remark(sheet: Sheet, question: str) -> bool:
+    """Whether a question is named like a remark, and its answers are no recurring choices."""
+    if plain(unprefixed(question)) not in _REMARKS or question not in sheet.columns:
+        return False
+    counts = Counter(filter(None, sheet.text(question)))
+    recurring = sum(count for count in counts.values() if count > 1)
+    return len(counts) < 2 or 2 * recurring <= len(sheet)
+
+
 def choose_question(
     sheet: Sheet, reading: Reading, questions: Sequence[str], container: str = ""
 ) -> str:
@@ -33,7 +44,7 @@ def choose_question(
         return fitting[0] if fitting else sheet.named(named, "--label-column")
     ignored = set(map(plain, reading.ignore))
     questions = [q for q in questions if ignored.isdisjoint((plain(q), plain(unprefixed(q))))]
-    asked = [q for q in questions if plain(unprefixed(q)) not in _REMARKS] or questions
+    asked = [q for q in questions if not _is_remark(sheet, q)] or questions
     return sheet.one_of(asked, "the labels", "--label-column")
 
 
@@ -49,7 +60,9 @@ def identifying_input(sheet: Sheet, inputs: Sequence[str], task: str | None) -> 
         return ids[0]
     files = [column for column in inputs if holds_files(sheet, column)]
     named = [c for c in inputs if looks_like_id(c) and all(sheet.text(c)) and not gives_away(c)]
-    if len(files) == 1:
+    # A file that several tasks ask different things about does not name an example.
+    examples = {distinct(sheet, *inputs), task and distinct(sheet, task)} if files else set()
+    if len(files) == 1 and distinct(sheet, files[0]) in examples:
         return files[0]
     apart = [c for c in named if task is None or distinct(sheet, c) == distinct(sheet, task)]
     return apart[0] if len(apart) == 1 else None
@@ -80,11 +93,38 @@ def votes_of(
     answers.who = [who[row] for row in answers.rows] if who else []
     if any(void):
         answers.note(f"{sum(void):,} {why_void} were left out.")
-    names = set(map(normalise, names_in(choices)))
-
-    def holds_classes(column: str) -> bool:
-        cells = sheet.words(column)
-        return bool(cells) and cells <= names and not all(map(str.isdecimal, cells))
-
-    answers.gold = [c for c in inputs if c != key and (gives_away(c) or holds_classes(c))]
+    answers.gold = [c for c in inputs if c != key and _holds_answers(answers, c)]
     return answers
+
+
+def _holds_answers(answers: Answers, column: str) -> bool:
+    """Whether an input restates the answers, so that as a feature it would give them away.
+
+    Of these signs it needs two: it is named like the right answer, its values are the classes,
+    and it agrees with the votes beyond chance.
+    """
+    names, values = set(map(normalise, names_in(answers.choices))), answers.sheet.words(column)
+    named, are_classes = gives_away(column), 2 * len(values & names) > len(values)
+    if named and are_classes:
+        return True
+    # Numbers are often classes and measurements alike, so they need the name.
+    are_classes = are_classes and not all(map(str.isdecimal, values))
+    if not (are_classes or (named and 1 < len(values) <= len(names))):
+        return False
+    cells = answers.sheet.text(column)
+    by_id = {
+        answers.ids[row]: (row, a) for row, a in zip(answers.rows, answers.choices, strict=True)
+    }
+    pairs = [(normalise(cells[row]), normalise(a[0][0])) for row, a in by_id.values() if cells[row]]
+    if named:  # In another vocabulary, a value stands for the class that it most goes with.
+        meaning = dict(pair for pair, _ in reversed(Counter(pairs).most_common()))
+        pairs = [(meaning[value], vote) for value, vote in pairs]
+    return len(values) == 1 or _agree(pairs)
+
+
+def _agree(pairs: Sequence[tuple[str, str]]) -> bool:
+    """Whether the two sides are equal more often than their own frequencies would make them."""
+    left, right = (Counter(pair[side] for pair in pairs) for side in (0, 1))
+    chance = sum(left[name] * right[name] for name in left) / max(len(pairs), 1) ** 2
+    excess = sum(one == other for one, other in pairs) - len(pairs) * chance
+    return excess > _BEYOND_CHANCE * (len(pairs) * chance * (1 - chance)) ** 0.5

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from partiallabel.data.names import normalise
-from partiallabel.errors import InputError, listing
+from partiallabel.errors import InputError
 from partiallabel.reading.answers import Answers
 from partiallabel.reading.columns import is_prose
 from partiallabel.reading.ids import distinct
@@ -23,7 +23,7 @@ from partiallabel.reading.splitting import split_votes
 
 ROW_ID = "row_id"  # In the tasks that `export` writes, beside `candidates`.
 _BOOKKEEPING = {"id", "annotationid", "annotator", "createdat", "updatedat", "leadtime"}
-_BOOKKEEPING |= {"agreement", "wascancelled", "groundtruth"}
+_BOOKKEEPING |= {"agreement", "wascancelled", "groundtruth", "history"}
 _SCALES = ("rating", "number")
 _REGION = ("x", "points", "start", "ranges", "rle", "sequence")  # Where in the example it is.
 _WORK = ("annotations", "completions")
@@ -98,32 +98,27 @@ def _marks_regions(sheet: Sheet, column: str) -> bool:
     return False
 
 
-def _is_scale(sheet: Sheet, column: str) -> bool:
-    match sheet.first(column):
-        case {"choices": [int() | float()]} | [{"rating": _}] | [{"number": _}]:
-            return True
-    return False
-
-
 def _roles(sheet: Sheet, reading: Reading) -> tuple[list[str], list[str]]:
     """CSV and JSON-MIN do not say what is data. It names a file, is prose, or has a flag."""
     free = [column for column in sheet.columns if plain(column) not in _BOOKKEEPING]
+    task = sheet.named("id", "--id-column")
+    tasks = distinct(sheet, task)
+    # What differs between a task's annotations is an answer or a remark, and never the data.
+    constant = [column for column in free if distinct(sheet, task, column) == tasks]
     if reading.label_column:
         question = sheet.named(reading.label_column, "--label-column")
-        return [column for column in free if column != question], [question]
+        return [column for column in constant if column != question], [question]
     flagged = {*reading.named_columns, *reading.ignore, *sheet.find(["text"])}
     if row_ids := sheet.find([plain(ROW_ID)]):
         flagged.update(row_ids, sheet.find(["candidates"]))
-    task = sheet.named("id", "--id-column")
 
     def is_data(column: str) -> bool:
         if column in flagged or holds_files(sheet, column):
             return True
         cells = list(dict.fromkeys(sheet.text(column)))
-        tasks = distinct(sheet, task)
         if not isinstance(sheet.first(column), str) or len(cells) < 0.8 * tasks:
             return not any(cells)
-        return is_prose(cells) or (len(cells) > 20 and distinct(sheet, task, column) == tasks)
+        return is_prose(cells) or (len(cells) > 20 and column in constant)
 
     data = list(filter(is_data, free))
     if len(data) == len(free):  # Then long names of choices were taken for prose.
@@ -135,7 +130,8 @@ def _roles(sheet: Sheet, reading: Reading) -> tuple[list[str], list[str]]:
 
     # A choice per region is a list that is as long as the regions'.
     counts = [sizes for sizes in map(lengths, regions) if max(sizes) > 1]
-    return data, [c for c in free if c not in (*data, *regions) and lengths(c) not in counts]
+    questions = [c for c in free if c not in (*data, *regions) and lengths(c) not in counts]
+    return [column for column in data if column in constant], questions
 
 
 def _with_paths(sheet: Sheet, question: str) -> Sheet:
@@ -162,10 +158,6 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
             "choices per region and free text are not read. Export a project that classifies "
             "whole examples."
         )
-    scales = [column for column in questions if _is_scale(sheet, column)]
-    if 0 < len(scales) < len(questions) and not reading.label_column:  # Such as a confidence.
-        questions = [column for column in questions if column not in scales]
-        sheet = sheet.noting(f"to read the ratings {listing(scales)}, use --label-column.")
     question = choose_question(sheet, reading, questions)
     sheet = sheet if tasks else _with_paths(sheet, question)
     task = sheet.named(reading.id_column or "id", "--id-column")

@@ -32,6 +32,10 @@ def _id_column(sheet: Sheet, reading: Reading) -> str | None:
     known = sheet.present("id", "meta.id", *files, "_input_hash")
     if "text" in sheet.columns and distinct(sheet, "text") < len(sheet):
         known.append("text")
+    # An id that several different inputs share, such as their document's, names none of them.
+    for content in sheet.present("_input_hash", "text")[:1]:
+        shared = [c for c in known if distinct(sheet, c, content) > distinct(sheet, c)]
+        known = [column for column in known if column not in shared]
     return choose_id(sheet, reading, *(column for column in known if all(sheet.text(column))))
 
 

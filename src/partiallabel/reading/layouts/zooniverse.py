@@ -24,7 +24,8 @@ def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
 def _tasks(annotations: Any) -> Iterator[tuple[dict[str, Any], list[Any], dict[str, Any]]]:
     """Each task that has a choice, the names chosen, and those by dropdown. Drawings have none."""
     for task in annotations if isinstance(annotations, list) else ():
-        if not isinstance(task, dict) or "task" not in task:
+        # A task with a `markIndex` asks about one mark of a drawing, and not about the subject.
+        if not isinstance(task, dict) or "task" not in task or "markIndex" in task:
             continue
         values = task.get("value")
         values = values if isinstance(values, list) else [values]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from partiallabel.data.cells import cell_text
+from partiallabel.errors import InputError, listing
 from partiallabel.reading.options import Reading
 from partiallabel.reading.sheet import Sheet
 from partiallabel.reading.tables import check_expansion
@@ -52,10 +53,23 @@ def _batches(rows: Iterator[Row]) -> Iterator[Batch]:
         yield [number for number, _ in batch], [cells for _, cells in batch]
 
 
-def _merit(page: Any) -> tuple[bool, bool]:
-    """A cover sheet has no known column, and usually no row of several cells."""
-    wide = [cells for _, cells in islice(_rows(page), HEAD_ROWS) if any(cells[1:])]
-    return any(map(known_names, wide[:5])), len(wide) > 1
+def _merit(page: Any) -> tuple[int, bool, bool]:
+    """Rank a sheet as the table. A cover has no known column, and a list of classes only one."""
+    filled = [cells for _, cells in islice(_rows(page), HEAD_ROWS) if any(cells)]
+    wide = [cells for cells in filled if any(cells[1:])]
+    known = max(map(known_names, (wide or filled)[:5]), default=0)
+    return min(known, 2), len(wide) > 1, bool(filled)
+
+
+def _table_page(path: Path, pages: list[Any]) -> Any:
+    merits = list(map(_merit, pages))
+    tables = [page for page, merit in zip(pages, merits, strict=True) if merit == max(merits)]
+    if len(tables) > 1 and any(max(merits)):
+        raise InputError(
+            f"{path}: the sheets {listing([page.title for page in tables])} each hold a table. "
+            "Hide all but the one to read, or save each as a file of its own."
+        )
+    return tables[0]
 
 
 def read(path: Path, reading: Reading) -> Sheet:
@@ -68,7 +82,7 @@ def read(path: Path, reading: Reading) -> Sheet:
         pages = [page for page in reader.wb.worksheets if page.sheet_state == "visible"]
         for page in pages:
             page.reset_dimensions()  # Some programs write a wrong size.
-        page = max(pages, key=_merit)
+        page = _table_page(path, pages)
         members = {entry.name: link.target for entry, link in reader.parser.find_sheets()}
         rows = _filled_down(page, archive.read(members[page.title]))
         sheet = from_rows(path, _batches(rows), reading)

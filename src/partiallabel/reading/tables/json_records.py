@@ -8,12 +8,19 @@ import numpy as np
 from partiallabel.data.cells import parse_json
 from partiallabel.errors import InputError
 from partiallabel.reading.options import Reading
-from partiallabel.reading.sheet import Sheet, checked, columns_of
+from partiallabel.reading.sheet import UNNAMED_FIRST, Sheet, checked, columns_of
 from partiallabel.reading.tables.text import TextFile, open_text
 from partiallabel.reading.tables.unread import refuse
 
 KIND = "JSON"
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".manifest", "/")
+
+
+def _indexed(records: list[dict[str, Any]], index: list[Any]) -> list[dict[str, Any]]:
+    """Put pandas' index first, as its CSV has it, unless the index only counts the rows."""
+    if list(map(str, index)) == list(map(str, range(len(index)))):
+        return records
+    return [{UNNAMED_FIRST: key} | record for key, record in zip(index, records, strict=True)]
 
 
 def _unwrapped(path: Path, whole: dict[str, Any]) -> list[Any]:
@@ -27,11 +34,13 @@ def _unwrapped(path: Path, whole: dict[str, Any]) -> list[Any]:
     # A column per key, as pandas writes by default.
     if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
         if all(key.isdecimal() for key in parts[0]):
-            return [{name: cells[key] for name, cells in whole.items()} for key in parts[0]]
+            records = [{name: cells[key] for name, cells in whole.items()} for key in parts[0]]
+            return _indexed(records, list(parts[0]))
     if len(parts) > 1 and "id" in whole and all(isinstance(part, list) for part in parts):
         return [dict(zip(whole, row, strict=True)) for row in zip(*parts, strict=True)]
     if {"columns", "data"} <= whole.keys() <= {"columns", "data", "index"}:
-        return [dict(zip(whole["columns"], row, strict=True)) for row in whole["data"]]
+        records = [dict(zip(whole["columns"], row, strict=True)) for row in whole["data"]]
+        return _indexed(records, whole.get("index", []))
     return [whole]
 
 

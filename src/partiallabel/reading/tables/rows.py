@@ -14,6 +14,7 @@ from partiallabel.errors import InputError, listing
 from partiallabel.reading.ids import looks_like_id
 from partiallabel.reading.options import KNOWN_NAMES, Reading, plain
 from partiallabel.reading.sheet import UNNAMED_FIRST, Sheet, checked, objects
+from partiallabel.reading.tables.totals import ends_in_totals
 
 HEAD_ROWS = 200
 Row = tuple[int, list[str]]  # The row's number in the file, and its cells.
@@ -23,7 +24,6 @@ BATCH_ROWS = 500  # More would keep the garbage collector busy.
 NumberReader = Callable[[int, list[int], list[str]], dict[int, np.ndarray]]
 INVISIBLE = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff\x1a"
 _RULE = re.compile(r"(:?-{3,}:?)?")  # A blank cell, or the rule below a Markdown table's header.
-_TOTALS = ("total", "totals", "sum", "grand total")
 _IMAGE_FILE = re.compile(r"\w\.(png|jpe?g|bmp|gif|tiff?|webp)(\s|$)", re.I)
 
 
@@ -133,12 +133,11 @@ def _body(
     path: Path, batches: Iterator[Batch], header: list[str], notes: list[str], short: list[int]
 ) -> Iterator[Batch]:
     """The rows of data. `short` collects the lines that end early."""
-    # Totals and blanks are rows only if others follow.
-    waiting, started = list[Row](), False
+    waiting: list[Row] = []  # Blank lines in a file of one column are rows only if others follow.
     for lines, rows in batches:
-        if started and not waiting and set(map(len, rows)) == {len(header)}:
-            starts = map(str.strip, set(map(itemgetter(0), rows)), repeat(INVISIBLE + ":"))
-            if {"", header[0].casefold(), *_TOTALS}.isdisjoint(map(str.casefold, starts)):
+        if not waiting and set(map(len, rows)) == {len(header)}:
+            starts = map(str.strip, set(map(itemgetter(0), rows)), repeat(INVISIBLE))
+            if not any(start == header[0] or _RULE.fullmatch(start) for start in starts):
                 yield lines, rows
                 continue
         kept: list[Row] = []
@@ -146,18 +145,10 @@ def _body(
             if cells := _body_row(f"{path}, row {line}", stripped(written), header, notes):
                 short += [line] if any(cells) and len(written) < len(header) else []
                 waiting.append((line, cells))
-            if any(cells) and not (started and len(waiting) == 1 and _is_total(cells)):
+            if any(cells):
                 kept += waiting
-                waiting, started = [], True
+                waiting = []
         yield [line for line, _ in kept], [cells for _, cells in kept]
-    if waiting and any(waiting[0][1]):
-        notes.append(f"{path}, row {waiting[0][0]}: a row of totals was skipped.")
-
-
-def _is_total(cells: list[str]) -> bool:
-    figures = [cell for cell in cells[1:] if cell]
-    named = cells[0].casefold().rstrip(":") in _TOTALS
-    return named and bool(figures) and all(re.fullmatch(r"[\d\s.,+-]+", c) for c in figures)
 
 
 def _may_be_numbers(header: list[str], below: list[list[str]], reading: Reading) -> list[int]:
@@ -218,6 +209,9 @@ def from_rows(
         is_data = np.isin(records, kept)
         numbers = {index: numbers.pop(index)[is_data] for index in list(numbers)}
     table = [numbers[i] if i in numbers else objects(texts[i][0]) for i in range(len(header))]
+    if kept and ends_in_totals(table, f"{path}, row {kept[-1]}"):
+        notes.append(f"{path}, row {kept.pop()}: a row of totals was skipped.")
+        table = [column[:-1] for column in table]
     columns = _named(path, header, table, kept)
     return checked(Sheet(path, columns, np.array(kept), tuple(notes), short_rows=tuple(short)))
 
