@@ -28,7 +28,7 @@ def test_a_new_method(monkeypatch):
 
     monkeypatch.setitem(REGISTRY, "cautious", Cautious)
     table()
-    cli("fit", "data.csv", *QUICK, "--method", "cautious", "--set", "scale=2", "--out", "run")
+    cli("fit", "data.csv", *QUICK[2:], "--method", "cautious", "--set", "scale=2", "--out", "run")
     run = record("run")
     assert (run["method"], run["settings"]["scale"]) == ("cautious", 2)
     assert load("run").transform(pd.read_csv("data.csv")).shape[1] == 128

@@ -179,7 +179,18 @@ def test_an_unsure_prediction_falls_back_to_its_group():
     rows = [[random.normal(5 * (i % 3 == 2), 0.1), NAMES[i % 3]] for i in range(120)]
     write_rows("data.csv", [["x", "label"], *rows])
     put("tree.csv", "parent,child\ntree,pale\npale,ash\npale,elm\ntree,oak\n")
-    cli("fit", "data.csv", "--taxonomy", "tree.csv", "--out", "run", *QUICK, "--epochs", 15)
+    cli(
+        "fit",
+        "data.csv",
+        "--taxonomy",
+        "tree.csv",
+        "--out",
+        "run",
+        *QUICK[:2],
+        *QUICK[4:],
+        "--epochs",
+        15,
+    )
     cli("predict", "run", put("new.csv", "x\n0\n5\n"), "--out", "p.csv", "--min-confidence", 0.8)
     assert [row["label"] for row in read_rows("p.csv")] == ["pale", "oak"]
 

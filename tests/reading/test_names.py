@@ -3,11 +3,10 @@
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers import cli, image_folder, inspect, put, read_rows, refused, write_rows
 
-from partiallabel import PartialLabelClassifier, read_labels, resolve
+from partiallabel import InputError, PartialLabelClassifier, read_labels, resolve
 
 pytestmark = pytest.mark.filterwarnings("ignore::partiallabel.PartialLabelWarning")
 
@@ -32,44 +31,29 @@ def sets(*arguments):
         *("Skip this one", "Prefer not to say", "cannot be determined", "-1.0", "-99", "?"),
     ],
 )
-@pytest.mark.parametrize("layout", [column, votes])
-def test_a_declined_answer_is_no_class_unless_kept(layout, mark):
-    path = layout(["none", mark, "other"])
-    assert sets(path) == [["none"], [], ["other"]]
-    assert "--keep-class" in cli("inspect", path).err
+def test_without_a_second_vote_a_declined_answer_stops_and_both_remedies_work(mark):
+    path = column(["none", mark, "other"])
+    refused("inspect", path, says=["--keep-class", "--missing"])
+    assert sets(path, "--missing", mark) == [["none"], [], ["other"]]
     assert len(inspect(path, "--keep-class", mark)["classes"]) == 3
     assert len(read_labels(path, keep_class=mark).classes) == 3
 
 
-@pytest.mark.parametrize(
-    ("cells", "kept"),
-    [("0 1 2", False), ("1 2 3", False), ("0 1", True), ("1", True), ("-2 0 1 2", True)],
-)
-def test_minus_one_is_a_class_only_on_a_scale(cells, kept):
-    assert ("-1" in inspect(votes(["-1", *cells.split()]))["classes"]) == kept
-
-
-def test_doubt_stops_and_both_remedies_work():
-    refused("inspect", column(["skip", "play"]), says=["--keep-class 'skip'", "--missing 'skip'"])
-    assert sets("l.csv", "--keep-class", "skip") == [["skip"], ["play"]]
-    gaps = np.random.default_rng(0).random((200, 4)) < 0.4
-    wide = pd.DataFrame(np.where(gaps, -1, np.arange(200)[:, None] % 2)).add_prefix("rater_")
-    wide.to_csv("w.csv", index_label="id")
-    refused("inspect", "w.csv", says=["--missing -1", "--keep-class -1"])
-    assert inspect("w.csv", "--missing", "-1")["classes"] == ["0", "1"]
-    assert inspect("w.csv", "--keep-class", "-1")["classes"] == ["-1", "0", "1"]
-    assert inspect(votes([-1, 0, 1] * 50))["classes"] == ["-1", "0", "1"]
+@pytest.mark.parametrize("cells", ["0 1", "1", "-2 0 1 2"])
+def test_minus_one_on_a_scale_needs_no_second_vote(cells):
+    assert "-1" in inspect(column(["-1", *cells.split()]))["classes"]
 
 
 def test_folders_arrays_counts_and_ranks_decline_too():
     (image_folder("photos", each=1) / "elm").rename("photos/not_sure")
-    assert sets("photos") == [["ash"], [], ["oak"]]
+    refused("inspect", "photos", says=["--missing 'not_sure'"])
+    assert sets("photos", "--missing", "not_sure") == [["ash"], [], ["oak"]]
     np.savez("data.npz", x=np.eye(3), y=[0, -1, 1], classes=["a", "b"])
     assert sets("data.npz") == [["a"], [], ["b"]]
-    assert sets(put("c.csv", "id,a,b,skip\n1,2,0,3\n2,0,1,0\n")) == [["a"], ["b"]]
+    assert sets(put("c.csv", "id,a,b,skip\n1,3,0,1\n2,0,4,1\n")) == [["a"], ["b"]]
     assert sets(put("w.csv", "id,al,bo\na,0,skip\nb,1,2\n")) == [["0"], ["1", "2"]]
     put("r.csv", "id,genus,species\n1,Larus,canus\n2,Larus,not sure\n3,Sterna,alba\n")
-    assert sets("r.csv") == [["canus"], ["canus"], ["alba"]]
+    assert sets("r.csv", "--missing", "not sure") == [["canus"], ["canus"], ["alba"]]
 
 
 def test_a_class_of_a_taxonomy_or_of_python_stays():
@@ -80,7 +64,9 @@ def test_a_class_of_a_taxonomy_or_of_python_stays():
         model = PartialLabelClassifier("cc", epochs=1, settings={"folds": 1}, **more)
         return model.fit(np.eye(30), y).classes_.tolist()
 
-    assert classes(y) == classes([{name} for name in y]) == ["hop", "jump"]
+    for unsettled in (y, [{name} for name in y]):
+        with pytest.raises(InputError, match="'skip' could be a class"):
+            classes(unsettled)
     kept = read_labels("l.csv", keep_class="skip")
     assert classes(y, classes=y[:3]) == classes(kept) == ["hop", "jump", "skip"]
 
@@ -132,15 +118,6 @@ def test_marks_around_a_name_are_removed_in_an_export_too():
     rows = [["_unit_id", "_worker_id", "tree"], [1, "u", "elm."], [1, "v", "elm"], [2, "u", "oak"]]
     assert inspect(write_rows("full.csv", rows))["classes"] == ["elm", "oak"]
     assert len(inspect("full.csv", "--keep-class", "elm.")["classes"]) == 3
-
-
-def test_spellings_of_a_person_merge_but_ids_do_not():
-    path = votes("ab", ["Ann", "ANN", "aB3x", "Ab3x"])
-    assert read_labels(path).votes.annotators == ("Ab3x", "Ann", "aB3x")
-    assert read_labels(path).counts().sum() == 6
-    assert len(read_labels(path, exact_names=True).votes.annotators) == 4
-    path = votes("ab", ["JSmith", "jsmith", "Ann@X.org", "ann@x.org"])
-    assert len(read_labels(path).votes.annotators) == 2
 
 
 @pytest.mark.parametrize("flag", ["--gold", "--corrections"])

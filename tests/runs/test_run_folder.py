@@ -24,7 +24,7 @@ def test_onnx_matches_predict_from_its_description_alone():
     frame = pd.read_csv("data.csv").assign(site=["North", "south"] * 45)
     frame.loc[2, "b"] = np.nan
     frame.to_csv("data.csv", index=False)
-    cli("fit", "data.csv", "--out", "run", *QUICK, "--method", "auto")
+    cli("fit", "data.csv", "--out", "run", *QUICK[2:], "--method", "auto")
     cli("predict", "run", "data.csv", "--out", "p.csv")
     cli("export", "run", "--to", "onnx", "--out", "model.onnx")
     description, columns = json.loads(Path("model.json").read_text()), []

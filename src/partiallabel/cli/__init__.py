@@ -22,6 +22,7 @@ from partiallabel.cli import (
     using,
 )
 from partiallabel.cli.console import say
+from partiallabel.cli.flags import Command
 from partiallabel.errors import InputError, PartialLabelError, PartialLabelWarning
 
 app = typer.Typer(
@@ -42,8 +43,8 @@ for command in (
     reviewing.review,
     using.export,
 ):
-    app.command()(command)
-app.command("next")(using.next_rows)
+    app.command(cls=Command)(command)
+app.command("next", cls=Command)(using.next_rows)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,6 +1,7 @@
 """Arguments and flags that several commands share."""
 
 import ast
+import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -8,10 +9,34 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand, TyperOption
 
-from partiallabel.errors import InputError
+from partiallabel.errors import InputError, listing
 from partiallabel.reading.layouts import LAYOUTS
 from partiallabel.reading.options import Reading
+
+
+class Command(TyperCommand):
+    """A command that refuses two values for a flag that takes one. Typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        parser = self.make_parser(ctx)
+        single = [
+            copy.copy(option)
+            for option in self.params
+            if isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+        ]
+        for option in single:  # This parser collects every value of theirs.
+            option.multiple = True
+            option.add_to_parser(parser, ctx)
+        given = parser.parse_args(list(args))[0]
+        for option in single:
+            if len(values := dict.fromkeys(given.get(option.name or "", ()))) > 1:
+                raise InputError(
+                    f"{option.opts[0]} takes one value, but was given {listing(values)}. Keep one "
+                    "of them, and run the command again for another."
+                )
+        return super().parse_args(ctx, args)
 
 
 def text(description: str, metavar: str = "NAME") -> Any:
@@ -56,7 +81,10 @@ _READING: dict[str, Any] = {
     "image_column": Annotated[str | None, text("A table's column of images or of their paths.")],
     "encoding": Annotated[str | None, text("The encoding of text files, such as cp1251.")],
     "keep_class": Annotated[
-        list[str] | None, text("A class that looks like no answer. Repeatable.", "TEXT")
+        list[str] | None, text("A name that is a class just as it is written. Repeatable.", "TEXT")
+    ],
+    "date_order": Annotated[
+        str | None, text("Whether 03/04/2026 is day-first or month-first.", "ORDER")
     ],
 }
 
@@ -98,5 +126,7 @@ def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
         except (ValueError, SyntaxError):
             parsed = value
         simple = parsed is None or isinstance(parsed, int | float | str)
-        overrides[key.replace("-", "_")] = parsed if simple else value
+        key, setting = key.replace("-", "_"), parsed if simple else value
+        if (earlier := overrides.setdefault(key, setting)) != setting and earlier == earlier:
+            raise InputError(f"--set gives {key} both {earlier!r} and {setting!r}. Keep one.")
     return overrides

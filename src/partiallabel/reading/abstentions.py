@@ -1,7 +1,11 @@
-"""Answers that decline to answer: `skip`, `don't know`, and -1 beside 0, 1, 2."""
+"""Whether `skip`, `don't know` or -1 is a class or no answer.
+
+The name only says what to test. The answers decide, and where they cannot, reading stops.
+"""
 
 import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -9,7 +13,9 @@ from partiallabel.data.cells import NUMBER
 from partiallabel.data.labels import Labels
 from partiallabel.data.names import normalise
 from partiallabel.errors import InputError
+from partiallabel.reading.agreement import Ballots
 from partiallabel.reading.options import MISSING_NUMBERS, Reading, plain
+from partiallabel.support.limits import FEWEST_ALIKE
 
 # As `plain` spells them. `none`, `other`, `unknown` and `unclear` are often real classes.
 _DECLINES = re.compile(
@@ -20,37 +26,146 @@ _DECLINES = re.compile(
     r"|no(idea|clue|opinion|answer|response|label|vote)|(not|un)(answered|labell?ed))(or)?)+"
 )
 _CODE = re.compile(r"-(99+|100)|\?+")  # As statistics packages, PyTorch and people write it.
-_FEWEST_PAIRS = 200  # Of votes on one row, to judge agreement by.
+_FEWEST_PAIRS = 200
+_RARE_END = 1 / 4  # The share of the usual kappa that even a rarely used end of a scale reaches.
 
 
-def declines(name: str, reading: Reading) -> bool:
-    """Whether the name is a phrase or a code for no answer, and nothing makes it a class."""
-    looks = _DECLINES.fullmatch(plain(name)) or _CODE.fullmatch(normalise(name))
-    return bool(looks) and not reading.is_class(name)
+def may_decline(name: str) -> bool:
+    """Whether the name is a usual phrase or code for no answer."""
+    return bool(_DECLINES.fullmatch(plain(name)) or _CODE.fullmatch(normalise(name)))
 
 
 def abstentions(
-    names: Collection[str], reading: Reading, notes: list[str], source: object
+    names: Collection[str],
+    reading: Reading,
+    notes: list[str],
+    source: object,
+    ballots: Callable[[], Ballots] | None = None,
+    *,
+    in_array: bool = True,
 ) -> set[str]:
-    """Of all the names that the labels hold, those that decline to answer or are `--missing`."""
-    missing = set(filter(reading.is_missing, names))
-    declined = {name for name in names if declines(name, reading)} - missing
-    others = set(map(normalise, set(names) - missing - declined)) - {"-1"}
-    numbers = [float(name) for name in others if NUMBER.fullmatch(name)]
-    on_a_scale = min(numbers) < 0 or max(numbers) <= 1 if numbers else others <= MISSING_NUMBERS
-    settled = reading.classes or reading.tree
-    if (settled or not on_a_scale) and not reading.is_class("-1"):
-        declined |= {name for name in names if normalise(name) == "-1"} - missing
-    for name in sorted({normalise(name): name for name in sorted(declined)}.values()):
-        keep = f"--keep-class {name!r} (in Python, read_labels' `keep_class` or fit's `classes`)"
-        if len(others) == 1 and not settled:
-            raise InputError(
-                f"{source}: {name!r} could be no answer, but then only one class is left. If it "
-                f"is a class, add {keep}. If it is not, add --missing {name!r}."
-            )
-        shown = "-1" if normalise(name) == "-1" else repr(name)
-        notes.append(f"{source}: {shown} was read as no label. If it is a class, add {keep}.")
-    return missing | declined
+    """Of all the names that the labels hold, those that are no answer or are `--missing`.
+
+    `ballots` is called only if a name is in doubt. With `in_array`, -1 has scikit-learn's meaning
+    of an unlabelled row unless the answers say otherwise.
+    """
+    declined = set(filter(reading.is_missing, names))
+    written = [name for name in names if name not in declined]
+    suspects = _suspects(written, reading)
+    classes = sorted(set(written).difference(*suspects.values()))
+    settled = bool(reading.classes or reading.tree)
+    answers = ballots() if suspects and ballots and not settled else None
+    for key, spellings in sorted(suspects.items()):
+        shown = "-1" if key == "-1" else repr(spellings[0])
+        reason = "it is not among the classes"
+        if not settled:
+            is_class, reason = _judge(key, spellings, classes, answers, in_array)
+            if is_class is None:
+                raise InputError(
+                    f"{source}: {shown} could be a class or no answer, and {reason}. Add "
+                    f"--keep-class {shown} if it is a class, or --missing {shown} if it is no "
+                    "answer. In Python, these are read_labels' `keep_class` and `missing`; or "
+                    "list the classifier's `classes`, or write None for no answer."
+                )
+            if is_class:
+                name = repr(spellings[0])
+                notes.append(
+                    f"{source}: {name} was read as a class, as {reason}. If it means no answer, "
+                    f"add --missing {name} (in Python, write None)."
+                )
+                continue
+        declined.update(spellings)
+        notes.append(
+            f"{source}: {shown} was read as no label, as {reason}. If it is a class, add "
+            f"--keep-class {shown} (in Python, read_labels' `keep_class` or the classifier's "
+            "`classes`)."
+        )
+    return declined
+
+
+def _suspects(names: Collection[str], reading: Reading) -> dict[str, list[str]]:
+    """The spellings of each name that is to be tested."""
+    keys = {name: normalise(name) for name in names}
+    phrases = set(filter(may_decline, names))
+    rest = {keys[name] for name in names if name not in phrases}
+    numbers = [float(key) for key in rest if NUMBER.fullmatch(key)]
+    codes = set[str]()
+    if numbers and len(numbers) == len(rest - MISSING_NUMBERS):
+        codes |= MISSING_NUMBERS
+    # Beside -2 it is part of a scale, and beside one number it is one of two classes.
+    on_a_scale = min(numbers, default=0) < -1 or len(numbers) == len(rest) <= 2
+    if reading.classes or reading.tree or not on_a_scale:
+        codes.add("-1")
+    suspects = defaultdict(list)
+    for name in sorted(names):
+        if (name in phrases or keys[name] in codes) and not reading.is_class(name):
+            suspects[keys[name]].append(name)
+    return suspects
+
+
+def _judge(
+    key: str, spellings: list[str], classes: list[str], ballots: Ballots | None, in_array: bool
+) -> tuple[bool | None, str]:
+    """Whether the name is a class, or None where nothing settles it, and the reason."""
+    others = set(map(normalise, classes))
+    ends_a_scale = key == "-1" and others <= {"0", "1"}
+    reason = "no row has a second vote to check it by"
+    if ballots:
+        ballots = ballots.renamed({name: normalise(name) for name in ballots.names})
+        kappa, usual = ballots.agreement_on([key], others), ballots.usual_agreement(others)
+        if kappa.rows and _are_rules(ballots, key, others):
+            return False, "most annotators give one class or this, as rules do"
+        if kappa.like_a_class(usual):
+            return True, "the annotators agree on it"
+        if len(others) > 1 and kappa.like_chance(usual):
+            # A scale keeps its end unless there are rows enough to show that it is unlike the rest.
+            if not ends_a_scale or kappa.high < usual:
+                return False, "the annotators give it at random"
+        if kappa.rows:
+            reason = "the annotators neither clearly agree on it nor clearly give it at random"
+            reason = reason if len(others) > 1 else "there is only one other class"
+            if ends_a_scale and kappa.high < _RARE_END * usual:
+                return None, reason
+        elif (is_candidate := _is_a_candidate(ballots, key, others)) is not None:
+            return is_candidate, f"it {'also' if is_candidate else 'never'} stands in sets"
+    if ends_a_scale:
+        return True, "-1, 0 and 1 make a scale"
+    if key in MISSING_NUMBERS and others and all(map(NUMBER.fullmatch, others)):
+        return False, "all the classes are numbers"
+    if key == "-1" and in_array and ("0" in others or not any(map(NUMBER.fullmatch, others))):
+        return False, "that is its meaning in scikit-learn"
+    return None, reason
+
+
+def _are_rules(ballots: Ballots, key: str, classes: set[str]) -> bool:
+    """Whether most who give `key` name only one of the classes, and between them name several.
+
+    Such rules abstain together on the rows of the classes that they do not know.
+    """
+    votes = ballots.votes_for(classes)
+    votes = votes[np.isin(ballots.who[votes], ballots.who[ballots.votes_for([key])])]
+    who, name = ballots.who[votes], ballots.name[votes]
+    voters, counts = np.unique(who, return_counts=True)
+    pairs = np.unique(
+        np.stack([who, name])[:, np.isin(who, voters[counts >= FEWEST_ALIKE])], axis=1
+    )
+    named = np.bincount(pairs[0])[pairs[0]]
+    one_sided = pairs[1][named == 1]
+    return len(set(one_sided)) > 1 and 2 * len(one_sided) > len(set(pairs[0]))
+
+
+def _is_a_candidate(ballots: Ballots, key: str, classes: set[str]) -> bool | None:
+    """Whether `key` stands in sets as the classes do. An abstention stands alone."""
+
+    def uses(names: set[str]) -> tuple[int, float]:
+        in_sets = sum(count * len(names.intersection(s)) for s, count in ballots.sets.items())
+        return in_sets, in_sets + ballots.count[ballots.votes_for(names)].sum()
+
+    (in_sets, total), (class_in_sets, class_total) = uses({key}), uses(classes)
+    expected = total * class_in_sets / max(class_total, 1)
+    if in_sets >= max(FEWEST_ALIKE, expected / 2):
+        return True
+    return False if expected >= FEWEST_ALIKE and not in_sets else None
 
 
 def agreement_on_minus_one(labels: Labels) -> float:
@@ -68,12 +183,3 @@ def agreement_on_minus_one(labels: Labels) -> float:
     chance = pairs / pairs.sum()
     kappa = ((counts * (counts - 1).clip(0)).sum(axis=0) / pairs - chance) / (1 - chance)
     return float(kappa[0] / kappa[1:].min()) if kappa[1:].min() > 0.05 else np.nan
-
-
-def check_minus_one(labels: Labels, reading: Reading, source: object) -> None:
-    if not reading.is_class("-1") and agreement_on_minus_one(labels) < 0.25:
-        raise InputError(
-            f"{source}: -1 could be a class beside 0 and 1, but the annotators hardly agree on it. "
-            "Add --missing -1 if it is no answer, or --keep-class -1 if it is a class. In Python, "
-            "these are read_labels' `missing` and `keep_class`."
-        )

@@ -58,6 +58,12 @@ class Answers:
     def note(self, text: str) -> None:
         self.sheet = self.sheet.noting(text)
 
+    def note_sets(self, separator: str) -> None:
+        self.note(
+            f"votes that join classes with {separator!r} were read as sets, as if with --separator "
+            f"{separator!r}. --keep-class makes such a vote one class."
+        )
+
     def split_listed_votes(self, column: str) -> None:
         """A set names no class twice. Where cells often do, they are lists of votes."""
         several = [answer for answer in self.choices if len(answer) > 1]

@@ -1,10 +1,9 @@
-"""Which names are classes: spellings of one class, marks for no answer, and doubtful names."""
+"""The list of classes: its order and size, doubtful names, and labels over another list."""
 
 import re
-import unicodedata
-from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -16,7 +15,8 @@ from partiallabel.data.names import class_finder, normalise
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.abstentions import abstentions
-from partiallabel.reading.options import MISSING_NUMBERS, SPREADSHEET_ERROR, Reading, plain
+from partiallabel.reading.agreement import Ballots
+from partiallabel.reading.options import MISSING_NUMBERS, Reading, plain
 from partiallabel.support import limits
 
 _NO_ANSWER = frozenset("unknown unclear uncertain undecided missing".split())
@@ -36,50 +36,6 @@ def in_order(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(names, key=float) if all(map(NUMBER.fullmatch, names)) else names)
 
 
-def _narrow(name: str) -> str:
-    """Full-width letters as ordinary ones, where that is all that the name holds."""
-    narrow = unicodedata.normalize("NFKC", name)
-    return narrow if re.fullmatch(r"[\uff01-\uff5e ]+", name) else name
-
-
-def spellings(
-    seen: Counter[str], reading: Reading, notes: list[str], source: object
-) -> dict[str, str]:
-    """Each spelling's class or group. Spellings that mean "no answer" are left out."""
-    taxonomy, written = reading.tree, [name for name in seen if not reading.is_missing(name)]
-    if errors := [n for n in written if SPREADSHEET_ERROR.fullmatch(n) and not reading.is_class(n)]:
-        count = sum(seen[name] for name in errors)
-        notes.append(f"{source}: {count:,} spreadsheet errors ({listing(errors)}) are no answer.")
-    declined = abstentions(set(written) - set(errors), reading, notes, source).union(errors)
-    names = [name for name in written if name not in declined]
-    real = [name for name in names if name.casefold() not in MISSING_NUMBERS]
-    if real and all(NUMBER.fullmatch(normalise(name)) for name in real):
-        names = real + [name for name in set(names) - set(real) if reading.is_class(name)]
-    if reading.exact_names:
-        return {name: name for name in names}
-    groups = defaultdict(list)
-    for name in sorted(names, key=lambda name: -seen[name]):
-        groups[normalise(name)].append(name)
-    official = {normalise(name): name for name in taxonomy.names} if taxonomy else {}
-    spelling = {}
-    for key, group in groups.items():
-        chosen = official.get(key) or _narrow(key if re.fullmatch(r"-?\d+", key) else group[0])
-        for name in group:
-            spelling[name] = name if taxonomy and name in taxonomy.depth else chosen
-        merged = [name for name in group if spelling[name] != name]
-        if merged and not NUMBER.fullmatch(key):
-            notes.append(
-                f"{source}: merged {listing(merged)} into {chosen!r} (--exact-names keeps them "
-                "apart)."
-            )
-    alike = defaultdict(set)
-    for name in {*spelling.values(), *official.values()}:
-        alike[normalise(name).rstrip(".")].add(name)
-    for kept in (sorted(names) for names in alike.values() if len(names) > 1):
-        notes.append(f"{source}: {listing(kept)} look alike, and are kept apart.")
-    return spelling
-
-
 def doubts(classes: Collection[str], reading: Reading, *, python: bool = False) -> Iterator[str]:
     """Notes on names that were taken as classes and may be none. They could be, so they stay."""
     if reading.tree:
@@ -88,8 +44,6 @@ def doubts(classes: Collection[str], reading: Reading, *, python: bool = False) 
     marks = [
         name for name in classes if name.casefold() in MISSING_NUMBERS or plain(name) in _NO_ANSWER
     ]
-    negative = [name for value, name in numbers if value < 0]
-    marks += negative if len(negative) == 1 else []
     if len(numbers) > 1 and re.fullmatch(r"99+|255", numbers[-1][1]):
         marks += [numbers[-1][1]] if numbers[-1][0] > 2 * numbers[-2][0] else []
     for name in [name for name in marks if not reading.is_class(name)][:5]:
@@ -138,7 +92,8 @@ def apply_reading(
     labels: Labels, reading: Reading, source: object, notes: list[str], *, python: bool = False
 ) -> Labels:
     """Leave out what is no answer, and apply the taxonomy, for folders, arrays or Python values."""
-    kept = in_order(set(labels.classes) - abstentions(labels.classes, reading, notes, source))
+    declined = abstentions(labels.classes, reading, notes, source, partial(Ballots.of, labels))
+    kept = in_order(set(labels.classes) - declined)
     if not reading.classes:
         notes += (f"{source}: {note}" for note in doubts(kept, reading, python=python))
     meanings = {name: [name] for name in kept}

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import accumulate, chain
 from operator import mul
 from typing import TypeVar
@@ -15,7 +16,8 @@ from partiallabel.data.labels import Labels, Votes
 from partiallabel.data.names import class_finder, normalise
 from partiallabel.data.taxonomy import Taxonomy, lineage_names
 from partiallabel.errors import InputError, listing
-from partiallabel.reading.abstentions import check_minus_one, declines
+from partiallabel.reading.abstentions import abstentions
+from partiallabel.reading.agreement import Ballots
 from partiallabel.reading.answers import LEVEL, Answers
 from partiallabel.reading.class_names import (
     admitting,
@@ -23,13 +25,15 @@ from partiallabel.reading.class_names import (
     doubts,
     in_order,
     not_in_taxonomy,
-    spellings,
 )
 from partiallabel.reading.ids import ROUNDED_ID, first_repeat, plain_digits
-from partiallabel.reading.options import Reading
+from partiallabel.reading.lead_ins import without_lead_ins
+from partiallabel.reading.options import SPREADSHEET_ERROR, Reading
+from partiallabel.reading.spellings import spellings
 from partiallabel.support import limits
 
 Key = TypeVar("Key", bound=Hashable)
+_RESUBMITTED = 0.02  # The share of their rows that one person may have answered twice.
 
 
 def _numbered(values: Sequence[Key]) -> tuple[list[Key], np.ndarray]:
@@ -54,16 +58,28 @@ def _is_code(name: str) -> bool:
     return not usual and bool(re.fullmatch(r"[\w-]*\d[\w-]*[a-zA-Z][\w-]*|\w*[a-z][A-Z]\d+", name))
 
 
-def _one_spelling(who: list[str], notes: list[str]) -> list[str]:
-    """Each annotator under the most frequent spelling of the name."""
+def _one_spelling(who: list[str], rows: np.ndarray, notes: list[str]) -> list[str]:
+    """Each annotator under the most frequent spelling of the name.
+
+    One person answers a row once, so spellings that keep meeting on a row are different people.
+    """
     names, first = [name for name, _ in Counter(who).most_common()], dict[str, str]()
     codes = {normalise(name) for name in names if _is_code(name)}
     typed = (name for name in names if normalise(name) not in codes)
-    merged = {n: usual for n in typed if (usual := first.setdefault(normalise(n), n)) != n}
+    alike = {n: usual for n in typed if (usual := first.setdefault(normalise(n), n)) != n}
+    answered: dict[str, set[int]] = {name: set() for pair in alike.items() for name in pair}
+    for name, row in zip(who, rows.tolist(), strict=True) if alike else ():
+        if name in answered:
+            answered[name].add(row)
+    merged = {
+        name: usual
+        for name, usual in alike.items()
+        if len(answered[name] & answered[usual]) <= _RESUBMITTED * len(answered[name])
+    }
     if merged:
         notes.append(
-            f"merged the annotators {listing(merged)} into {listing(merged.values())} "
-            "(--exact-names keeps them apart)."
+            f"merged the annotators {listing(merged)} into {listing(merged.values())}, as they "
+            "answer different rows (--exact-names keeps them apart)."
         )
     return [merged.get(name, name) for name in who] if merged else who
 
@@ -81,8 +97,26 @@ class _Entries:
         self.row = places[starts[self.file] + self.sheet_row]
         self.answers, self.answer = _numbered([x for file in files for x in file.choices])
         who = [name for file in files for name in plain_digits(file.who) or [""] * len(file.rows)]
-        self.people, self.who = _numbered(who if reading.exact_names else _one_spelling(who, notes))
+        who = who if reading.exact_names else _one_spelling(who, self.row, notes)
+        self.people, self.who = _numbered(who)
         self.count = np.concatenate([f.counts or np.ones(len(f.rows)) for f in files])
+
+    def ballots(self) -> Ballots:
+        """The answers for the test of agreement. A repeated answer must not agree with itself."""
+        named = np.array(list(map(bool, self.people)), bool)[self.who]
+        who = np.where(named, self.who, len(self.people) + self.file)
+        are_votes = np.array([file.are_votes for file in self.files])[self.file]
+        first = _firsts(self.row, who, self.answer) == np.arange(len(who))
+        counted = first | (are_votes & ~named)
+        allowed = [tuple(name for name, negated in a if not negated) for a in self.answers]
+        names, place = _numbered([names[0] if len(names) == 1 else "" for names in allowed])
+        sizes = np.array(list(map(len, allowed)), int)
+        votes, sets = counted & (sizes[self.answer] == 1), Counter[tuple[str, ...]]()
+        for index, count in enumerate(np.bincount(self.answer[counted]).tolist()):
+            if sizes[index] > 1:
+                sets[allowed[index]] += count
+        name = place[self.answer[votes]]
+        return Ballots(names, self.row[votes], who[votes], name, self.count[votes], sets)
 
     def where(self, entry: int) -> str:
         return self.files[self.file[entry]].sheet.where(self.sheet_row[entry])
@@ -115,16 +149,11 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
         for name, _ in answer:
             written[name] += count
     check_class_count(len(written), source)
-    short, reading = _without_levels(written, reading, notes)
-    seen: Counter[str] = Counter()
-    for name, count in written.items():
-        seen[short[name]] += count
     on_names: list[str] = []  # These notes name the source already.
-    spelling = spellings(seen, reading, on_names, source)
-    reading = admitting(reading, spelling.values())
-    classes = in_order(reading.tree.leaves if reading.tree else set(spelling.values()))
+    meaning, reading = _meanings(entries, written, reading, on_names, source)
+    reading = admitting(reading, meaning.values())
+    classes = in_order(reading.tree.leaves if reading.tree else set(meaning.values()))
     notes += doubts(classes, reading)
-    meaning = {name: spelling[last] for name, last in short.items() if last in spelling}
     sets, chosen = _numbered(_class_sets(entries, uses, meaning, classes, reading, source))
     sizes, chosen = np.array(list(map(len, sets)), np.int64), chosen[entries.answer]
     kept = _without_repeats(entries, chosen, sizes[chosen] > 0, notes)
@@ -148,12 +177,47 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
         weight, order = entries.count[entry] / sizes[chosen[entry]], np.argsort(row, kind="stable")
         votes = Votes(row[order], label[order], weight[order], who[entry][order], names)
     labels = Labels(entries.ids, classes, candidates, votes, taxonomy=reading.tree)
-    check_minus_one(labels, reading, source)
     return labels, [*on_names, *(f"{source}: {note}" for note in notes)]
 
 
+def _meanings(
+    entries: _Entries, written: Counter[str], reading: Reading, notes: list[str], source: str
+) -> tuple[dict[str, str], Reading]:
+    """The class or group that each written name stands for. No answers are left out."""
+    ballots = cache(entries.ballots)
+
+    def renamed(meaning: dict[str, str]) -> Callable[[], Ballots]:
+        return cache(lambda: ballots().renamed(meaning))
+
+    errors = [n for n in written if SPREADSHEET_ERROR.fullmatch(n) and not reading.is_class(n)]
+    if errors := [name for name in errors if not reading.is_missing(name)]:
+        count = sum(written[name] for name in errors)
+        notes.append(f"{source}: {count:,} spreadsheet errors ({listing(errors)}) are no answer.")
+    declared = {name for file in entries.files for name in file.classes}
+    names = [name for name in written if name not in errors]
+    inner = without_lead_ins(names, declared, ballots, reading, notes, source)
+    inner = {name: inner.get(name, name) for name in names}
+    last = {name: path.rpartition(LEVEL)[2] for name, path in inner.items()}
+    declined = abstentions(
+        set(last.values()), reading, notes, source, renamed(last), in_array=False
+    )
+    paths = _summed(written, inner)
+    short, reading = _without_levels(paths, declined, reading, notes, source)
+    short = {name: short[path] for name, path in inner.items() if short[path] not in declined}
+    spelling = spellings(_summed(written, short), declared, renamed(short), reading, notes, source)
+    return {name: spelling[class_] for name, class_ in short.items()}, reading
+
+
+def _summed(counts: Counter[str], meaning: dict[str, str]) -> Counter[str]:
+    """The counts under the names' meanings."""
+    totals: Counter[str] = Counter()
+    for name, meant in meaning.items():
+        totals[meant] += counts[name]
+    return totals
+
+
 def _without_levels(
-    written: Counter[str], reading: Reading, notes: list[str]
+    written: Counter[str], declined: set[str], reading: Reading, notes: list[str], source: str
 ) -> tuple[dict[str, str], Reading]:
     """The class or group that each choice from a tree names. Other names stay as they are."""
     short = {name: name for name in written}
@@ -161,8 +225,8 @@ def _without_levels(
         return short, reading
     short = {name: name.rpartition(LEVEL)[2] for name in short}
     # Who is not sure of the species has still named the genus.
-    paths = {n: tuple(p for p in n.split(LEVEL) if not declines(p, reading)) for n in short}
-    lineages = {n: path for n, path in paths.items() if path and not reading.is_missing(short[n])}
+    paths = {n: tuple(p for p in n.split(LEVEL) if p not in declined) for n in short}
+    lineages = {n: path for n, path in paths.items() if path}
     short |= {name: lineage[-1] for name, lineage in lineages.items()}
     if reading.tree:
         find = class_finder(reading.tree.names)
@@ -175,7 +239,7 @@ def _without_levels(
     names = lineage_names(lineages.values())
     short |= {name: names[lineage] for name, lineage in lineages.items()}
     if {node[:-1] for node in names} & set(lineages.values()):
-        notes.append("an answer that stops at a group stands for the classes chosen below it.")
+        notes.append(f"{source}: an answer that stops at a group stands for the classes below it.")
         reading = replace(reading, tree=Taxonomy.from_lineages(lineages.values()))
     return short, reading
 

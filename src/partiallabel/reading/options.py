@@ -39,6 +39,7 @@ class Reading:
     image_column: str | None = None
     encoding: str | None = None
     keep_class: tuple[str, ...] = ()
+    date_order: str | None = None
     usual_label_column: str | None = field(default=None, metadata=_NO_FLAG)
     usual_layout: str | None = field(default=None, metadata=_NO_FLAG)
     tree: Taxonomy | None = field(default=None, metadata=_NO_FLAG)
@@ -125,7 +126,7 @@ _RIGHT_ANSWER = re.compile(r"(gold|golden|true|correct|expected)(answer|label|cl
 
 
 def is_annotator_column(name: str) -> bool:
-    """Whether the column holds one annotator's votes, going by its name."""
+    """Whether the column is named like one annotator's votes. Its cells must bear that out."""
     looks = _ANNOTATOR.fullmatch(plain(name)) or _LETTERED.fullmatch(name)
     return bool(looks) and plain(name) not in WORKER_NAMES
 

@@ -28,6 +28,7 @@ from partiallabel.reading.label_files import answers_in
 from partiallabel.reading.matching import match_ids
 from partiallabel.reading.options import Reading, plain, unprefixed
 from partiallabel.reading.pairing import by_text, frame_ids
+from partiallabel.reading.reserved import with_reserved
 from partiallabel.reading.sheet import Sheet
 from partiallabel.reading.tables import opening, read_sheet
 from partiallabel.reading.tables.frame import from_frame, is_frame
@@ -79,6 +80,9 @@ def read_dataset(
         )
     if schema is None and wanted == "candidates":
         _check_flags(path, reading, sheets, data)
+    data.examples = with_reserved(
+        data.examples, data.labels, reading, data.notes, path, data.groups
+    )
     return data
 
 

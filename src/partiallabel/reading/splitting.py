@@ -1,7 +1,7 @@
 """Cells into answers: `a|b`, `a;b`, `a, b`, `["a", "b"]`, `!a`, or one name whatever it holds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from partiallabel.reading.options import SET_NAMES, Reading, plain
 from partiallabel.reading.sheet import Sheet
 
 _SEPARATORS = "|;,\n"
+_VOTE_SEPARATORS = _SEPARATORS + "#"  # doccano joins labels with #.
 
 
 def _choices(items: list[Any]) -> list[str]:
@@ -139,13 +140,46 @@ def _parse(
     return list(map(parsed.__getitem__, cells))
 
 
+def vote_separator(cells: Iterable[str], reading: Reading, source: object) -> str | None:
+    """The mark with which these distinct votes join classes into sets, if they do.
+
+    The parts of a set are classes, so they also stand alone or change places between votes.
+    The parts of a name, as in `Yes, clearly` or `Sports|Football`, do neither.
+    """
+    if reading.separator:
+        return reading.separator
+    names = sorted(cell for cell in cells if cell and _listed(cell) is None)
+    for mark in _VOTE_SEPARATORS:
+        joined = [cell for cell in names if mark in cell and not reading.is_class(cell)]
+        rows = [row for c in joined if len(row := tuple(map(normalise, _parts(c, mark)))) > 1]
+        if not rows:
+            continue
+        alone = {normalise(cell) for cell in names if mark not in cell}
+        firsts, ends = {row[0] for row in rows}, {part for row in rows for part in row[1:]}
+        classes = alone | (firsts & ends) | set(filter(reading.is_class, firsts | ends))
+        share = min(len(classes & parts) / len(parts) for parts in (firsts, ends))
+        # Names often hold the other marks, so one such name beside its parts is not enough.
+        if share >= 0.5 if mark == "|" else share > 0.5 and len(set(rows)) > 1:
+            return mark
+        if mark == "|" and classes & (firsts | ends) and not reading.exact_names:
+            raise InputError(
+                f"{source}: the vote {listing(joined, 1)} could be one class or several. Use "
+                "--separator '|' for several, or --exact-names for one."
+            )
+    return None
+
+
 def split_votes(
     sheet: Sheet, column: str, reading: Reading, default: str | None = None
 ) -> list[Answer]:
-    """One vote is one class, unless it is a list or a separator is known."""
-    return _parse(
-        sheet, column, reading, reading.separator or default, sets=bool(reading.separator)
-    )
+    """One vote is one class, unless it is a list or the votes show a separator.
+
+    `default` is a separator that the layout knows, or "" where it knows that there is none.
+    """
+    separator = reading.separator or default
+    if separator is None:
+        separator = vote_separator(set(sheet.text(column)), reading, sheet.path)
+    return _parse(sheet, column, reading, separator, sets=bool(reading.separator))
 
 
 def _are_lists(cells: list[str], separator: str, reading: Reading) -> bool | None:

@@ -66,7 +66,9 @@ def taxonomy_in(sheet: Sheet, reading: Reading) -> Taxonomy:
 
     source = str(sheet.path)
     if len(pair := sheet.find(["parent", "child"])) == 2:
-        children = list(map(spelt, read_ids(sheet, pair[1])))
+        groups = set(map(normalise, sheet.text(pair[0])))
+        # Leaves stay as they are listed, since `Co` and `CO` may both be classes.
+        children = [spelt(n) if normalise(n) in groups else n for n in read_ids(sheet, pair[1])]
         taxonomy = Taxonomy(zip(map(spelt, sheet.text(pair[0])), children, strict=True), source)
     else:
         other = [c for c in sheet.columns if plain(c) not in REMARK_NAMES]
@@ -84,7 +86,9 @@ def taxonomy_in(sheet: Sheet, reading: Reading) -> Taxonomy:
         ):
             ranks = named
         paths = lineages(_from_outline(sheet, ranks), ranks, reading)
-        taxonomy = Taxonomy.from_lineages((tuple(map(spelt, path)) for path in paths), source)
+        above = len(ranks) - 1
+        paths = [(*map(spelt, path[:above]), *path[above:]) for path in paths]
+        taxonomy = Taxonomy.from_lineages(paths, source)
         taxonomy.ranks = ranks
     check_class_count(len(taxonomy.leaves), source)
     return taxonomy

@@ -9,10 +9,10 @@ from partiallabel.reading.answers import Answers
 from partiallabel.reading.columns import is_text
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.roles import answers_by_row, free_columns, label_columns
-from partiallabel.reading.layouts.wide import answer_columns, wide_layout
+from partiallabel.reading.layouts.wide import answer_columns, named_annotators, wide_layout
 from partiallabel.reading.options import SET_NAMES, Reading, is_annotator_column, plain
 from partiallabel.reading.sheet import Sheet
-from partiallabel.reading.splitting import split_votes
+from partiallabel.reading.splitting import split_votes, vote_separator
 
 
 def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
@@ -20,7 +20,7 @@ def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
     if reading.label_column or (labels and plain(labels[0]) in SET_NAMES):
         return Sign.NONE
     free = free_columns(sheet, reading)
-    if sum(map(is_annotator_column, free)) > 1:
+    if len(named_annotators(sheet, free, labels)) > 1:
         return Sign.SEVERAL_COLUMNS
     words = [] if labels else [column for column in free if sheet.columns[column].dtype == object]
     if any(is_text(sheet, column) for column in words) and answer_columns(sheet, words)[1]:
@@ -35,7 +35,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
             f"--layout annotators or --label-column {labels[0]!r}."
         )
     free = free_columns(sheet, reading)
-    columns = list(filter(is_annotator_column, free)) or answer_columns(sheet, free)[0]
+    columns = named_annotators(sheet, free, []) or answer_columns(sheet, free)[0]
     # `gpt_reason` and `gpt_confidence` are about an answer, and would give it away.
     about = tuple(column + mark for column in columns for mark in "_.- ")
     used = [*columns, *(column for column in free if column.startswith(about))]
@@ -44,8 +44,11 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         answers.note(f"the annotators are {listing(columns, 12)}. --ignore leaves one out.")
     # The columns vote_1, vote_2 are turns, not people.
     anonymous = all(re.fullmatch(r"(vote|label)\d+", plain(column)) for column in columns)
+    separator = vote_separator(set().union(*map(sheet.text, columns)), reading, sheet.path)
+    if separator and not reading.separator:
+        answers.note_sets(separator)
     for column in columns:
-        choices = split_votes(sheet, column, reading)
+        choices = split_votes(sheet, column, reading, separator or "")
         # Most cells of a wide table are blank. One is kept, so that the annotator is known.
         rows = np.flatnonzero(np.fromiter(map(bool, choices), bool)).tolist() or [0]
         answers.rows += rows

@@ -16,7 +16,7 @@ from partiallabel.reading.layouts.roles import (
 from partiallabel.reading.layouts.ticks import box_groups, ticked
 from partiallabel.reading.options import PERSON_NAMES, SET_NAMES, WORKER_NAMES, Reading, plain
 from partiallabel.reading.sheet import Sheet
-from partiallabel.reading.splitting import split_votes
+from partiallabel.reading.splitting import split_votes, vote_separator
 
 
 def _boxes(sheet: Sheet, reading: Reading) -> dict[str, dict[str, str]]:
@@ -38,7 +38,11 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     boxes, worker = _boxes(sheet, reading), worker_column(sheet, reading)
     column = choose_question(sheet, reading, list(boxes)) if boxes else label_column(sheet, reading)
     used = [column, *sheet.find(WORKER_NAMES), *chain(*boxes.values())]
-    separator = "|" if plain(column) in SET_NAMES else None
+    separator = reading.separator or ("|" if plain(column) in SET_NAMES else "")
+    shown = not (boxes or separator) and vote_separator(
+        set(sheet.text(column)), reading, sheet.path
+    )
+    separator = shown or separator
     choices = (
         ticked(sheet, boxes[column]) if boxes else split_votes(sheet, column, reading, separator)
     )
@@ -47,6 +51,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         sheet.one_of([], "the id of what was voted on", "--id-column")
     if boxes:
         answers.note(f"each row is a vote for the ticked among {listing(boxes[column])}.")
+    if shown:
+        answers.note_sets(shown)
     if worker:
         answers.who = sheet.text(worker)
         answers.used.update(sheet.find(PERSON_NAMES) if plain(worker) in PERSON_NAMES else ())

@@ -7,9 +7,10 @@ import numpy as np
 
 from partiallabel.data.cells import NUMBER
 from partiallabel.data.names import normalise
-from partiallabel.reading.abstentions import declines
+from partiallabel.reading.abstentions import may_decline
 from partiallabel.reading.columns import kind_of_words
 from partiallabel.reading.layouts.roles import free_columns, label_columns
+from partiallabel.reading.lead_ins import tokens_of, wrapped
 from partiallabel.reading.markup import bare
 from partiallabel.reading.options import (
     LABEL_NAMES,
@@ -17,9 +18,11 @@ from partiallabel.reading.options import (
     PERSON_NAMES,
     WORKER_NAMES,
     Reading,
+    is_annotator_column,
     plain,
 )
 from partiallabel.reading.sheet import Sheet
+from partiallabel.support.limits import FEWEST_ALIKE
 
 _TICKS = {"true": 1.0, "yes": 1.0, "x": 1.0, "false": 0.0, "no": 0.0}
 
@@ -49,11 +52,57 @@ def columns_agree(cells: np.ndarray) -> bool:
     return bool((total.var() - width) / (width * (width - 1)) > 0.2)
 
 
+def _sampled(sheet: Sheet) -> Sheet:
+    return sheet.take(np.arange(0, len(sheet), len(sheet) // 2000 + 1))
+
+
+def _words(cell: str) -> set[str]:
+    return {token for token in tokens_of(cell) if token[-1].isalnum()} or {cell}
+
+
+def named_annotators(sheet: Sheet, columns: list[str], labels: list[str]) -> list[str]:
+    """Those of the columns that are named like annotators and whose values are answers.
+
+    Answers name the classes of the `labels` column. Without one, they name what another such
+    column names too. So `worker_age` is no annotator.
+    """
+    named = [column for column in columns if is_annotator_column(column)]
+    if not named:
+        return []
+    sample = _sampled(sheet)
+    cells = {column: Counter(filter(None, sample.text(column))) for column in (*named, *labels[:1])}
+    words = {cell: _words(cell) for cell in set(chain(*cells.values()))}
+    vocabulary = {c: set().union(*map(words.__getitem__, cells[c])) for c in cells}
+    users = Counter(chain(*map(vocabulary.__getitem__, named)))
+    classes = vocabulary[labels[0]] if labels else {word for word in users if users[word] > 1}
+
+    def answers(column: str) -> bool:
+        counts = cells[column]
+        # A few cells show nothing, and a rule may be alone in naming its one class.
+        if not labels and (counts.total() < FEWEST_ALIKE or len(counts) == 1):
+            return True
+        return 2 * sum(n for cell, n in counts.items() if words[cell] & classes) >= counts.total()
+
+    return list(filter(answers, named))
+
+
+def _answer_names(cells: dict[str, list[str]]) -> dict[str, str]:
+    """The name that each cell gives, also where a column puts the same words around several."""
+    name = {cell: normalise(bare(cell)) for cell in set(chain(*cells.values()))}
+    users = Counter(chain(*({name[cell] for cell in column} for column in cells.values())))
+    shared = [n for n in users if users[n] > 1 and not NUMBER.fullmatch(n)]
+    inner = wrapped({n for n in users if users[n] == 1}, shared) if shared else {}
+    uses = Counter(wrapper for _, wrapper in inner.values())
+    classes = {n: held for n, (held, wrapper) in inner.items() if uses[wrapper] > 1}
+    return {cell: classes.get(given, given) for cell, given in name.items()}
+
+
 def answer_columns(sheet: Sheet, columns: list[str]) -> tuple[list[str], bool]:
     """The columns that are not features, and whether they answer with words and agree."""
-    sample = sheet.take(np.arange(0, len(sheet), len(sheet) // 2000 + 1))
+    sample = _sampled(sheet)
     cells = {column: list(filter(None, sample.text(column))) for column in columns}
-    name = {cell: normalise(bare(cell)) for cell in set(chain(*cells.values()))}
+    name = {cell: normalise(cell) for c in sheet.find(["text"]) for cell in cells.get(c, ())}
+    name |= _answer_names({c: given for c, given in cells.items() if plain(c) != "text"})
     names = {column: {name[cell] for cell in cells[column]} for column in columns}
     users = Counter(chain(*names.values()))
     words = {n for n in users if users[n] > 1 and not NUMBER.fullmatch(n)} - MISSING_NUMBERS
@@ -89,12 +138,13 @@ def wide_layout(sheet: Sheet, reading: Reading) -> str | None:
     count.pop("", None)
     words = [cell for cell, value in count.items() if value is None]
     numbers = {value for value in count.values() if value is not None and value == value}
-    if words and all(float(w) < 0 if NUMBER.fullmatch(w) else declines(w, reading) for w in words):
+    if words and all(float(w) < 0 if NUMBER.fullmatch(w) else may_decline(w) for w in words):
         return "annotators"  # No count is negative, but an abstention is.
     if words and 0 in numbers and len(words) * 2 <= len(numbers):
         return "counts"  # Whose reader names the faulty cell.
     if words:
-        names = [{normalise(bare(cell)) for cell in column if cell} for column in cells]
+        name = _answer_names({c: list(given) for c, given in zip(columns, cells, strict=True)})
+        names = [{name[cell] for cell in column if cell} for column in cells]
         users = Counter(chain(*names))
         shared = all(any(users[name] > 1 for name in column) for column in names if column)
         return "annotators" if shared and len(words) * 2 > len(count) else None

@@ -1,0 +1,178 @@
+"""Words that an annotator puts around an answer: `Answer: cat`, `I think it is a cat.`
+
+No list of such words is used. A name may wrap a class if it holds that class's name. It does so if
+the other votes on its rows are for that class, and the wrapper is not something they agree on.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+
+import numpy as np
+
+from partiallabel.data.cells import NUMBER
+from partiallabel.data.names import normalise
+from partiallabel.errors import InputError, listing
+from partiallabel.reading.agreement import Ballots
+from partiallabel.reading.answers import LEVEL
+from partiallabel.reading.markup import after_lead_in
+from partiallabel.reading.options import Reading
+from partiallabel.support.limits import FEWEST_ALIKE
+
+Wrapper = tuple[str, str]  # The text before a class's name, and after it.
+
+# A number, a word, a mark, or one letter of a script without spaces or with attached particles.
+_UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_LETTER = rf"[^\W{_UNSPACED}]"
+_TOKEN = re.compile(rf"(?<!{_LETTER})-?\d+(?:\.\d+)?(?!{_LETTER})|{_LETTER}+|\S")
+_MANY_CLASSES = 3  # A word such as `very` goes with two classes, and a lead-in with any.
+_LONGEST = 2000  # Characters. This bounds the time that a column of whole documents takes.
+
+
+def tokens_of(name: str) -> tuple[str, ...]:
+    return tuple(_TOKEN.findall(normalise(name)))
+
+
+def wrapped(names: Iterable[str], classes: Iterable[str]) -> dict[str, tuple[str, Wrapper]]:
+    """For each name that holds exactly one of `classes`, that class and what stands around it."""
+    by_tokens: dict[tuple[str, ...], str] = {}
+    lengths = defaultdict(set)
+    for name in classes:
+        if len(name) < _LONGEST and (key := tokens_of(name)):
+            by_tokens.setdefault(key, name)
+            lengths[key[0]].add(len(key))
+    result = {}
+    for name in names:
+        if len(name) >= _LONGEST or NUMBER.fullmatch(name):
+            continue
+        tokens = tokens_of(name)
+        spans, reach = [], 0
+        for start, token in enumerate(tokens):
+            ends = (start + n for n in lengths.get(token, ()) if n < len(tokens))
+            fitting = [e for e in ends if reach < e <= len(tokens) and tokens[start:e] in by_tokens]
+            if fitting:
+                spans.append((start, reach := max(fitting)))
+        if len({tokens[start:end] for start, end in spans}) > 1:  # The `a` of a sentence is not A.
+            spans = [(s, e) for s, e in spans if ":" in tokens[:s]] or spans
+        if len({tokens[start:end] for start, end in spans}) == 1:
+            start, end = spans[-1]
+            around = (" ".join(tokens[:start]), " ".join(tokens[end:]))
+            result[name] = (by_tokens[tokens[start:end]], around)
+    return result
+
+
+def _candidates(names: list[str], ballots: Callable[[], Ballots]) -> dict[Wrapper, dict[str, str]]:
+    """By wrapper, the names that have it and the class that each would be."""
+    inner = wrapped(names, names)
+    # `It is not spam` stops at `not spam`, if the annotators tell that from `spam`.
+    if between := {held for held, _ in inner.values() if held in inner}:
+        votes = ballots()
+        agreement = votes.usual_agreement(names)
+        for name in sorted(between):
+            if votes.agreement_on([name], [inner[name][0]]).like_a_class(agreement):
+                del inner[name]
+    for _ in range(2):  # `Answer: cat.` holds `Answer: cat`, and `The answer: cat.` holds that.
+        deeper = [name for name, (held, _) in inner.items() if held in inner]
+        for name in deeper:
+            held, (before, after) = inner[name]
+            core, (opening, closing) = inner[held]
+            inner[name] = core, (f"{before} {opening}".strip(), f"{closing} {after}".strip())
+    groups: dict[Wrapper, dict[str, str]] = defaultdict(dict)
+    split = {name: after_lead_in(name) for name in names if ":" in name or "\uff1a" in name}
+    usual, lead_ins = {normalise(name): name for name in reversed(names)}, defaultdict(set)
+    for lead_in, rest in split.values():
+        lead_ins[normalise(rest)].add(lead_in)
+    for name, (lead_in, rest) in split.items():
+        held = name in inner and not (
+            normalise(rest) in usual or len(lead_ins[normalise(rest)]) > 1
+        )
+        if lead_in and not held:
+            groups[lead_in, ""][name] = usual.get(normalise(rest), rest)
+            inner.pop(name, None)
+    for wrapper, group in list(groups.items()):
+        shared = [r for r in map(normalise, group.values()) if r in usual or len(lead_ins[r]) > 1]
+        if 2 * len(shared) <= len(group):  # `Billing: late` and `Billing: refund` are a family.
+            del groups[wrapper]
+    for name, (held, wrapper) in inner.items():
+        groups[wrapper][name] = held
+    return groups
+
+
+def without_lead_ins(
+    names: list[str],
+    declared: Collection[str],
+    ballots: Callable[[], Ballots],
+    reading: Reading,
+    notes: list[str],
+    source: object,
+) -> dict[str, str]:
+    """The class of each name that is that class with an annotator's words around it."""
+    names = [name for name in names if LEVEL not in name and not reading.is_missing(name)]
+    free = {name for name in names if name not in declared and not reading.is_class(name)}
+    groups = {} if reading.exact_names else _candidates([*names, *reading.classes], ballots)
+    groups = {w: kept for w, g in groups.items() if (kept := {n: g[n] for n in g if n in free})}
+    if not groups:
+        return {}
+    meaning = _supported(groups, ballots(), source)
+    if meaning:
+        notes.append(
+            f"{source}: {listing(meaning, 3)} were read as {listing(meaning.values(), 3)} with "
+            "other words around them (--exact-names keeps them apart)."
+        )
+    return meaning
+
+
+def _supported(
+    groups: dict[Wrapper, dict[str, str]], written: Ballots, source: object
+) -> dict[str, str]:
+    """Of the names that may wrap a class, those for which the votes show it."""
+    inner = {name: held for group in groups.values() for name, held in group.items()}
+    unwrapped = written.renamed({n: normalise(inner.get(n, n)) for n in written.names})
+    classes = [name for name in unwrapped.names if name]
+    usual, enough = unwrapped.usual_agreement(classes), max(2, min(_MANY_CLASSES, len(classes)))
+    voters, spellings = np.bincount(written.who), defaultdict(list)
+    for name in written.names:
+        spellings[normalise(inner.get(name, name))].append(name)
+    meaning: dict[str, str] = {}
+    rare: dict[int, dict[str, str]] = defaultdict(dict)
+    for (before, after), group in groups.items():
+        votes, held = written.votes_for(group), set(map(normalise, group.values()))
+        users, support = np.unique(written.who[votes]), unwrapped.agreement_with(votes)
+        alone = len(users) == 1 and np.count_nonzero(voters) > 1
+        is_lead_in = before.endswith(":") and not after
+        if not len(votes) or not (support.rows or is_lead_in):
+            continue
+        if alone and not is_lead_in and len(votes) < FEWEST_ALIKE:
+            rare[users[0]] |= group
+            continue
+        rivals = [name for key in held for name in spellings[key] if name not in group]
+        on_wrapper = written.agreement_on(group, rivals)
+        if is_lead_in:
+            # Several classes under one lead-in show it without a second vote on any row.
+            unopposed = (alone or len(held) > 1) and not support.high < usual / 2
+            by_chance = alone or not on_wrapper.value > usual / 2
+            if by_chance and (support.value > 0 or unopposed):
+                meaning |= group
+            elif not support.rows and len(classes) > 1:
+                raise _unsettled(group, source)
+        elif support.low > 0 and len(held) >= enough:
+            # Those who never use it must be many, and have had their chances.
+            others = np.delete(voters, users)
+            apart = 4 * others[others * len(votes) >= FEWEST_ALIKE * voters.sum()].sum()
+            if alone or (apart >= voters.sum() and on_wrapper.like_chance(usual)):
+                meaning |= group
+        elif alone and support.like_a_class(usual):
+            raise _unsettled(group, source)
+    for group in rare.values():  # A model that answers in ever new sentences.
+        if len(set(map(normalise, group.values()))) >= enough:
+            meaning |= group if unwrapped.agreement_with(written.votes_for(group)).low > 0 else {}
+    return meaning
+
+
+def _unsettled(group: dict[str, str], source: object) -> InputError:
+    name, held = next(iter(group.items()))
+    return InputError(
+        f"{source}: {listing([name])} could be {listing([held])} or a class of its own, and the "
+        f"votes do not show which. Add --keep-class {name!r} if it is a class, or else replace it "
+        f"with {listing([held])} in the file."
+    )
