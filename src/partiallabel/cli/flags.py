@@ -115,7 +115,7 @@ def with_reading(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
-    overrides = {}
+    overrides: dict[str, Any] = {}
     for pair in pairs or ():
         key, equals, value = (part.strip() for part in pair.partition("="))
         if not equals:

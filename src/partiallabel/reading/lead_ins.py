@@ -83,10 +83,10 @@ def _candidates(names: list[str], ballots: Callable[[], Ballots]) -> dict[Wrappe
     for lead_in, rest in split.values():
         lead_ins[normalise(rest)].add(lead_in)
     for name, (lead_in, rest) in split.items():
-        held = name in inner and not (
+        is_held = name in inner and not (
             normalise(rest) in usual or len(lead_ins[normalise(rest)]) > 1
         )
-        if lead_in and not held:
+        if lead_in and not is_held:
             groups[lead_in, ""][name] = usual.get(normalise(rest), rest)
             inner.pop(name, None)
     for wrapper, group in list(groups.items()):
