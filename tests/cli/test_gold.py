@@ -59,7 +59,8 @@ def test_gold_shows_a_mistake_that_the_crowd_shares():
 def test_a_gold_row_does_not_help_its_own_answer():
     votes, truth = simulated_votes(400, [1, 1, 1], [0.8] * 3)
     nonsense = np.random.default_rng(3).integers(3, size=150)
-    assert resolve(votes, gold=pd.Series(nonsense)).measured.accuracy["labels"] < 0.45
+    nonsense = pd.DataFrame({"id": range(150), "label": nonsense, "confirmed": "yes"})
+    assert resolve(votes, gold=nonsense).measured.accuracy["labels"] < 0.45
     assert resolve(votes, gold=pd.Series(truth[:150])).measured.accuracy["labels"] > 0.8
 
 

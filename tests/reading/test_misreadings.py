@@ -115,7 +115,7 @@ def test_label_files_are_pooled():
 
 def test_corrections_accumulate():
     put("l.csv", "id,label\na,x|y\nb,x|y\nc,x|y\n")
-    files = [put("1.csv", "id,label\na,x\nb,x\nc,x\n"), put("2.csv", "id,label\nb,y\nc,\na,?\n")]
+    files = [put("1.csv", "id,label\na,x\nb,\nc,x\n"), put("2.csv", "id,label\nb,y\nc,\na,?\n")]
     assert read_labels("l.csv", corrections=files, missing="?").corrections.tolist() == [0, 1, 0]
 
 

@@ -40,8 +40,9 @@ def test_a_command_replaces_only_what_it_wrote(run, name, monkeypatch):
     refused(*command, says=["--force"])
     assert Path(name).read_bytes() == own + b"a note"
     put(name, own)
+    cli(*command)
     monkeypatch.setenv("PARTIALLABEL_CACHE", "another-machine")
-    cli(*command, status=2 * (name == "s.csv"))
+    refused(*command, says=["--force"])
 
 
 @pytest.mark.parametrize("out", ["run/corrections.csv", "other/Gold.csv", "other/labels.csv"])

@@ -58,7 +58,11 @@ def fit(
     order: Order = None,
     start_from: Annotated[
         Path | None,
-        Option("--from", metavar="RUN", help="Go on from this run's work and flags."),
+        Option(
+            "--from",
+            metavar="RUN",
+            help="Continue from a run: reuse its corrections, reading flags and networks.",
+        ),
     ] = None,
     describe: Annotated[
         Path | None, flags.text("class,description: words for classes with poor names.", "FILE")
@@ -73,6 +77,7 @@ def fit(
     from partiallabel.reading.gold import gold_in, gold_sheet
     from partiallabel.reading.reader import read_dataset
     from partiallabel.runs.folder import check_out
+    from partiallabel.runs.following import check_in_place
     from partiallabel.runs.reading import continued, source_of
 
     # Before torch is imported, so that a fault in the input is named at once.
@@ -94,6 +99,7 @@ def fit(
         raise InputError(" ".join([str(error), *taken, *remedy])) from error
     dataset.notes += taken
     assert dataset.labels is not None
+    check_in_place(dataset, [*(corrections or ()), gold])
     dataset.labels = with_corrections(
         dataset.labels, corrections or (), dataset.notes, reading.missing
     )
@@ -123,7 +129,7 @@ def fit(
     )
     earlier = None
     if start_from:
-        earlier = EarlierRun(start_from, encoder if request.own_encoder else None)
+        earlier = EarlierRun(start_from, encoder if request.own_encoder else None, dataset)
         dataset.labels = earlier.corrected(dataset.labels, dataset.gold, dataset.notes)
         if earlier.record.request and not describe:
             request = replace(request, descriptions=earlier.record.request.descriptions)

@@ -14,6 +14,12 @@ def excluded(labels: Labels) -> np.ndarray:
     return np.array([id_ in ids for id_ in labels.ids]) if ids else np.zeros(len(labels), bool)
 
 
+def classless_rows(labels: Labels) -> np.ndarray:
+    """The gold rows whose answer is "none of these". Any label of such a row is wrong."""
+    ids = {id_ for id_, cells in labels.decisions.audited.items() if cells.get("label")}
+    return np.flatnonzero([id_ in ids for id_ in labels.ids] if ids else [])
+
+
 def decided_sets(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
     """The rows that were corrected to a set, and the sets as dense booleans."""
     allowed, column = labels.decisions.allowed, {name: k for k, name in enumerate(labels.classes)}

@@ -1,4 +1,4 @@
-"""A hash of a data set, by which a resumed run and a finished cell know their data."""
+"""Hashes by which a run knows its data again: of a whole data set, and of each row."""
 
 import hashlib
 import json
@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 
 from partiallabel.data.dataset import Dataset
+from partiallabel.data.images import Images
+from partiallabel.data.table import Table
+from partiallabel.errors import InputError
+from partiallabel.support.chunks import row_chunks
 
 
 def fingerprint(data: Dataset) -> str:
@@ -30,3 +34,37 @@ def fingerprint(data: Dataset) -> str:
             digest.update(array[start : start + 8192].tobytes())
     digest.update(json.dumps([*texts, labels.taxonomy and labels.taxonomy.edges]).encode())
     return digest.hexdigest()
+
+
+def row_hashes(table: Table) -> np.ndarray:
+    """A 64-bit hash of each row's cells. Runs store it, so it must not change.
+
+    Numbers count in single precision, since one new row can change that of a whole table.
+    """
+    hashes, numbers = np.zeros(len(table), np.uint64), table["number"].values
+    weights = _text_hashes([f"number {n}" for n in range(numbers.shape[1])]) | np.uint64(1)
+    for rows in row_chunks(len(table), len(weights)) if len(weights) else ():
+        with np.errstate(over="ignore"):
+            bits = numbers[rows].astype(np.float32).view(np.uint32)
+        hashes[rows] = bits.astype(np.uint64) @ weights
+    others = [columns for t, columns in table.by_type.items() if t not in ("number", "image")]
+    for name, cells in (column for columns in others for column in columns.items()):
+        hashes += _text_hashes(cells.tolist(), name)
+    for images in table.images:
+        hashes += _text_hashes([_image_digest(images, row) for row in range(len(images))])
+    return hashes
+
+
+def _text_hashes(texts: list[str], column: str = "") -> np.ndarray:
+    digests = {
+        text: hashlib.blake2b(ascii([column, text]).encode(), digest_size=8).digest()
+        for text in set(texts)
+    }
+    return np.frombuffer(b"".join(map(digests.__getitem__, texts)), "<u8")
+
+
+def _image_digest(images: Images, row: int) -> str:
+    try:
+        return images.digest(row).hex()
+    except (OSError, InputError):  # The fit names or skips an image that cannot be read.
+        return ""

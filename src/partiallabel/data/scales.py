@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from partiallabel.data.cells import cell_text
 from partiallabel.data.labels import Labels
 from partiallabel.data.names import class_finder
-from partiallabel.errors import InputError, listing
+from partiallabel.errors import InputError, listing, warn
 
 _NUMBER = re.compile(r"[-+]?\d{1,9}(\.\d+)?")
 
@@ -60,8 +60,12 @@ def with_order(labels: Labels, order: str | Iterable[object] | None = None) -> L
             return labels
         return replace(labels, order=tuple(labels.classes[index] for index in ranks))
     names = _split(order, labels.classes) if isinstance(order, str) else tuple(order)
-    places = [*map(class_finder(names), labels.classes)]
-    if absent := [name for name, place in zip(labels.classes, places, strict=True) if place < 0]:
+    find, used = class_finder(names), np.unique(labels.candidates.indices).tolist()
+    absent = [name for name in labels.classes if find(name) < 0]
+    if absent and all(find(labels.classes[index]) >= 0 for index in used):
+        return _with_added_classes(labels, names, absent)
+    places = [*map(find, labels.classes)]
+    if absent:
         raise InputError(
             f"The order ({listing(names)}) lacks {listing(absent)}. Give --order every class, from "
             "lowest to highest, or leave out an answer that is not on the scale with --missing."
@@ -69,6 +73,20 @@ def with_order(labels: Labels, order: str | Iterable[object] | None = None) -> L
     if len(set(names)) < len(names) or len(set(places)) < len(places):
         raise InputError(f"The order ({listing(names)}) has a class twice. Give each once.")
     return replace(labels, order=names)
+
+
+def _with_added_classes(labels: Labels, order: Sequence[str], added: Sequence[str]) -> Labels:
+    """A class that only a correction or gold names has a place only on a scale of numbers."""
+    numbers = _numbers([*order, *added])
+    steps = set() if numbers is None else set(np.sign(np.diff(numbers[: len(order)])).tolist())
+    if len(steps) == 1:
+        return with_order(labels, sorted([*order, *added], key=float, reverse=steps == {-1}))
+    warn(
+        f"The new class {listing(added)} has no place in the order ({listing(order)}), so the "
+        "classes are not taken as a scale. To keep the scale, give --order with that class, or "
+        "make its rows `none of these`."
+    )
+    return replace(labels, order=())
 
 
 def _split(text: str, classes: Sequence[str]) -> tuple[str, ...]:

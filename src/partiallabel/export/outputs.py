@@ -1,8 +1,6 @@
 """A command's `--out`: it replaces what the same command wrote there, and nothing else."""
 
 import hashlib
-import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,20 +10,9 @@ from partiallabel.runs.folder import OWN_FILES
 from partiallabel.runs.record import RECORD
 from partiallabel.support.files import cache_folder, replacing, write_text
 
-_TASKS = rb'|\[\n \{\n  "data": \{\n   "id": .*\n   "row_id": .*\n   '
-# How a command's files begin, for those that were moved or come from another machine. Those of
-# `simulate` look like anyone's labels.
-_BEGINNINGS = {
-    "predict": rb"id,label,confidence,best_class,best_class_confidence"
-    rb"(,unfamiliarity)?(,set)?(,set_group)?\r\n",
-    "next": rb"id,votes,votes_so_far,label,confidence,candidates\r\n%b\"(image|text)\"" % _TASKS,
-    "export": rb'\x08.\x12\x0cpartiallabel|\{\n "format_version": \d,\n "classes"%b"candidates"'
-    % _TASKS,
-}
-
 
 class Output:
-    """The cache folder notes the hashes of what was written, so an edited file is kept too."""
+    """The cache folder notes the hash of each output, so an edited one is kept wherever it is."""
 
     def __init__(
         self, command: str, path: Path, inputs: Iterable[Path | None], *, force: bool = False
@@ -55,28 +42,25 @@ class Output:
             )
 
     def _note(self, path: Path) -> Path:
-        name = hashlib.sha256(os.fsencode(path.parent.resolve() / path.name)).hexdigest()[:32]
-        return cache_folder() / "written" / name
-
-    def _stamp(self, path: Path) -> str:
+        """The empty file that exists if this command has written the content of `path`."""
         with path.open("rb") as file:
-            return f"{self._command}:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return cache_folder() / "written" / f"{self._command}-{digest}"
 
     def _is_ours(self, path: Path) -> bool:
         with suppress(OSError):
-            return self._stamp(path).encode() in self._note(path).read_bytes().split()
-        with path.open("rb") as file:
-            return bool(re.match(_BEGINNINGS.get(self._command, rb"(?!)"), file.read(1 << 16)))
+            return self._note(path).exists()
+        return False
 
     @contextmanager
     def writing(self, path: Path | None = None) -> Iterator[Path]:
-        """Yields a temporary file. The note holds for the old and the new, in case of a kill."""
+        """Yields a temporary file."""
         path = path or self.path
         with replacing(path) as temporary:
             yield temporary
-            stamps = [self._stamp(each) for each in (temporary, path) if each.exists()]
+            self.check(path)  # It may have been edited while the command ran.
             with suppress(PartialLabelError):
-                write_text(self._note(path), " ".join(stamps))
+                write_text(self._note(temporary), "")
 
     def write_together(self, contents: Mapping[Path, bytes]) -> None:
         """The first file and its companions. A kill never leaves old and new ones side by side."""

@@ -1,6 +1,5 @@
 """A person's decisions: one class, a new class, a set, none of the classes, or a skip."""
 
-import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +14,20 @@ from partiallabel.data.names import class_finder, normalise
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError, counted, listing
 from partiallabel.reading.abstentions import abstentions
+from partiallabel.reading.alignment import (
+    UNLESS_CONFIRMED,
+    better_rows,
+    check_run_rows,
+    is_confirmed,
+)
 from partiallabel.reading.class_names import check_class_count
 from partiallabel.reading.decision_files import NONE_OF_THESE, restoring_zeros
 from partiallabel.reading.journal import Journal, journal_of
 from partiallabel.reading.markup import bare
 from partiallabel.reading.options import Reading
+from partiallabel.reading.renaming import look_alike, other_names
+
+_MOST_DISPUTES = 20  # That a message lists.
 
 
 def is_none_of_these(text: str) -> bool:
@@ -101,10 +109,10 @@ def with_decisions(
     check_class_count(len(labels.classes) + len(vocabulary.new), "With the corrections")
     for name in vocabulary.new.values():
         uses = counted(sum(name in (meaning[text] or ()) for text in texts.values()), "row", "rows")
-        like = difflib.get_close_matches(name, labels.classes, 1, 0.75)
+        like = look_alike(name, labels.classes)
         notes.append(
             f"The corrections add the class {listing([name])}, for {uses}."
-            + (f" If {listing(like)} was meant, correct them." if like else "")
+            + (f" If {listing([like])} was meant, correct them." if like else "")
         )
     labels = with_classes(labels, sorted(vocabulary.new.values()))
     column, given = {name: index for index, name in enumerate(labels.classes)}, labels.corrections
@@ -124,27 +132,83 @@ def with_decisions(
     return with_allowed(replace(labels, corrections=corrections, decisions=decisions), allowed)
 
 
+def _check_agreement(labels: Labels, rows: Rows, source: Path, missing: Sequence[str]) -> None:
+    """Stop if the decisions use other class names than the labels, or are about other rows."""
+    vocabulary, place = Vocabulary(labels, missing), {i: n for n, i in enumerate(labels.ids)}
+    texts = {i: cells.get("label", "") for i, cells in rows.items() if not is_confirmed(cells)}
+    meaning = {text: vocabulary.classes(text) or [] for text in dict.fromkeys(texts.values())}
+    exact = {place[i]: meaning[text][0] for i, text in texts.items() if len(meaning[text]) == 1}
+    decided, names = np.array(list(exact), int), list(exact.values())
+    # The review's page lists the classes, so a name that was added there is meant.
+    if not journal_of(source).exists() and (
+        problem := other_names(labels, decided, names, picked=True)
+    ):
+        raise InputError(f"{source} seems to use other class names. {problem} {UNLESS_CONFIRMED}")
+    classes = np.array([*map(class_finder(labels.classes), names)], int)
+    if problem := better_rows(labels, decided[classes >= 0], classes[classes >= 0], picked=True):
+        raise InputError(
+            f"{source}: the corrections seem to be about other rows. {problem} Correct the ids. "
+            + UNLESS_CONFIRMED
+        )
+
+
+def _decisions_in(journal: Journal, labels: Labels, missing: Sequence[str]) -> Rows:
+    """The checked rows of one file, without its comments."""
+    path, ids, vocabulary = journal.path, set(labels.ids), Vocabulary(labels, missing)
+    if not journal_of(path).exists():
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the path of the corrections.")
+        if not path.stat().st_size:
+            raise InputError(f"{path} is empty. Restore it from a copy, or leave it out.")
+    rows = journal.rows()
+    for id_, cells in rows.items():
+        if id_ not in ids and not is_comment(id_, cells.get("label", "")):
+            raise InputError(f"{journal.where(id_)}: id {id_!r} is not in the data. Correct it.")
+    if last := rows.get(journal.unended or "", {}).get("label", "").rpartition("|")[2]:
+        whole = [name for name in (*labels.classes, NONE_OF_THESE) if name.startswith(last)]
+        if whole and vocabulary.classes(last) == [last] and last not in labels.classes:
+            raise InputError(
+                f"{path} seems to be cut short: it ends in {last!r}, which begins {whole[0]!r}. "
+                "Restore it from a copy. If it is whole, end it with a line break."
+            )
+    rows = {id_: cells for id_, cells in rows.items() if id_ in ids}
+    check_run_rows(path, labels)
+    _check_agreement(labels, rows, path, missing)
+    return rows
+
+
 def with_corrections(
     labels: Labels, paths: Sequence[Path], notes: list[str], missing: Sequence[str] = ()
 ) -> Labels:
-    """Attach the decisions in `id,label` files. A later file wins, except where it skips a row."""
+    """Attach the decisions in `id,label` files. Those on one row must agree.
+
+    A skip agrees with any decision, and a set with a part of it. The narrower one counts.
+    """
     if not paths:
         return labels
-    ids, vocabulary = set(labels.ids), Vocabulary(labels, missing)
-    rows: dict[str, dict[str, str]] = {}
+    vocabulary, rows = Vocabulary(labels, missing), dict[str, dict[str, str]]()
+    decided_in, disputes = dict[str, Path](), []
     for path in paths:
-        if not (path.exists() or journal_of(path).exists()):
-            raise InputError(f"{path} does not exist. Check the path of the corrections.")
-        journal = Journal(path, ids)
-        for id_, cells in journal.rows().items():
-            if id_ in ids:
-                skipped = vocabulary.classes(cells.get("label", "")) is None
-                if skipped and "label" in rows.get(id_, ()):
-                    cells.pop("label", None)
-                rows[id_] = rows.get(id_, {}) | cells
-            elif not is_comment(id_, cells.get("label", "")):
-                raise InputError(
-                    f"{journal.where(id_)}: id {id_!r} is not in the data. Correct it."
-                )
+        journal = Journal(path, labels.ids)
+        for id_, cells in _decisions_in(journal, labels, missing).items():
+            merged, text = {**rows.get(id_, {}), **cells}, cells.get("label", "")
+            if id_ in decided_in:
+                before = rows[id_]["label"]
+                old, new = (vocabulary.classes(each) for each in (before, text))
+                if new is None or old == new or (old and set(old) <= set(new)):
+                    merged["label"] = before
+                elif not (new and set(new) <= set(old or ())):
+                    disputes.append(
+                        f"{id_!r} is {before!r} in {decided_in[id_]} and {text!r} in {path}"
+                    )
+            elif vocabulary.classes(text) is not None:
+                decided_in[id_] = path
+            rows[id_] = merged
         notes += journal.notes
+    if disputes:
+        raise InputError(
+            f"The corrections disagree on {counted(len(disputes), 'row', 'rows')}: "
+            f"{'; '.join(disputes[:_MOST_DISPUTES])}. Make the files agree, or empty the label in "
+            "one. A later round's corrections.csv holds the earlier rounds, so give only that."
+        )
     return with_decisions(labels, rows, notes, missing)

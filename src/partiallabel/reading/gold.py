@@ -1,7 +1,7 @@
 """Gold rows: the true labels that the user gives."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,6 +14,14 @@ from partiallabel.data.labels import Labels
 from partiallabel.data.names import class_finder
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.abstentions import abstentions
+from partiallabel.reading.alignment import (
+    CONFIRMED,
+    UNLESS_CONFIRMED,
+    better_rows,
+    check_run_rows,
+    is_confirmed,
+    unrelated,
+)
 from partiallabel.reading.corrections import (
     is_comment,
     is_none_of_these,
@@ -26,6 +34,7 @@ from partiallabel.reading.journal import Journal, journal_of
 from partiallabel.reading.markup import bare
 from partiallabel.reading.matching import match_ids
 from partiallabel.reading.options import LABEL_NAMES, TRUTH_NAMES, Reading
+from partiallabel.reading.renaming import other_names
 from partiallabel.reading.sheet import Sheet, checked, column_of, with_index
 from partiallabel.reading.tables import read_sheet
 from partiallabel.reading.tables.frame import from_frame, is_frame
@@ -53,6 +62,46 @@ def gold_ids(sheet: Sheet) -> tuple[list[str], str | None]:
     return read_ids(sheet, key), key
 
 
+def _label_column(sheet: Sheet, key: str | None, labels: Labels, notes: list[str]) -> str:
+    """The only one, or among several the one that holds classes. One called truth comes first."""
+    named = [column for column in sheet.find([*TRUTH_NAMES, *LABEL_NAMES]) if column != key]
+    columns = named or [column for column in sheet.columns if column not in (key, CONFIRMED)]
+    if len(columns) > 1:
+        find = class_finder(labels.classes)
+        columns = [c for c in columns if max(map(find, set(sheet.text(c)))) >= 0] or columns
+        columns = [column for column in columns if column in sheet.find(TRUTH_NAMES)] or columns
+        if len({tuple(sheet.text(column)) for column in columns}) > 1:
+            raise InputError(
+                f"{sheet.path}: any of {listing(columns)} could be the gold. Keep only the ids "
+                "and one of them."
+            )
+        if list(sheet.columns)[:2] != [key, columns[0]]:
+            notes.append(f"{sheet.path}: the gold is the column {columns[0]!r}.")
+    if not columns:
+        raise InputError(f"{sheet.path} has no labels. Give it the columns id,label.")
+    return columns[0]
+
+
+def _check_agreement(sheet: Sheet, labels: Labels, answers: dict[int, str]) -> None:
+    """Stop if these rows' `answers` use other names than the labels, or are about other rows."""
+    rows, names = np.array(list(answers), int), list(answers.values())
+    # The audit's page lists the classes, so a name that was added there is meant.
+    if not journal_of(sheet.path).exists() and (
+        problem := other_names(labels, rows, names, picked=False)
+    ):
+        raise InputError(
+            f"{sheet.path}: the gold seems to use other class names. {problem} {UNLESS_CONFIRMED}"
+        )
+    classes = np.array([*map(class_finder(labels.classes), names)], int)
+    rows, classes = rows[classes >= 0], classes[classes >= 0]
+    problem = better_rows(labels, rows, classes, picked=False) or unrelated(labels, rows, classes)
+    if problem:
+        raise InputError(
+            f"{sheet.path}: the gold answers seem to be about other rows. {problem} Correct the "
+            f"ids. {UNLESS_CONFIRMED}"
+        )
+
+
 def gold_in(
     sheet: Sheet,
     labels: Labels,
@@ -60,43 +109,47 @@ def gold_in(
     reading: Reading,
     *,
     admits_classes: bool = True,
+    ids: Sequence[str] | None = None,
 ) -> tuple[Labels, np.ndarray]:
     """The labels, with any class that only gold names, and each row's true class or -1.
 
-    A row that is "none of these" is excluded, as by a correction, and measures nothing.
+    A row that is "none of these" is excluded, as by a correction, and counts as wrong. `ids` are
+    what the gold calls the rows, if not by the labels' ids.
     """
-    ids, key = gold_ids(sheet)
-    named = [c for c in sheet.find([*TRUTH_NAMES, *LABEL_NAMES]) if c != key][:1]
-    column = sheet.one_of(named or [c for c in sheet.columns if c != key], "the label", "id,label")
+    given_ids, key = gold_ids(sheet)
+    if key is None and len(sheet) != len(labels):
+        raise InputError(f"{sheet.path} has no ids. Give it the columns id,label.")
+    column, named = _label_column(sheet, key, labels, notes), replace(labels, ids=ids or labels.ids)
+    check_run_rows(sheet.path, named)
     find, names = class_finder(labels.classes), sheet.text(column)
     names = [bare(name) if find(name) < 0 <= find(bare(name)) else name for name in names]
     reading = replace(reading, classes=labels.classes, tree=labels.taxonomy)
     declined = abstentions(set(names) - {UNDECIDED}, reading, notes, sheet.path)
-    distinct = list(dict.fromkeys(ids))
-    rows = match_ids(distinct, labels.ids, sheet.path, paths=is_image_name(labels.ids[0]))
-    position, given = dict(zip(distinct, rows.tolist(), strict=True)), dict[int, str]()
-    if key is None and len(sheet) != len(labels):
-        raise InputError(f"{sheet.path} has no ids. Give it the columns id,label.")
-    gold = np.full(len(labels), -1)
+    distinct = list(dict.fromkeys(given_ids))
+    rows = match_ids(distinct, named.ids, sheet.path, paths=is_image_name(named.ids[0]))
+    position, gold = dict(zip(distinct, rows.tolist(), strict=True)), np.full(len(labels), -1)
     audited, classless = defaultdict[str, dict[str, str]](dict), dict[str, list[str]]()
     is_audit = list(sheet.columns)[:2] == [key, column] == ["id", "label"]
-    remarks = {title: sheet.text(title) for title in list(sheet.columns)[2:] if is_audit}
-    for line, (id_, name) in enumerate(zip(ids, names, strict=True)):
-        if position[id_] < 0 and is_comment(id_, name.replace(UNDECIDED, "")):
-            continue
-        if position[id_] < 0:
+    titles = list(sheet.columns)[2:] if is_audit else sheet.present(CONFIRMED)
+    remarks = {title: sheet.text(title) for title in titles}
+    given, to_check = dict[int, str](), dict[int, str]()
+    for line, (id_, name) in enumerate(zip(given_ids, names, strict=True)):
+        if (row := position[id_]) < 0:
+            if is_comment(id_, name.replace(UNDECIDED, "")):
+                continue
             raise InputError(f"{sheet.where(line)}: id {id_!r} is not in the data. Correct it.")
-        cells = audited[labels.ids[position[id_]]]
+        cells = audited[labels.ids[row]]
         cells |= {title: texts[line] for title, texts in remarks.items() if texts[line]}
         if name == UNDECIDED:
             continue
+        is_classless = find(name) < 0 and is_none_of_these(name)
+        # A name such as -1 or `skip` is checked too, since it may stand for a class.
+        if name and not (is_classless or is_confirmed(cells) or reading.is_missing(name)):
+            to_check[row] = name
         if not name or (name in declined and find(name) < 0):
-            cells |= {"label": ""} if is_audit and gold[position[id_]] < 0 else {}
+            cells |= {"label": ""} if is_audit and row not in given else {}
             continue
-        if find(name) < 0 and is_none_of_these(name):
-            cells["label"], classless[labels.ids[position[id_]]] = name, []
-            continue
-        if find(name) < 0:
+        if find(name) < 0 and not is_classless:
             if labels.taxonomy or not admits_classes or set(name) & set("|;"):
                 raise InputError(
                     f"{sheet.where(line)}: {name!r} is not one of the classes "
@@ -105,15 +158,20 @@ def gold_in(
             labels = with_classes(labels, [name])
             find = class_finder(labels.classes)
             notes.append(f"{sheet.where(line)}: no label names {name!r}. It was added as a class.")
-        if gold[position[id_]] not in (-1, find(name)):
+        if row in given and gold[row] != find(name):
             raise InputError(
-                f"{sheet.where(line)}: id {id_!r} is {name!r} here, and {given[position[id_]]!r} "
-                "in an earlier row. Keep one."
+                f"{sheet.where(line)}: id {id_!r} is {name!r} here, and {given[row]!r} in an "
+                "earlier row. Keep one."
             )
-        gold[position[id_]], given[position[id_]] = find(name), name
+        gold[row], given[row] = find(name), name
         cells.pop("label", None)
-    if not given:
-        raise InputError(f"{sheet.path} has no label in {column!r}. Fill some in, or leave it out.")
+        if is_classless:
+            cells["label"], classless[labels.ids[row]] = name, []
+    if not (gold >= 0).any():
+        raise InputError(
+            f"{sheet.path} has no label in {column!r} that is a class. Add some, or leave it out."
+        )
+    _check_agreement(sheet, named, to_check)
     notes += sheet.notes
     decisions = replace(labels.decisions, audited={i: row for i, row in audited.items() if row})
     return with_allowed(replace(labels, decisions=decisions), classless), gold

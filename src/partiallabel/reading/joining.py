@@ -10,7 +10,9 @@ import numpy as np
 from partiallabel.data.cells import NUMBER
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.images import is_image_name
-from partiallabel.errors import InputError, listing
+from partiallabel.data.labels import Labels
+from partiallabel.errors import InputError, counted, listing
+from partiallabel.reading.alignment import offset_by_features
 from partiallabel.reading.answers import Answers
 from partiallabel.reading.combining import build_labels
 from partiallabel.reading.ids import distinct, id_column, looks_like_id, read_ids
@@ -85,7 +87,14 @@ class Join:
                 if (count := sum(r >= 0 for r in rows)) >= (0.5 if self._by_path else 1) * len(ids):
                     shares[column] = count
         best = [column for column, count in shares.items() if count == max(shares.values())]
-        return best[0] if len(best) == 1 else None
+        joins = {self._joined_by(sheet, column) for column in best}
+        if len(joins) > 1:
+            sheet.one_of(best, "the id", "--id-column")
+        return best[0] if best else None
+
+    def _joined_by(self, sheet: Sheet, column: str) -> tuple[int, ...]:
+        ids = read_ids(sheet, column)
+        return tuple(map(self._targets(ids, sheet.path).__getitem__, ids))
 
     def _mostly_match(self, ids: Sequence[str], source: Path) -> bool:
         """A few strangers are mistakes to report. Many mean that the column is not the id."""
@@ -126,15 +135,41 @@ class Join:
             )
         if self.path.is_dir():
             raise InputError(f"{sheet.path} needs an id column with each image's path.")
-        shared = self.table.present(*sheet.columns) if self.table else []
-        for column in [c for c in shared if c != answers.id_column and c not in answers.used]:
-            assert self.table
-            here, there = sheet.text(column), self.table.text(column)
-            if here != there and len(set(here)) == len(here) and set(here) == set(there):
+
+    def _check_shared_columns(self, answers: Answers, rows: Sequence[int]) -> None:
+        """Stop if a column that both files have, such as the text, pairs the rows otherwise."""
+        sheet, table = answers.sheet, self.table
+        if table is None:
+            return
+        for column in table.present(*sheet.columns):
+            if column == answers.id_column or column in answers.used:
+                continue
+            here, there = sheet.text(column), table.text(column)
+            place = {cell: row for row, cell in enumerate(there)}
+            names_rows = len(place) == len(there) and len(set(here)) == len(set(rows))
+            # Each file may number its own rows. Those numbers say nothing against an id.
+            is_counter = answers.id_column and all(map(NUMBER.fullmatch, here))
+            if not names_rows or is_counter or not place.keys() >= set(here):
+                continue
+            if astray := {row for cell, row in zip(here, rows, strict=True) if place[cell] != row}:
                 raise InputError(
-                    f"{sheet.path} and {self.path} both have {column!r}, in different orders. "
-                    f"Join them with --id-column {column!r}."
+                    f"{sheet.path} and {self.path} both have {column!r}, in different orders: "
+                    f"{counted(len(astray), 'row', 'rows')} would get the label of another. Join "
+                    f"them with --id-column {column!r}, or if the join is right, remove that "
+                    f"column from {sheet.path}."
                 )
+
+    def _check_features(self, labels: Labels, source: str) -> None:
+        """Stop if the `labels`, which are joined, fit the features only after a slip in the ids."""
+        numbers = self.data.examples["number"].values
+        if offset := offset_by_features(labels, numbers):
+            row = int(np.flatnonzero(labels.sizes)[-1 if offset < 0 else 0])
+            raise InputError(
+                f"The labels in {source} have nothing to do with their rows of {self.path}, but "
+                f"fit the rows next to them: that for {labels.ids[row]!r} seems to be about "
+                f"{labels.ids[row + offset]!r}. Correct the ids. Rows without ids count from 0. If "
+                "the ids are right, add the absent ones with an empty label."
+            )
 
     def _rows(self, answers: Answers) -> list[int]:
         """The example that each row of the answers' sheet is about."""
@@ -157,7 +192,8 @@ class Join:
         data, files, groups = self.data, [], dict[str, str]()
         for sheet in sheets:
             files.append(answers := self._answers(sheet, reading, truth))
-            answers.ids = [data.ids[row] for row in self._rows(answers)]
+            self._check_shared_columns(answers, joined := self._rows(answers))
+            answers.ids = [data.ids[row] for row in joined]
             data.notes += filter(None, [*answers.sheet.all_notes(), answers.join_doubt])
             data.golden |= answers.golden_by_id()
             if cells := read_groups(answers.sheet, reading):
@@ -175,6 +211,8 @@ class Join:
                 notes.append(f"{source} says nothing of {listing(absent)}: they are unlabelled.")
         data.notes += notes
         data.labels = labels.take(rows, data.ids)
+        if absent and not truth:  # Where every row is named, a slip leaves a stranger at one end.
+            self._check_features(data.labels, source)
         if data.groups is None and groups:
             data.groups = [groups.get(id_, "") for id_ in data.ids]
         return [file.sheet for file in files]

@@ -2,7 +2,7 @@
 
 `corrections.csv.journal` has a line for each change, with a new revision, and the file's header
 names the revision that it shows. So when a copy is saved over the file, what differs from that
-copy's revision is an edit, and what it merely lacks is newer than the copy: a three-way merge.
+copy's last save is an edit, and what it merely lacks is newer than the copy: a three-way merge.
 """
 
 import json
@@ -11,6 +11,7 @@ import re
 import secrets
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -18,12 +19,14 @@ import numpy as np
 
 from partiallabel.data.cells import write_csv
 from partiallabel.data.labels import Rows
+from partiallabel.data.names import normalise
 from partiallabel.errors import InputError, PartialLabelError, counted
 from partiallabel.reading.decision_files import UNDECIDED, UNNAMED, decision_sheet, restoring_zeros
 from partiallabel.reading.ids import ROUNDED_ID, read_ids
 from partiallabel.reading.sheet import Sheet, objects
 
 SUFFIX = ".journal"
+_END = "# end"  # As the last row, it says that the file is whole.
 _REVISION = re.compile(r"notes \(revision (\w+)\)")
 _Cells = dict[tuple[str, str], str]  # By id and column. Only a label can be empty: it is a skip.
 
@@ -52,12 +55,14 @@ class Journal:
 
     Attributes:
         notes: What the user should know of the file. They are the caller's to clear.
+        unended: The id of the file's last row, if no line break ends it.
     """
 
     def __init__(self, path: Path, ids: Iterable[str] = (), earlier: Rows | None = None) -> None:
         self.path, self.notes = path, list[str]()
         self._entries = [_Entry("0", [])]
         self._cells: _Cells = {}
+        self.unended: str | None = None
         self._content, self._columns, self._lines = b"", list[str](), dict[str, int]()
         for line in _bytes(journal_of(path)).splitlines():
             with suppress(ValueError):  # A write that was cut short.
@@ -65,7 +70,8 @@ class Journal:
         self._saved, self._behind = len(self._entries), False
         if earlier and self._saved == 1:
             self._change([(i, *cell) for i, cells in earlier.items() for cell in cells.items()])
-        self._find = restoring_zeros([*ids, *(c[0] for e in self._entries for c in e.changes)])
+        self._ids = [*ids, *(change[0] for entry in self._entries for change in entry.changes)]
+        self._find = restoring_zeros(self._ids)
 
     def _add(self, entry: _Entry) -> None:
         self._entries.append(entry)
@@ -83,14 +89,16 @@ class Journal:
         if not (content := _bytes(self.path)).strip():
             self._behind |= bool(self._cells)
         elif content != self._content:
-            self._merge(*self._parse(decision_sheet(self.path)))
+            copy, revision = self._parse(decision_sheet(self.path))
+            self._check_end(content, copy, revision)
+            self._merge(copy, revision)
         self._content, rows = content, dict[str, dict[str, str]]()
         for (id_, column), text in self._cells.items():
             rows.setdefault(id_, {})[column] = text
         return rows
 
     def _parse(self, sheet: Sheet) -> tuple[_Cells, str | None]:
-        """The cells, where a later row wins, and the revision."""
+        """The cells and the revision. An id may repeat, but not with another label."""
         key, label = (sheet.named(name, "decisions are id,label") for name in ("id", "label"))
         ids, revision, cells = list(map(self._find, read_ids(sheet, key))), None, _Cells()
         self._lines, self._columns = dict(zip(ids, sheet.lines.tolist(), strict=True)), []
@@ -99,12 +107,58 @@ class Journal:
             if marked := _REVISION.fullmatch(name):
                 column, revision = UNNAMED, marked[1]
             self._columns.append(column)
-            for id_, text in dict(zip(ids, sheet.text(name), strict=True)).items():
-                if name == label and text != UNDECIDED:
-                    cells[id_, column] = text
-                elif name != label and text:
-                    cells[id_, column] = f"{cells.get((id_, column), '')} {text}".lstrip()
+            for row, (id_, text) in enumerate(zip(ids, sheet.text(name), strict=True)):
+                before = cells.get((id_, column), "")
+                if name != label and text not in ("", before):
+                    cells[id_, column] = f"{before} {text}".lstrip()
+                elif name == label and text != UNDECIDED:
+                    if before and text and normalise(before) != normalise(text):
+                        raise InputError(
+                            f"{sheet.where(row)}: id {id_!r} is {text!r} here, and {before!r} in "
+                            "an earlier row. Keep one."
+                        )
+                    cells[id_, column] = before or text
         return cells, revision
+
+    def _copies(self, revision: str) -> tuple[_Cells, _Cells]:
+        """The cells of a revision as it was written, and as a copy of it was last saved."""
+        written = _Cells()
+        for entry in self._entries:
+            entry.apply(written)
+            if entry.revision == revision:
+                break
+        saved = dict(written)
+        for entry in self._entries:
+            if entry.base == revision:
+                entry.apply(saved)
+        return written, saved
+
+    def _check_end(self, content: bytes, copy: _Cells, revision: str | None) -> None:
+        """Stop if the file may have lost its end, since a lost row would pass for a deleted one."""
+        last = max(self._lines, key=self._lines.__getitem__, default="")
+        is_ended = self.path.suffix != ".csv" or content.rstrip(b"\0").endswith((b"\n", b"\r"))
+        self.unended, lines = None if is_ended else last, content.splitlines()
+        separators = [len(re.findall(rb"[,;\t]", line)) for line in (lines[0], lines[-1])]
+        remedy = "Restore it from a copy"
+        if revision and any(entry.revision == revision for entry in self._entries):
+            saved, remedy = self._copies(revision)[1], "Delete it, and its journal will restore it"
+            ids = list(dict.fromkeys(id_ for id_, _ in saved))
+            lost = sum(1 for _ in takewhile(lambda id_: id_ not in self._lines, reversed(ids)))
+            label, before = copy.get((last, "label"), ""), saved.get((last, "label"), "")
+            if is_ended:  # One last row is gone when a person takes back the newest decision.
+                is_cut = lost > 1 and self._lines.keys() <= set(ids)
+            else:
+                is_cut = lost > 0 or (label != before and before.startswith(label))
+        elif revision:  # The review wrote it, with every cell of every row.
+            is_cut = not is_ended and (not last or separators[1] < separators[0])
+        else:
+            is_id = not (is_ended or separators[1]) and any(i.startswith(last) for i in self._ids)
+            is_cut = is_id and not journal_of(self.path).exists()
+        if is_cut and last != _END:
+            raise InputError(
+                f"{self.path} seems to be cut short, at row {self._lines.get(last, 1)}. {remedy}. "
+                f"If it is as you meant it, add a last row that says {_END}."
+            )
 
     def _nearest(self, copy: _Cells) -> str:
         """For a copy without a revision, the latest of those that it differs from least."""
@@ -118,17 +172,17 @@ class Journal:
         return min(reversed(distances), key=distances.__getitem__)
 
     def _merge(self, copy: _Cells, revision: str | None) -> None:
-        """An edit counts once, however often its copy is saved. A deletion spares what is newer."""
-        revisions, base = [entry.revision for entry in self._entries], _Cells()
-        revision = revision if revision and revision in revisions else self._nearest(copy)
-        for entry in self._entries[: revisions.index(revision) + 1]:
-            entry.apply(base)
-        known = {change for e in self._entries if e.base == revision for change in e.changes}
+        """An edit is what differs from the copy's last save. A deletion spares what is newer."""
+        is_known = any(entry.revision == revision for entry in self._entries)
+        revision = revision if revision and is_known else self._nearest(copy)
+        written, base = self._copies(revision)
+        if not is_known:  # It may be a new file, which never had the rows that others added.
+            base = {key: text for key, text in base.items() if key in written or key in copy}
         rounded = any(ROUNDED_ID.fullmatch(id_) for id_, _ in copy.keys() - base.keys())
         edits = [
             (*key, text)
             for key in copy | base
-            if (text := copy.get(key)) != base.get(key) and (*key, text) not in known
+            if (text := copy.get(key)) != base.get(key)
             if text is not None or (self._cells.get(key) == base[key] and not rounded)
         ]
         if edits:

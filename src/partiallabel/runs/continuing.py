@@ -7,27 +7,56 @@ import numpy as np
 import pandas as pd
 
 from partiallabel.analysis.rows import label_names
-from partiallabel.data.labels import Labels
-from partiallabel.errors import counted, listing
+from partiallabel.data.dataset import Dataset
+from partiallabel.data.labels import Labels, Rows
+from partiallabel.errors import InputError, counted, listing
 from partiallabel.inference.resolution import Resolution
 from partiallabel.pipeline.earlier import Earlier
 from partiallabel.reading.corrections import is_comment, with_decisions
 from partiallabel.runs.decisions import decided, open_journal
 from partiallabel.runs.folder import CORRECTIONS, GOLD
+from partiallabel.runs.following import GONE, KEEP_ORDER, UNKNOWN, places_in
 from partiallabel.runs.outcomes import read_outcome
 from partiallabel.runs.run import RunFolder
 
 
 class EarlierRun:
-    """`start` is None for a run without a classifier."""
+    """The run in `folder`, with its rows under their ids in `data`.
 
-    def __init__(self, folder: Path, encoder: Any) -> None:
+    `start` is None for a run without a classifier, or whose rows cannot be found again.
+    """
+
+    def __init__(self, folder: Path, encoder: Any, data: Dataset) -> None:
         run = RunFolder(folder)
         self.folder, self.record, self._resolution = folder, run.record, run.resolution()
-        self.start = None
-        if run.record.model and run.record.model.members[0]["learner"] != "outside":
+        places = places_in(data, run, self._resolution)
+        self._places = dict(zip(self._resolution.labels.ids, places.tolist(), strict=True))
+        self._found = np.flatnonzero(places >= 0)
+        self._ids = [data.ids[place] for place in places[self._found].tolist()]
+        self.start, model = None, run.record.model
+        if self._ids and model and model.members[0]["learner"] != "outside":
             folds = read_outcome(folder, run.record, self._resolution).folds
-            self.start = Earlier(run.model(encoder), self._resolution.labels.ids, folds)
+            folds = None if folds is None else folds[self._found]
+            self.start = Earlier(run.model(encoder), self._ids, folds)
+
+    def _followed(self, rows: Rows, labels: Labels, notes: list[str]) -> dict[str, dict[str, str]]:
+        """Its decisions, under the ids that their rows have in `labels`."""
+        places = {id_: self._places.get(id_, GONE) for id_ in rows}
+        labelled = [id_ for id_, cells in rows.items() if cells.get("label")]
+        if unknown := [id_ for id_ in labelled if places[id_] == UNKNOWN]:
+            raise InputError(
+                f"The corrections of {self.folder} go by row number, and the data has changed so "
+                f"that the rows {listing(unknown)} cannot be found again. {KEEP_ORDER} If the ids "
+                "are right, give a copy of its corrections.csv with --corrections, without --from."
+            )
+        if gone := [i for i in labelled if places[i] < 0 and not is_comment(i, rows[i]["label"])]:
+            what = counted(len(gone), "correction", "corrections")
+            notes.append(f"Left out {what} of {self.folder}: the data has no {listing(gone)}.")
+        ids = {id_: labels.ids[place] for id_, place in places.items() if place >= 0}
+        if moved := sum(old != new for old, new in ids.items()):
+            what = counted(moved, "correction", "corrections")
+            notes.append(f"Rows have moved since {self.folder}, and took {what} to their new ids.")
+        return {new: dict(rows[old]) for old, new in ids.items()}
 
     def corrected(self, labels: Labels, gold: np.ndarray | None, notes: list[str]) -> Labels:
         """Add its decisions, as its review has left them, to the rows that have no newer one.
@@ -35,28 +64,23 @@ class EarlierRun:
         Its gold no longer stands for data that has grown. So it joins the corrections, except on
         the rows of the new `gold`.
         """
-        rows, ids = dict[str, dict[str, str]](), set(labels.ids)
+        rows, again = dict[str, dict[str, str]](), decided(labels, gold)
         for file in (CORRECTIONS, GOLD):  # Gold stands against a correction, as it did there.
             journal = open_journal(self.folder, self._resolution, file)
-            again = decided(labels, gold) if file == GOLD else {}
-            for id_, cells in journal.rows().items():
-                if id_ not in again and (file != GOLD or cells.get("label")):
+            for id_, cells in self._followed(journal.rows(), labels, notes).items():
+                if file != GOLD or (id_ not in again and cells.get("label")):
                     rows[id_] = rows.get(id_, {}) | cells
             notes += journal.notes
-        absent = [id_ for id_ in rows if id_ not in ids]
-        if gone := [id_ for id_ in absent if not is_comment(id_, rows[id_].get("label", ""))]:
-            what = counted(len(gone), "correction", "corrections")
-            notes.append(f"Left out {what} of {self.folder}: the data has no {listing(gone)}.")
         for id_ in [*decided(labels, labels.corrections), *labels.decisions.allowed]:
             rows.get(id_, {}).pop("label", None)
-        rows = {id_: cells for id_, cells in rows.items() if cells and id_ in ids}
+        rows = {id_: cells for id_, cells in rows.items() if cells}
         missing = self.record.data.reading.get("missing", ()) if self.record.data else ()
         return with_decisions(labels, rows, notes, missing) if rows else labels
 
     def changes(self, now: Resolution) -> pd.DataFrame:
         """The content of `changes.csv`: the rows of both runs whose label differs, surest first."""
         old, ids = self._resolution, list(now.labels.ids)
-        places = pd.Index(old.labels.ids).get_indexer(ids)
+        places = np.append(self._found, -1)[pd.Index(self._ids).get_indexer(ids)]
         table = pd.DataFrame(
             {
                 "id": ids,

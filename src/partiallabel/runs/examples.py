@@ -69,7 +69,7 @@ def _joined(
 ) -> RunExamples:
     data, ids = _read(folder, record, path, bool(resolution.groups)), resolution.labels.ids
     places = match_ids(ids, data.ids, path, paths=data.has_ids and is_image_name(data.ids[0]))
-    same = _is_same(record, resolution, data, places)
+    same = is_same_data(record, resolution, data, places)
     if same is False or (same is None and not (vouched or data.has_ids)):
         why = "" if data.has_ids else " Its rows have no ids, so their order matters."
         again = "fit" if record.model else "resolve"
@@ -113,7 +113,7 @@ def _read(folder: Path, record: Record, path: Path, has_groups: bool) -> Dataset
     )
 
 
-def _is_same(
+def is_same_data(
     record: Record, resolution: Resolution, data: Dataset, places: np.ndarray
 ) -> bool | None:
     """Whether the rows at `places` are the run's, or None where the run cannot tell."""

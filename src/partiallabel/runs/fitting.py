@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from partiallabel.data.dataset import Dataset
-from partiallabel.data.fingerprint import fingerprint
+from partiallabel.data.fingerprint import fingerprint, row_hashes
 from partiallabel.data.table import Table
 from partiallabel.errors import InputError, counted
 from partiallabel.features.numbers import whole_name
@@ -69,7 +69,9 @@ def run_of(
         partial(preview, examples),
         partial(model.embeddings, fitted.X),
     )
-    return Run(record, outcome, model, fitted.history, gallery, all_ids)
+    is_numbered = all(map(str.isdecimal, outcome.resolution.labels.ids))
+    hashes = row_hashes(examples) if is_numbered else None
+    return Run(record, outcome, model, fitted.history, gallery, all_ids, hashes=hashes)
 
 
 def column_summary(features: Features | Pixels) -> dict[str, tuple[str, str]]:
@@ -126,6 +128,9 @@ def fit_run(
             stack.enter_context(files.locked(out))
             if old := files.check_out(out, resume=resume):
                 _check_resume(out, old, start)
+            if old and old.finished:
+                votes = data.labels.votes
+                files.check_whole(out, old, has_annotators=bool(votes and votes.annotators))
         if world.agree(bool(old and old.finished)):
             progress.say(f"The run in {out} had already finished.")
             return old

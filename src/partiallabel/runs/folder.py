@@ -7,8 +7,9 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
-from partiallabel.errors import InputError, PartialLabelError
+from partiallabel.errors import InputError, PartialLabelError, listing
 from partiallabel.runs.record import RECORD, Record, read_record, write_record
+from partiallabel.support.array_files import read_arrays
 from partiallabel.support.files import TEMPORARY_SUFFIX
 
 T = TypeVar("T")
@@ -74,6 +75,23 @@ def check_out(out: Path, *, resume: bool) -> Record | None:
         state = "a finished run" if old.finished else "an unfinished run; --resume goes on"
         raise InputError(f"{out} already holds {state}. For a new run, give another --out.")
     return old
+
+
+def check_whole(folder: Path, record: Record, *, has_annotators: bool) -> None:
+    """Stop if a finished fit has lost a file, or has a damaged file of arrays."""
+    names = ["labels.csv", REPORT, HISTORY, *[CHANGES] * bool(record.continues)]
+    # Runs of the first format have neither a label model nor its tables.
+    if record.label_model:
+        names += ["classes.csv", *["annotators.csv", "confusions.csv"] * has_annotators]
+    lost = [name for name in names if not (folder / name).is_file()]
+    for name, checksum in record.checksums.items():
+        stored = read_arrays(folder / name)
+        lost += [name] * (stored is None or checksum not in (None, stored[1]))
+    if lost:
+        raise InputError(
+            f"The run in {folder} has finished, but {listing(lost, 9)} went missing or got damaged "
+            "since. Restore the run from a copy, or fit again with another --out."
+        )
 
 
 def begin(folder: Path, record: Record) -> None:

@@ -24,7 +24,9 @@ from partiallabel.support.array_files import read_arrays, write_arrays
 _VOTE_ARRAYS = ("row", "label", "weight", "annotator")
 
 
-def write_outcome(folder: Path, outcome: Outcome, all_ids: Sequence[str] | None) -> dict[str, int]:
+def write_outcome(
+    folder: Path, outcome: Outcome, all_ids: Sequence[str] | None, hashes: np.ndarray | None
+) -> dict[str, int]:
     """Returns each file's checksum. `all_ids` include the rows that could not be read."""
     resolution = outcome.resolution
     labels, votes = resolution.labels, resolution.labels.votes
@@ -40,6 +42,8 @@ def write_outcome(folder: Path, outcome: Outcome, all_ids: Sequence[str] | None)
     }
     if votes:
         rows |= {f"votes.{name}": getattr(votes, name) for name in _VOTE_ARRAYS}
+    if hashes is not None:
+        rows["hashes"] = hashes.view(np.int64)
     if labels.corrections is not None:
         rows["corrections"] = labels.corrections
     if resolution.gold is not None and resolution.unaided is not None:
@@ -84,6 +88,13 @@ def read_resolution(folder: Path, record: Record) -> tuple[Resolution, list[str]
         labels = replace(labels, order=tuple(record.order))
         more = arrays.get("gold"), arrays.get("unaided"), names.get("groups")
         return Resolution(labels, distributions, arrays["chosen"], *more), all_ids_of(names, folder)
+
+
+def read_row_hashes(folder: Path, record: Record) -> np.ndarray | None:
+    """The `row_hashes` of the run's examples, if it has them."""
+    with matching(path := folder / ROWS):
+        hashes = verified(path, record, read_arrays(path)).get("hashes")
+    return None if hashes is None else hashes.view(np.uint64)
 
 
 def read_outcome(folder: Path, record: Record, resolution: Resolution) -> Outcome:

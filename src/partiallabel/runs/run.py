@@ -1,11 +1,13 @@
 """A finished run: in memory, and to and from its folder."""
 
+import dataclasses
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
@@ -15,7 +17,7 @@ from partiallabel.analysis.cautions import cautions
 from partiallabel.analysis.classes import class_counts
 from partiallabel.analysis.rows import resolved_rows
 from partiallabel.data.cells import write_csv
-from partiallabel.errors import InputError
+from partiallabel.errors import InputError, PartialLabelError, warn
 from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
 from partiallabel.pipeline.model import Model
@@ -24,7 +26,7 @@ from partiallabel.report.page import render_report
 from partiallabel.runs import folder as files
 from partiallabel.runs.frames import with_unreadable, write_frame
 from partiallabel.runs.models import read_model, write_weights
-from partiallabel.runs.outcomes import read_outcome, read_resolution, write_outcome
+from partiallabel.runs.outcomes import read_outcome, read_resolution, read_row_hashes, write_outcome
 from partiallabel.runs.reading import moved_source
 from partiallabel.runs.record import Record, read_record, write_record
 from partiallabel.support.files import write_bytes, write_text
@@ -40,6 +42,7 @@ class Run:
         origin: The folder that it was opened from.
         kept: Files from `origin` that are saved as they are, since they cannot be made again.
         golden: The golden answers that the labels' export held, by id.
+        hashes: Where the ids are numbers, the `row_hashes` by which moved rows are found again.
     """
 
     record: Record
@@ -51,6 +54,7 @@ class Run:
     origin: Path | None = None
     kept: Mapping[str, bytes] = field(default_factory=dict)
     golden: Mapping[str, str] = field(default_factory=dict)
+    hashes: np.ndarray | None = None
 
     def save(self, folder: Path) -> None:
         """Write to a new or empty folder."""
@@ -66,10 +70,12 @@ class Run:
     def write(self, folder: Path) -> None:
         """Write every file. The record goes last, and marks the run as finished."""
         record, resolution = self.record, self.outcome.resolution
-        checksums: dict[str, int | None] = {**write_outcome(folder, self.outcome, self.all_ids)}
+        checksums: dict[str, int | None] = {}
+        checksums |= write_outcome(folder, self.outcome, self.all_ids, self.hashes)
         if self.model:
             checksums[files.WEIGHTS] = write_weights(folder, self.model)
-            write_history(folder, self.history)
+            if not write_history(folder, self.history):
+                warn(f"{folder / files.HISTORY} is open in another program, so it is not whole.")
         rows, annotators = resolved_rows(resolution), annotator_quality(self.outcome)
         whole = with_unreadable(rows, self.all_ids) if self.all_ids else rows
         write_frame(folder / "labels.csv", whole)
@@ -123,9 +129,16 @@ def finished(start: Record, outcome: Outcome, **more: Any) -> Record:
     )
 
 
-def write_history(folder: Path, history: Sequence[Mapping[str, float]]) -> None:
+def write_history(folder: Path, history: Sequence[Mapping[str, float]]) -> bool:
+    """Whether it was written. Windows cannot replace a file that is open in a spreadsheet."""
     names = list(dict.fromkeys(name for row in history for name in row))
-    write_csv(folder / files.HISTORY, names, ([row.get(n) for n in names] for row in history))
+    try:
+        write_csv(folder / files.HISTORY, names, ([row.get(n) for n in names] for row in history))
+    except PartialLabelError as error:
+        if not isinstance(error.__cause__, PermissionError):
+            raise
+        return False
+    return True
 
 
 class RunFolder:
@@ -162,4 +175,5 @@ class RunFolder:
             with files.matching(folder / files.HISTORY):
                 history = pd.read_csv(folder / files.HISTORY).to_dict("records")
         outcome = read_outcome(folder, record, resolution)
-        return Run(record, outcome, model, history, Gallery(), all_ids, folder.resolve(), kept)
+        run = Run(record, outcome, model, history, Gallery(), all_ids, folder.resolve(), kept)
+        return dataclasses.replace(run, hashes=read_row_hashes(folder, record))

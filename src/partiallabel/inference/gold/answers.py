@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import gammaln
 
+from partiallabel.data.decisions import excluded
 from partiallabel.data.labels import Labels, Votes
 from partiallabel.inference.constants import ASSUMED_SKILL, BY_CHANCE
 
@@ -21,6 +22,7 @@ class GoldAnswers:
 
     def __init__(self, labels: Labels, gold: np.ndarray) -> None:
         self._labels, self._gold, self.sources = labels, gold, list[str]()
+        self._rows = int(((gold >= 0) | ~excluded(labels)).sum())  # The others lost their answers.
         self._exact = self._corrected = np.empty(0, int)
         if (corrections := labels.corrections) is not None:
             rows = np.flatnonzero(corrections >= 0)
@@ -54,10 +56,10 @@ class GoldAnswers:
         if not checked.any() or (given == gold[rows])[checked].mean() < ASSUMED_SKILL:
             return np.empty(0, int)
         shared, answered, sample = np.unique(rows[checked]), len(np.unique(rows)), (gold >= 0).sum()
-        if _upper_tail(len(shared), len(gold), answered, sample) >= BY_CHANCE / tests:
+        if _upper_tail(len(shared), self._rows, answered, sample) >= BY_CHANCE / tests:
             return np.empty(0, int)
         self.sources.append(name)
-        kept = round(sample * (answered - len(shared)) / (len(gold) - sample))
+        kept = round(sample * (answered - len(shared)) / (self._rows - sample))
         return np.random.default_rng(0).permutation(shared)[kept:]
 
     def left_out(self, rows: np.ndarray) -> Labels:

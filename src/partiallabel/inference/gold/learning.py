@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import betaln, expit, xlog1py, xlogy
 
+from partiallabel.data.decisions import classless_rows
 from partiallabel.data.labels import Labels
 from partiallabel.data.tallies import majority
 from partiallabel.inference import constants
 from partiallabel.inference.gold.answers import GoldAnswers
 from partiallabel.inference.gold.mapping import Lessons
-from partiallabel.inference.gold.measuring import Measured, Share, best_annotator
+from partiallabel.inference.gold.measuring import Measured, Share, best_annotator, reliability
 from partiallabel.inference.infer import Inference, infer
 from partiallabel.inference.label_model import with_corrections
 from partiallabel.inference.resolution import Resolution
@@ -48,15 +49,16 @@ def with_gold(
     q[rows, truth] = 1
     answers = np.full(len(labels), -1)
     held = decide(scored.take(rows), with_corrections(unaided, scored, rows))
-    answers[rows], right, others = held.chosen, held.chosen == truth, len(labels) - len(rows)
+    answers[rows], right = held.chosen, held.chosen == truth
+    classless = len(classless_rows(labels))
+    others = len(labels) - len(rows) - classless
     voted = majority(scored)[rows]  # An unlabelled row has none, so our answer stands for it.
     voted = np.where(voted >= 0, voted, held.chosen)
-    bins = np.array_split(np.argsort(held.confidence), int(np.clip(len(rows) // 15, 1, 10)))
-    name, best = best_annotator(scored.take(rows), truth)
+    name, best = best_annotator(scored.take(rows), truth, classless)
     measured = Measured(
-        Share.of(right | (not others), others, groups),
-        Share.of(voted == truth, others, groups) if labels.votes else None,
-        [(float(held.confidence[b].mean()), float(right[b].mean()), len(b)) for b in bins],
+        Share.of(right | (not others), others, groups, classless),
+        Share.of(voted == truth, others, groups, classless) if labels.votes else None,
+        reliability(held.confidence, right, classless),
         annotator=best,
         annotator_name=name,
         looks_random=random > 0.5,

@@ -26,20 +26,26 @@ class Share:
 
     @staticmethod
     def of(
-        right: np.ndarray, others: float = np.inf, groups: Sequence[object] | None = None
+        right: np.ndarray,
+        others: float = np.inf,
+        groups: Sequence[object] | None = None,
+        classless: int = 0,
     ) -> "Share":
         """Jeffreys' interval, widened by √(1 + rows / others) to hold for so many other rows.
 
         Rows of one of `groups` are right and wrong together. With e = right − its mean, they count
         as rows / max(Σ_groups (Σ e)² / Σ e², 1) independent ones (Kish's design effect).
+        So many `classless` rows more were of none of the classes, and count as wrong.
         """
         from scipy.special import betaincinv
 
+        right = np.append(right, np.full(classless, not others))
         share, rows = float(right.mean()), float(len(right))
         if not others:
             return Share(len(right), share, share, share)
         if groups is not None and 0 < share < 1:
-            sums = np.bincount(np.unique(np.array(groups), return_inverse=True)[1], right - share)
+            units = np.unique(np.array(groups), return_inverse=True)[1]
+            sums = np.bincount(np.append(units, len(units) + np.arange(classless)), right - share)
             rows /= max(float(sums @ sums) / (rows * share * (1 - share)), 1)
         low, high = betaincinv(rows * share + 0.5, rows * (1 - share) + 0.5, [0.025, 0.975])
         widening = np.sqrt(1 + len(right) / others)
@@ -70,8 +76,11 @@ class Measured:
     looks_random: bool = True
 
 
-def best_annotator(labels: Labels, truth: np.ndarray) -> tuple[str, Share | None]:
-    """Whose interval starts highest on these rows. Being picked on them flatters the figure."""
+def best_annotator(labels: Labels, truth: np.ndarray, classless: int) -> tuple[str, Share | None]:
+    """Whose interval starts highest on these rows. Being picked on them flatters the figure.
+
+    The `classless` rows have lost their votes, so the annotator is given the same share of them.
+    """
     from scipy.special import betaincinv
 
     if not ((votes := labels.votes) and votes.annotators and len(votes.row)):
@@ -81,4 +90,18 @@ def best_annotator(labels: Labels, truth: np.ndarray) -> tuple[str, Share | None
         for counts in (1, votes.label == truth[votes.row])
     )
     best = np.where(answers > 0, betaincinv(right + 0.5, answers - right + 0.5, 0.025), -1).argmax()
-    return votes.annotators[best], Share.of(np.arange(max(answers[best], 1)) < right[best])
+    hits = np.arange(max(answers[best], 1)) < right[best]
+    classless = round(classless * len(hits) / len(truth))
+    return votes.annotators[best], Share.of(hits, classless=classless)
+
+
+def reliability(
+    confidence: np.ndarray, right: np.ndarray, classless: int
+) -> list[tuple[float, float, int]]:
+    """The bins of `Measured`. The `classless` rows have no confidence, and are spread evenly."""
+    bins = np.array_split(np.argsort(confidence), int(np.clip(len(right) // 15, 1, 10)))
+    sizes = [len(rows) + len(range(n, classless, len(bins))) for n, rows in enumerate(bins)]
+    return [
+        (float(confidence[rows].mean()), float(right[rows].sum() / size), size)
+        for rows, size in zip(bins, sizes, strict=True)
+    ]

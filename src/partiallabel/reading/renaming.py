@@ -1,0 +1,61 @@
+"""Whether a name that only a person's answers have is a new class, or another name of a class."""
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from partiallabel.data.labels import Labels
+from partiallabel.data.names import class_finder
+from partiallabel.data.tallies import majority
+from partiallabel.errors import counted, listing
+from partiallabel.reading.options import plain
+
+_ALIKE = 0.75  # difflib's ratio. It takes in a plural, a typing error, and `colour` for `color`.
+_FEWEST_ROWS = 3  # Fewer could be odd rows of a rare class.
+_OUTNUMBERS = 3  # A name replaces a class if it is this much commoner on the rows of that class.
+_MOST_NAMES = 100  # That are compared with every class. One of them is enough to stop for.
+
+
+def look_alike(name: str, classes: Sequence[str]) -> str | None:
+    """The class that `name` may be a misspelling of. Names with other digits are other things."""
+    digits = [*filter(str.isdigit, name)]
+    spelt = {plain(other): other for other in classes if [*filter(str.isdigit, other)] == digits}
+    return next(map(spelt.get, difflib.get_close_matches(plain(name), spelt, 1, _ALIKE)), None)
+
+
+def other_names(labels: Labels, rows: np.ndarray, names: Sequence[str], *, picked: bool) -> str:
+    """A sentence on the `names`, given to these rows, that seem to stand for classes, or "".
+
+    On random rows, a name stands for the class that it replaces, or that it resembles and shares
+    rows with. Rows that were `picked` may well all be of a new class. Their names stand for classes
+    only if none is a class, and several replace one each.
+    """
+    find = class_finder(labels.classes)
+    places = {name: find(name) for name in dict.fromkeys(names)}
+    new, named = [name for name, place in places.items() if place < 0], set(places.values()) - {-1}
+    if not new or (picked and named):
+        return ""
+    voted, kept = defaultdict[str, Counter[int]](Counter), Counter[int]()
+    for name, label in zip(names, majority(labels.take(rows)).tolist(), strict=True):
+        if label >= 0:
+            voted[name][label] += 1
+            kept[label] += places[name] == label
+    meant = {}
+    for name in new[:_MOST_NAMES]:
+        label, count = next(iter(voted[name].most_common(1)), (-1, 0))
+        twin = None if picked else look_alike(name, labels.classes)
+        fewest = _FEWEST_ROWS if named or picked or len(new) == 1 else 1
+        if twin and (find(twin) == label or (find(twin) not in named and count >= fewest)):
+            meant[name] = twin
+        elif count >= max(fewest, _OUTNUMBERS * kept[label]):
+            meant[name] = labels.classes[label]
+    if len(set(meant.values())) < 1 + picked:
+        return ""
+    pairs = [f"{listing([name])} for {listing([label])}" for name, label in meant.items()][:5]
+    return (
+        f"It has {counted(len(new), 'name', 'names')} that no label has, and going by the rows it "
+        f"writes {', '.join(pairs)}. Write the classes as the labels do "
+        f"({listing(labels.classes)})."
+    )
