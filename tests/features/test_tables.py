@@ -141,7 +141,7 @@ def test_an_export_covers_every_type_of_cell_and_inspect_names_each():
     cli("fit", "data.csv", "--method", "em", "--epochs", 3, "--set", "folds=1", "--out", "run")
     assert "log scale" in record("run")["columns"]["amount"][1]
     assert "on a log scale" in Path("run/report.html").read_text()
-    cli("export", "run", "--to", "onnx", "--out", "model.onnx")
+    cli("export", "run", "--to", "onnx", "--with-values", "--out", "model.onnx")
     described, new = json.loads(Path("model.json").read_text()), frame[:40].copy()
     new.loc[3, "shop"] = "unknown"
 

@@ -28,6 +28,7 @@ def column(cells, separator=";", **reading):
         (["1,5 €", "20 €", ""], [1.5, 20, np.nan]),
         (["12%", "0.5%"], [12, 0.5]),
         (["3 kg", "4.5kg"], [3, 4.5]),
+        (["3 kg", "500 g", "2 KG"], [3, 0.5, 2]),
         (["1e300", "NA", "", "?"], [1e300, np.nan, np.nan, np.nan]),
     ],
 )
@@ -35,7 +36,7 @@ def test_numbers_as_people_write_them(cells, values):
     np.testing.assert_array_equal(column(cells), values)
 
 
-@pytest.mark.parametrize("cells", [["3 kg", "4 lb"], ["$3", "€4"], ["A1", "A2"], ["3k", "4M"]])
+@pytest.mark.parametrize("cells", [["3 kg", "4 km"], ["$3", "€4"], ["A1", "A2"], ["3k", "4M"]])
 def test_different_units_and_codes_are_no_numbers(cells):
     write_rows("data.csv", [["x", "label"], *([cell, "a"] for cell in cells)])
     assert inspect("data.csv")["features"] == {"x": "category"}

@@ -51,7 +51,7 @@ def test_what_one_row_has_is_in_no_file():
     table.loc[7, ["ward", "dose"]] = "isolation", 8317.25
     table.assign(bonus=(table.index == 9) * 4711.0).to_csv("data.csv", index=False)
     cli("fit", "data.csv", "--method", "em", "--epochs", 1, "--out", "run")
-    cli(*EXPORT)
+    cli(*EXPORT, "--with-values")
     columns = json.loads(Path("model.json").read_text())["preprocessing"]["columns"]
     assert [column["level"] for column in columns if "level" in column] == ["north", "south"]
     values = np.concatenate([own.ravel() for own in tensors()])

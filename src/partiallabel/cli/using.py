@@ -134,13 +134,16 @@ def export(
     with_rows: Annotated[
         bool, flags.switch("--with-rows", "Export a model that holds training rows.")
     ] = False,
+    with_values: Annotated[
+        bool, flags.switch("--with-values", "List the values of categories, not their hashes.")
+    ] = False,
 ) -> None:
     """Write the model as ONNX, or the rows as Label Studio tasks."""
-    from partiallabel.export.onnx import FORMATS
+    from partiallabel.export.onnx import FORMATS, Shown
     from partiallabel.runs.run import RunFolder
 
     if to not in FORMATS:
         raise InputError(f"--to {to!r} is not known. Use {listing(FORMATS)}.")
     opened = RunFolder(run)
     output = _output("export", out, opened, data, force)
-    show(FORMATS[to](opened, output, encoder, data, with_rows))
+    show(FORMATS[to](opened, output, encoder, data, Shown(with_rows, with_values)))

@@ -36,6 +36,7 @@ _UPRIGHT: dict[object, Image.Transpose] = {
     8: Image.Transpose.ROTATE_90,
 }
 _GREY = (128, 128, 128)
+_MISSING_SIDE = 32
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
@@ -58,7 +59,7 @@ class Framing:
 class Images:
     """`items` is an object array of paths, files' bytes or Pillow's images, or an array of pixels.
 
-    That is (n, height, width, 3) of 8 or 16 bits.
+    That is (n, height, width, 3) of 8 or 16 bits. An empty path is a missing image, and is grey.
     """
 
     items: np.ndarray
@@ -71,12 +72,16 @@ class Images:
     def in_files(self) -> bool:
         return bool(self.items.ndim == 1)
 
+    @property
+    def missing(self) -> np.ndarray:
+        return np.array([isinstance(item, str) and not item for item in self.items], bool)
+
     def take(self, rows: np.ndarray) -> "Images":
         return replace(self, items=self.items[rows])
 
     def digest(self, row: int) -> bytes:
         """A hash of the image's content, whatever its name."""
-        if isinstance(item := self.items[row], str | bytes):
+        if isinstance(item := self.items[row], str | bytes) and item:
             with _stream(item) as file:
                 return hashlib.sha256(file.read()).digest()
         pixels = np.asarray(self._decoded(row, None))
@@ -87,6 +92,8 @@ class Images:
         item = self.items[row]
         if not self.in_files:
             return Image.fromarray(item) if item.dtype == np.uint8 else item
+        if isinstance(item, str) and not item:
+            return Image.new("RGB", (_MISSING_SIDE,) * 2, _GREY)
         try:
             if isinstance(item, Image.Image):
                 return _upright(item)
@@ -128,7 +135,8 @@ class Images:
         return np.asarray(image)
 
     def _sample(self, most: int) -> list[int]:
-        return np.unique(np.linspace(0, len(self) - 1, most).astype(int)).tolist()
+        rows = np.flatnonzero(~self.missing | self.missing.all())
+        return np.unique(rows[np.linspace(0, len(rows) - 1, most).astype(int)]).tolist()
 
     def typical_side(self) -> int:
         """The median longer side, over a sample."""

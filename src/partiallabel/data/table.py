@@ -27,6 +27,9 @@ class Columns:
     def items(self) -> Iterator[tuple[str, np.ndarray]]:
         return zip(self.names, self.values.swapaxes(0, 1), strict=True)
 
+    def take(self, rows: np.ndarray) -> "Columns":
+        return replace(self, values=self.values[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -54,7 +57,7 @@ class Table:
 
     def take(self, rows: np.ndarray) -> "Table":
         parts = self.by_type.items()
-        return Table(len(rows), {t: replace(part, values=part.values[rows]) for t, part in parts})
+        return Table(len(rows), {t: part.take(rows) for t, part in parts})
 
     def beside(self, other: "Table") -> "Table":
         """With the columns of another table of the same rows."""

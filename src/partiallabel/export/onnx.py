@@ -1,9 +1,11 @@
 """A run's model as ONNX, and its rows as Label Studio tasks."""
 
+import hashlib
 import json
+import secrets
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +16,14 @@ from partiallabel.export.outputs import Output
 from partiallabel.pipeline.model import Model
 from partiallabel.runs.run import RunFolder
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+
+
+class Shown(NamedTuple):
+    """What of the training data the user allows an export to hold."""
+
+    rows: bool = False
+    values: bool = False
 
 
 def _graph(model: Model, description: dict[str, Any]) -> bytes:
@@ -43,14 +52,32 @@ def _graph(model: Model, description: dict[str, Any]) -> bytes:
     return content
 
 
-def _onnx(run: RunFolder, out: Output, encoder: Any, data: Path | None, with_rows: bool) -> str:
+def _hide_levels(preprocessing: dict[str, Any]) -> None:
+    """Put a salted hash in place of each value of a category. A caller hashes its cell alike."""
+    salt = secrets.token_hex(16)
+
+    def hashed(level: str) -> str:
+        return hashlib.sha256((salt + level).encode(errors="replace")).hexdigest()
+
+    for entry in preprocessing.get("columns", ()):
+        if "level" in entry:
+            entry["hash"] = hashed(entry.pop("level"))
+        elif "levels" in entry:
+            entry["hashes"] = list(map(hashed, entry.pop("levels")))
+        else:
+            continue
+        entry["holds"] += ". A hash stands for each level: the SHA-256 of the salt and the level"
+        preprocessing["salt"] = salt
+
+
+def _onnx(run: RunFolder, out: Output, encoder: Any, data: Path | None, shown: Shown) -> str:
     if (sidecar := out.path.with_suffix(".json")) == out.path:
         raise InputError(f"The export describes its model in {sidecar}. Give --out a .onnx name.")
     out.check(sidecar)
     model = run.model(encoder)
     featurisers = getattr(model.features, "featurisers", {})
     rare = getattr(featurisers.get("category"), "rare_levels", False)
-    if not with_rows and (rare or any(member.predictor.holds_rows for member in model.members)):
+    if not shown.rows and (rare or any(member.predictor.holds_rows for member in model.members)):
         raise InputError(
             f"The model of {run.folder} holds training rows or their rare values, and whoever gets "
             "the export could read them. Fit again with the default --method, or allow it with "
@@ -66,9 +93,11 @@ def _onnx(run: RunFolder, out: Output, encoder: Any, data: Path | None, with_row
         "preprocessing": {},
     }
     contents = {out.path: _graph(model, description)}
+    if not (shown.rows or shown.values):
+        _hide_levels(description["preprocessing"])
     if texts := featurisers.get("text"):
         path = out.path.with_suffix(".tokenizer.json")
-        contents[path] = texts.backbone.tokens.json.encode()
+        contents[path] = texts.exported_tokenizer().encode()
         description["from_tokens"] |= {"model": out.path.name, "tokenizer": path.name}
     contents[sidecar] = json.dumps(description, indent=1, ensure_ascii=False).encode()
     out.write_together(contents)
@@ -76,13 +105,13 @@ def _onnx(run: RunFolder, out: Output, encoder: Any, data: Path | None, with_row
 
 
 def _label_studio(
-    run: RunFolder, out: Output, encoder: Any, data: Path | None, with_rows: bool
+    run: RunFolder, out: Output, encoder: Any, data: Path | None, shown: Shown
 ) -> str:
     return write_tasks(run, review_queue(resolved_rows(run.resolution())), out, data)
 
 
 # Each writes its files, and returns what to tell the user.
-FORMATS: dict[str, Callable[[RunFolder, Output, Any, Path | None, bool], str]] = {
+FORMATS: dict[str, Callable[[RunFolder, Output, Any, Path | None, Shown], str]] = {
     "onnx": _onnx,
     "label-studio": _label_studio,
 }

@@ -2,16 +2,20 @@
 
 from partiallabel.features.base import Featuriser
 from partiallabel.features.categories import Categories
-from partiallabel.features.dates import Dates
+from partiallabel.features.dates import ORDERS, Dates, date_orders
+from partiallabel.features.durations import Durations
 from partiallabel.features.images import FrozenImages
 from partiallabel.features.numbers import Numbers
 from partiallabel.features.texts import Texts
+
+__all__ = ["FEATURISERS", "ORDERS", "date_orders"]
 
 # By column type, in the order in which their features stand side by side. Texts stay last, so
 # that their words can be left out.
 FEATURISERS: dict[str, type[Featuriser]] = {
     "number": Numbers,
     "category": Categories,
+    "duration": Durations,
     "date": Dates,
     "image": FrozenImages,
     "text": Texts,

@@ -1,18 +1,41 @@
 """What a featuriser is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from partiallabel.data.association import Targets
 from partiallabel.data.table import Columns
 from partiallabel.encoders.extraction import Extractor
+from partiallabel.errors import InputError, listing, warn
 from partiallabel.support.settings import Request
 
 if TYPE_CHECKING:
     from partiallabel.support.tracing import Graph
+
+FEWEST_TO_COMPARE = 20  # Fewer new rows may differ from the training rows by chance.
+_SAMPLE, _MOSTLY = 200, 0.8  # A column keeps its type with a few cells such as "unknown".
+
+
+def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
+    sample = cells[:: len(cells) // _SAMPLE + 1]
+    return sum(bool(test(cell)) for cell in sample) >= _MOSTLY * len(sample)
+
+
+def report_unread(name: str, cells: np.ndarray, values: np.ndarray, kind: str, like: str) -> None:
+    """A few cells that became NaN are gaps. If most did, they are written in a way not known."""
+    unread = [*filter(None, cells[np.isnan(values)])]
+    with_digits = [cell for cell in unread if any(map(str.isdigit, cell))]
+    if len(with_digits) > (~np.isnan(values)).sum():
+        raise InputError(
+            f"The model needs a {kind} in {name!r}, and cannot read "
+            f"{listing(dict.fromkeys(with_digits), 3)} as one. Write it like {like!r}."
+        )
+    if unread:
+        warn(f"In {name!r}, what is no {kind} counts as missing: {listing(dict.fromkeys(unread))}.")
 
 
 @dataclass
@@ -42,6 +65,14 @@ class Featuriser(ABC):
     @classmethod
     def fit(cls, columns: Columns, request: Request, extractor: Extractor) -> Self:
         return cls(list(columns.names))
+
+    def informed(self, columns: Columns, targets: Targets) -> Self:
+        """With the choices that only the labels can make. `columns` has the rows of `targets`."""
+        return self
+
+    def check(self, columns: Columns) -> None:
+        """Raise an `InputError` for a column that is written otherwise than at the fit."""
+        return None
 
     @abstractmethod
     def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:

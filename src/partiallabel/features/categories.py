@@ -1,20 +1,41 @@
 """Categories."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from partiallabel.data.names import normalise
 from partiallabel.data.table import Columns
+from partiallabel.data.units import TRUTH_VALUES
 from partiallabel.encoders.extraction import Extractor
-from partiallabel.features.base import Featuriser
+from partiallabel.errors import InputError, listing
+from partiallabel.features.base import FEWEST_TO_COMPARE, Featuriser
 from partiallabel.support.limits import FEWEST_ALIKE
 from partiallabel.support.settings import Request
 
 _LISTED, _WIDEST = 100, 2048
 _SAME = "the cell, in lower case with single spaces,"
+_EXPECTED = 10  # A level that should be in this many rows is in none with a chance of e⁻¹⁰.
+_RENAMED = 0.2  # Levels and new values with a smaller share of the rows come and go.
+_HARDLY = 0.1  # Of the rows that should have a level.
+
+
+def _positions(cells: Iterable[str], levels: list[str]) -> dict[str, int]:
+    """Each distinct cell's place among the levels, or -1.
+
+    A code may have lost its leading zeros, and 1 and 0 may stand for yes and no.
+    """
+    names = {cell: normalise(cell) for cell in set(cells)}
+    place = {level.lstrip("0") or "0": i for i, level in enumerate(levels) if level.isdecimal()}
+    if {*levels, *names.values()} - {""} <= TRUTH_VALUES.keys():
+        meanings = {TRUTH_VALUES[level]: index for index, level in enumerate(levels) if level}
+        if len(meanings) == sum(map(bool, levels)):
+            place = {word: meanings.get(truth, -1) for word, truth in TRUTH_VALUES.items()}
+    place |= {level: index for index, level in enumerate(levels)}
+    return {cell: place.get(name, -1) for cell, name in names.items()}
 
 
 @dataclass
@@ -26,29 +47,59 @@ class Categories(Featuriser):
     Attributes:
         levels: For each column, the values that at least `FEWEST_ALIKE` rows have.
         rare_levels: Whether a level may be that of fewer rows.
+        shares: For each column, each level's share of the filled cells, and last that of the rest.
     """
 
     levels: dict[str, list[str]]
     rare_levels: bool = False
+    shares: dict[str, list[float]] = field(default_factory=dict)
 
     makes: ClassVar[str] = "a feature for each value that five rows have"
 
     @classmethod
     def fit(cls, columns: Columns, request: Request, extractor: Extractor) -> Self:
-        levels = {}
+        return cls.of(columns)
+
+    @classmethod
+    def of(cls, columns: Columns) -> Self:
+        levels, shares = {}, {}
         for name, cells in columns.items():
             counts = Counter[str]()
             for cell, rows in Counter(cells).items():
                 counts[normalise(cell)] += rows
             levels[name] = sorted(level for level, rows in counts.items() if rows >= FEWEST_ALIKE)
-        return cls(list(levels), levels)
+            filled = max(counts.total() - counts[""], 1)
+            listed = [counts[level] / filled if level else 0.0 for level in levels[name]]
+            shares[name] = [*listed, 1 - sum(listed)]
+        return cls(list(levels), levels, shares=shares)
+
+    def check(self, columns: Columns) -> None:
+        """New values are ordinary, unless they have taken the place of the levels."""
+        for name, (_, cells) in zip(self.shares, columns.items(), strict=False):
+            levels, counts = self.levels[name], Counter(filter(None, cells))
+            place, observed = _positions(counts, levels), np.zeros(len(levels) + 1)
+            np.add.at(observed, [place[cell] for cell in counts], list(counts.values()))
+            expected = np.array(self.shares[name]) * counts.total()
+            gone = np.flatnonzero((observed == 0)[:-1] & (expected >= _EXPECTED)[:-1])
+            replaced = min(expected[gone].sum(), observed[-1] - expected[-1])
+            known = expected[:-1].sum()
+            if known.round() >= FEWEST_TO_COMPARE and (
+                replaced > _RENAMED * counts.total() or observed[:-1].sum() < _HARDLY * known
+            ):
+                new = [cell for cell, _ in counts.most_common() if place[cell] < 0]
+                absent = [levels[i] for i in np.argsort(-expected[:-1]) if not observed[i]]
+                raise InputError(
+                    f"{name!r} has {listing(new, 3)}, which the model does not know, and lacks its "
+                    f"usual {listing(filter(None, absent), 3)}. Write the values as they were at "
+                    "the fit. If they are really new, empty those cells, or fit again without the "
+                    f"column (--ignore {name!r})."
+                )
 
     def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:
         parts = []
         for (_, cells), levels in zip(columns.items(), self.levels.values(), strict=True):
-            place = {level: index for index, level in enumerate(levels)}
-            seen = {cell: place.get(normalise(cell), -1) for cell in set(cells)}
-            index = np.array([seen[cell] for cell in cells], np.float32)[:, None]
+            place = _positions(cells, levels)
+            index = np.array([place[cell] for cell in cells], np.float32)[:, None]
             parts.append(index if len(levels) > _LISTED else index == np.arange(len(levels)))
         return np.hstack(parts)
 

@@ -3,16 +3,17 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from partiallabel.data.association import Targets
 from partiallabel.data.table import Columns
 from partiallabel.encoders.extraction import Extractor
-from partiallabel.errors import listing, warn
-from partiallabel.features.base import Featuriser
+from partiallabel.errors import InputError
+from partiallabel.features.base import Featuriser, mostly, report_unread
 from partiallabel.support.chunks import look_up
 from partiallabel.support.settings import Request
 
@@ -26,6 +27,9 @@ _DAY = (
 _ZONE = re.compile(r"(:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?) ?(Z|[A-Z]{3,4})? ?([+-]\d\d:?(\d\d)?)?$")
 _DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?({_DAY})(?:[ T,]+{_CLOCK})?|{_CLOCK}", re.I)
 _NUMBERED = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d")
+DAY_FIRST, MONTH_FIRST = ORDERS = "day-first", "month-first"
+_DAY_SECONDS, _YEAR_DAYS = 86_400, 365.2425
+_SPAN_STEPS = 256  # A span's ends are rounded outwards to such a part of it, so they are no row's.
 
 
 def _on_the_clock(cell: str) -> str:
@@ -33,11 +37,20 @@ def _on_the_clock(cell: str) -> str:
     return _ZONE.sub(r"\1", cell.strip())
 
 
-def _day_is_first(cells: Sequence[str]) -> bool:
-    """Whether 03/04 is in April. Where no cell tells, dots say so, and slashes do not."""
-    parts = [match.groups() for match in map(_NUMBERED.match, set(cells)) if match]
-    first, second = (sum(int(own[place]) > 12 for own in parts) for place in (0, 2))
-    return first > second or (first == second and any(own[1] == "." for own in parts))
+def date_orders(cells: Sequence[str]) -> dict[str, str]:
+    """For each of the `ORDERS`, any cell that shows it. Under "", any such as 03/04."""
+    examples: dict[str, str] = {}
+    for match in filter(None, map(_NUMBERED.match, dict.fromkeys(cells))):
+        first, second = int(match[1]), int(match[3])
+        if first != second and 0 < min(first, second) <= 12 and max(first, second) <= 31:
+            order = DAY_FIRST if first > 12 else MONTH_FIRST if second > 12 else ""
+            examples.setdefault(order, match.string)
+    return examples
+
+
+def _order(columns: Columns, name: str, cells: np.ndarray) -> str:
+    """The one that reading gave the column, or that its cells show, or ""."""
+    return columns.notation.get(name) or max(date_orders(cells.tolist()), default="")
 
 
 def seconds(cells: Sequence[str], day_first: bool) -> np.ndarray:
@@ -61,38 +74,85 @@ class Dates(Featuriser):
     """The time itself, whether it is missing, a 0/1 for each month and weekday, and the places in
     the year, the month and the day, as angles and as numbers.
 
+    A time outside the training rows' span is moved inside it, so that no model extrapolates. It
+    moves by whole years, to the same season. Where the span lacks that season, or where the labels
+    changed from year to year, it moves to the nearer end.
+
     Attributes:
-        day_first: For each column, whether the day is written before the month.
+        day_first: For each column, whether the day is written before the month, if the fit saw it.
+        spans: For each column, its first and last time, in days since 1970.
+        trends: The columns in which a month's labels differ between years.
     """
 
-    day_first: list[bool]
+    day_first: list[bool | None]
+    spans: dict[str, tuple[float, float]] = field(default_factory=dict)
+    trends: list[str] = field(default_factory=list)
 
     makes: ClassVar[str] = "the time, month, day, weekday and hour"
 
     @staticmethod
     def recognises(cells: Sequence[str]) -> bool:
         sample = cells[:: len(cells) // 200 + 1]
-        if sum(bool(_DATE.fullmatch(_on_the_clock(cell))) for cell in sample) < 0.8 * len(sample):
+        if not mostly(lambda cell: _DATE.fullmatch(_on_the_clock(cell)), sample):
             return False
-        return bool(np.isnan(seconds(sample, _day_is_first(sample))).mean() <= 0.2)
+        times = dict(zip(sample, seconds(sample, False), strict=True))
+        return mostly(lambda cell: not np.isnan(times[cell]), sample)
 
     @classmethod
     def fit(cls, columns: Columns, request: Request, extractor: Extractor) -> Self:
-        return cls(
-            list(columns.names), [_day_is_first(cells.tolist()) for cells in columns.values.T]
+        orders = [_order(columns, name, cells) for name, cells in columns.items()]
+        dates = cls(
+            list(columns.names), [order == DAY_FIRST if order else None for order in orders]
         )
+        for name, days in zip(dates.names, dates._seconds(columns).T / _DAY_SECONDS, strict=True):
+            if not np.isnan(days).all():
+                first, last = np.nanmin(days), np.nanmax(days)
+                step = 2 ** np.floor(np.log2((last - first or 1) / _SPAN_STEPS))
+                ends = (np.ceil(first / step) - 1) * step, (np.floor(last / step) + 1) * step
+                dates.spans[name] = float(ends[0]), float(ends[1])
+        return dates
 
-    def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:
+    def informed(self, columns: Columns, targets: Targets) -> Self:
+        times = np.nan_to_num(self._seconds(columns)).astype(np.int64).astype("datetime64[s]")
+        months = dict(zip(self.names, times.astype("datetime64[M]").astype(int).T, strict=True))
+        trends = [n for n in self.names if targets.differ_by(months[n], beyond=months[n] % 12)]
+        return replace(self, trends=trends)
+
+    def _seconds(self, columns: Columns) -> np.ndarray:
+        """The order that the new cells show comes before that of the fit."""
         parts = []
-        for (name, cells), day_first in zip(columns.items(), self.day_first, strict=True):
-            parts.append(seconds(cells.tolist(), day_first))
-            if others := dict.fromkeys(filter(None, cells[np.isnan(parts[-1])])):
-                warn(f"In {name!r}, what is no date counts as missing: {listing(others)}.")
+        for (name, cells), usual in zip(columns.items(), self.day_first, strict=True):
+            order = _order(columns, name, cells)
+            if not order and usual is None and (cell := date_orders(cells.tolist()).get("")):
+                raise InputError(
+                    f"{cell!r} in {name!r} may have the day or the month first, and the dates at "
+                    "the fit did not show which. Write the column like '2026-12-31'."
+                )
+            parts.append(seconds(cells.tolist(), order == DAY_FIRST if order else bool(usual)))
         return np.stack(parts, axis=1)
 
+    def check(self, columns: Columns) -> None:
+        """A time of day alone is read as one on the first day of 1970."""
+        for name, (_, cells) in zip(self.names, columns.items(), strict=True):
+            times = seconds([*filter(None, cells)][:1] or [""], False)
+            if name in self.spans and times[0] and not np.isnan(times[0]):
+                undated = max(map(abs, self.spans[name])) < 2
+                if undated != (0 < times[0] < _DAY_SECONDS):
+                    needed, like = ("times of day", "23:59") if undated else ("dates", "2026-12-31")
+                    raise InputError(f"The model needs {needed} in {name!r}, such as {like!r}.")
+
+    def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:
+        times = self._seconds(columns)
+        for (name, cells), values in zip(columns.items(), times.T, strict=True):
+            report_unread(name, cells, values, "date", "2026-12-31 23:59")
+        return times
+
     def expand(self, encoded: Any) -> Any:
-        columns = (encoded[:, index : index + 1] for index in range(len(self.names)))
-        return np.concatenate(list(map(_calendar, columns)), axis=1)
+        parts = [
+            _calendar(encoded[:, index : index + 1], self.spans.get(name), name in self.trends)
+            for index, name in enumerate(self.names)
+        ]
+        return np.concatenate(parts, axis=1)
 
     def inputs(self) -> list[dict[str, Any]]:
         holds = "the seconds since 1970 on the local clock, or NaN"
@@ -100,21 +160,31 @@ class Dates(Featuriser):
 
     def summary(self) -> dict[str, str]:
         return {
-            name: self.makes + ", read with the day first" * first
+            name: self.makes + ", read with the day first" * bool(first)
             for name, first in zip(self.names, self.day_first, strict=True)
         }
 
 
-def _calendar(time: Any) -> Any:
+def _inside(days: Any, first: float, last: float, trend: bool) -> Any:
+    nearest = days.clip(first, last)
+    if trend:
+        return nearest
+    years = np.sign(days - nearest) * -np.floor(-abs(days - nearest) / _YEAR_DAYS)
+    moved = days - years * _YEAR_DAYS
+    return np.where(moved == moved.clip(first, last), moved, nearest)
+
+
+def _calendar(time: Any, span: tuple[float, float] | None, trend: bool) -> Any:
     """(rows, 1) seconds → features. The calendar repeats after 400 years, or 146,097 days."""
     missing = np.isnan(time)
-    days = np.where(missing, 0.0, time.astype(np.float64) / 86400)
+    days = np.where(missing, 0.0, time.astype(np.float64) / _DAY_SECONDS)
     hour = (days - np.floor(days)).astype(np.float32)
     parts = look_up(_cycle(), (np.floor(days[:, 0]).astype(np.int64) + 5 * 146_097) % 146_097)
     month, day, weekday = (parts[:, index : index + 1].astype(np.float32) for index in range(3))
     turns = [(month + day / 31) / 12, day / 31, hour]
     angles = np.concatenate(turns, axis=1) * np.float32(2 * np.pi)
     flags = [month == np.arange(12, dtype="f"), weekday == np.arange(7, dtype="f")]
+    days = _inside(days, *span, trend) if span else days
     known = np.concatenate([days, day, hour, np.sin(angles), np.cos(angles), *flags], axis=1)
     return np.concatenate([np.where(missing, np.nan, known), missing], axis=1)
 

@@ -47,7 +47,10 @@ class FrozenImages(Featuriser):
         return cls(list(columns.names), backbone)
 
     def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:
-        return np.hstack([extractor.images(self.backbone, items) for _, items in columns.items()])
+        parts = [extractor.images(self.backbone, items) for _, items in columns.items()]
+        for vectors, (_, items) in zip(parts, columns.items(), strict=True):
+            vectors[Images(items).missing] = np.nan
+        return np.hstack(parts)
 
     def embed_words(self, words: list[str], extractor: Extractor) -> np.ndarray | None:
         return extractor.captions(self.backbone, [f"a photo of {own}" for own in words])

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from partiallabel.data.association import Targets
+from partiallabel.data.labels import Labels
 from partiallabel.data.table import Table
 from partiallabel.encoders.backbones import FROM_SCRATCH
 from partiallabel.encoders.extraction import Extractor
@@ -68,7 +70,9 @@ class Features:
     scaler: Scaler
 
     @staticmethod
-    def fit(table: Table, request: Request, extractor: Extractor) -> tuple["Features", Any]:
+    def fit(
+        table: Table, request: Request, extractor: Extractor, labels: Labels | None = None
+    ) -> tuple["Features", Any]:
         """With the table's own features. Beside texts, a named encoder is the images'."""
         _check(table, request)
         requests = {"text": replace(request, encoder="auto")} if table.images else {}
@@ -77,6 +81,10 @@ class Features:
             for name, kind in FEATURISERS.items()
             if name in table.by_type
         }
+        if labels is not None and len((targets := Targets.of(labels)).rows):
+            for name, featuriser in fitted.items():
+                if not featuriser.embeds:
+                    fitted[name] = featuriser.informed(table[name].take(targets.rows), targets)
         encoded = [own.encode(table[name], extractor) for name, own in fitted.items()]
         most = min(_SAMPLE, max(_SAMPLE_CELLS // (sum(own.shape[1] for own in encoded) + 1), 2000))
         sample, widths = [], []
@@ -94,6 +102,12 @@ class Features:
     @property
     def schema(self) -> dict[str, str]:
         return {name: t for t, featuriser in self.featurisers.items() for name in featuriser.names}
+
+    def check(self, table: Table) -> None:
+        """Refuse a column that is written otherwise than at the fit."""
+        if list(table.schema.values()) == list(self.schema.values()):  # Else `transform` refuses.
+            for column_type, featuriser in self.featurisers.items():
+                featuriser.check(table[column_type])
 
     def transform(self, table: Table, extractor: Extractor) -> Any:
         """(rows, features) in single precision, as an array or as `LazyRows`."""

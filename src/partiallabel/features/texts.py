@@ -1,6 +1,9 @@
 """Texts, as the features of a frozen sentence model and as their words."""
 
+import json
+import unicodedata
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -20,6 +23,14 @@ if TYPE_CHECKING:
 
 _CLEARLY_OTHER = 10
 _MOST_PAIRED = 3  # Columns. The pairs of more would outnumber them.
+# Unicode's blocks of pictographs, dingbats and the letters of flags.
+_EMOJI = ((0x231A, 0x23FF), (0x2600, 0x27BF), (0x2B00, 0x2B55), (0x1F1E6, 0x1FAFF))
+
+
+@cache
+def _emoji_names() -> dict[int, str]:
+    codes = (code for first, last in _EMOJI for code in range(first, last + 1))
+    return {c: f" {name.lower()} " for c in codes if (name := unicodedata.name(chr(c), ""))}
 
 
 def is_english(texts: list[str]) -> bool:
@@ -42,7 +53,8 @@ def is_english(texts: list[str]) -> bool:
 class Texts(Featuriser):
     """Each column's vector u; u · v and |u − v| by element, for each pair; each column's words.
 
-    The pairs' features are those of Conneau et al. 2017. `words.py` explains the last three fields.
+    The pairs' features are those of Conneau et al. 2017. `words.py` explains `words`, `idf` and
+    `components`. With `names_emoji`, each emoji is read as its Unicode name, which the model knows.
     """
 
     backbone: TextBackbone
@@ -50,6 +62,7 @@ class Texts(Featuriser):
     words: np.ndarray | None = None
     idf: np.ndarray | None = None
     components: np.ndarray | None = None
+    names_emoji: bool = False
 
     makes: ClassVar[str] = "a sentence model's vector, and its words where they help"
     embeds: ClassVar[bool] = True
@@ -66,8 +79,24 @@ class Texts(Featuriser):
         size, precision = sum(map(len, texts)), request.given_settings().precision
         backbone = backbones.text_backbone(name, size, extractor.device, precision)
         tokens, sample = backbone.tokens, texts[:: len(texts) // words.SAMPLE + 1] or [""]
+        emoji = [chr(code) for code in _emoji_names().keys() & map(ord, set().union(*texts))]
+        names_emoji = any(tokens.unknown in ids for ids in tokens.ids(emoji))
+        sample = [text.translate(_emoji_names()) for text in sample] if names_emoji else sample
         model = words.fit_words(tokens.ids(sample), tokens.tokenizer.get_vocab_size())
-        return cls(list(columns.names), backbone, 1 < len(distinct) <= _MOST_PAIRED, **model)
+        paired = 1 < len(distinct) <= _MOST_PAIRED
+        return cls(list(columns.names), backbone, paired, names_emoji=names_emoji, **model)
+
+    def exported_tokenizer(self) -> str:
+        """The backbone's, as JSON. It names the emoji itself, so that its caller need not."""
+        if not self.names_emoji:
+            return self.backbone.tokens.json
+        tokenizer = json.loads(self.backbone.tokens.json)
+        steps = [
+            {"type": "Replace", "pattern": {"String": chr(code)}, "content": name}
+            for code, name in _emoji_names().items()
+        ]
+        steps += filter(None, [tokenizer["normalizer"]])
+        return json.dumps(tokenizer | {"normalizer": {"type": "Sequence", "normalizers": steps}})
 
     @property
     def word_width(self) -> int:
@@ -86,6 +115,9 @@ class Texts(Featuriser):
         )
 
     def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:
+        if self.names_emoji:
+            named = np.frompyfunc(lambda text: text.translate(_emoji_names()), 1, 1)
+            columns = replace(columns, values=named(columns.values))
         parts = [extractor.texts(self.backbone, cells) for _, cells in columns.items()]
         for cells in columns.values.T if self.word_width else ():
             ids = (self.backbone.tokens.ids(cells[rows]) for rows in row_chunks(len(cells), 500))

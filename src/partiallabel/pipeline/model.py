@@ -59,6 +59,8 @@ class Model:
         checked: bool = True,
     ) -> Any:
         """If `checked`, a column that is written otherwise than at the fit is refused."""
+        if checked and isinstance(self.features, Features):
+            self.features.check(table)
         for member in self.members:
             member.predictor.move_to(device_name)
         return self.features.transform(table, Extractor(device_name, progress))

@@ -41,7 +41,8 @@ def prepare(
         wanted = request
         if table.images and request.encoder == "auto" and class_words(labels, request):
             wanted = replace(request, encoder=PHOTO_BACKBONE)  # It reads words too.
-        features, X = _without_useless_words(*Features.fit(table, wanted, extractor), labels, world)
+        features, X = Features.fit(table, wanted, extractor, labels)
+        features, X = _without_useless_words(features, X, labels, world)
     problem = Problem(X, labels, request, default_settings(request, X.shape))
     return features, problem, Runtime(world, progress, pixels)
 

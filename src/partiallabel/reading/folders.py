@@ -28,7 +28,10 @@ def read_folder(folder: Path) -> tuple[Dataset, Path]:
         folder = folder / "images"  # CUB-200's layout.
     ids = list_images(folder)
     if not ids:
-        raise InputError(f"{folder} holds no images. Give a folder of images, or a table.")
+        raise InputError(
+            f"{folder} holds no images, and sound, video and documents are not read. Give a "
+            "folder of images, or a table."
+        )
     return Dataset(ids, Table.of("image", objects(f"{folder}/{id_}" for id_ in ids))), folder
 
 

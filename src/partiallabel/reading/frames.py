@@ -6,51 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from partiallabel.data.cells import NUMBER
 from partiallabel.data.images import is_image_name, pixels_from_array
 from partiallabel.data.table import Columns, Table
-from partiallabel.errors import InputError, listing, warn
-from partiallabel.reading.columns import image_columns, kind_of_words, read_features, with_elements
-from partiallabel.reading.ids import looks_like_id
-from partiallabel.reading.options import MISSING_NUMBERS, Reading, is_label_like, plain
-from partiallabel.reading.pictures import ABOUT_THE_FILE, in_memory
+from partiallabel.errors import InputError, warn
+from partiallabel.reading.columns import (
+    image_columns,
+    is_reserved,
+    is_serial,
+    kind_of_words,
+    read_features,
+    with_elements,
+)
+from partiallabel.reading.options import Reading
+from partiallabel.reading.pictures import in_memory, refuse_other_media
 from partiallabel.reading.sheet import Sheet, objects
 from partiallabel.reading.tables.frame import holds_numbers, series_column
-
-_MOST_CODES = 20  # Whole numbers in strings are codes if they have no more values than this.
 
 
 def as_pandas(value: Any) -> Any:
     """A frame or series of polars or Arrow as one of pandas. Anything else as it is."""
     return value.to_pandas() if hasattr(value, "to_pandas") else value
-
-
-def _kind(sheet: Sheet, name: str, dtype: Any, alone: bool) -> str:
-    if sheet.columns[name].dtype != object:
-        return "number"
-    cells = sheet.text(name)
-    filled = {cell for cell in set(cells) if cell.casefold() not in MISSING_NUMBERS}
-    if str(dtype) != "category" and filled and all(map(NUMBER.fullmatch, filled)):
-        if len(filled) > _MOST_CODES or not all(map(str.isdecimal, filled)):
-            return "number"
-    return kind_of_words(name, cells) or ("text" if alone else "category")
-
-
-def _feature_names(frame: Any) -> list[str]:
-    reserved = [name for name in frame.columns if is_label_like(name) or looks_like_id(name)]
-    empty = frame.columns[frame.isna().all() & bool(len(frame))].tolist()
-    names = [name for name in frame.columns if name not in reserved and name not in empty]
-    if reserved := [name for name in reserved if not _holds_images(frame[name])]:
-        message = (
-            f"X: not used as features, being named like ids, labels, notes or truth: "
-            f"{listing(reserved)}. To use such a column, rename it."
-        )
-        if len(reserved) == frame.shape[1]:
-            raise InputError(message)
-        warn(message)
-    if empty:
-        warn(f"X: not used as features, being empty: {listing(empty)}.")
-    return names
 
 
 def _column(values: Any) -> np.ndarray:
@@ -60,43 +35,51 @@ def _column(values: Any) -> np.ndarray:
     return series_column(values) if images is None else images
 
 
-def _sheet(frame: Any) -> Sheet:
-    return Sheet(
-        Path("X"), {name: _column(own) for name, own in frame.items()}, np.arange(len(frame))
-    )
-
-
-def _holds_images(series: Any) -> bool:
-    return series.dtype.kind == "O" and bool(
-        image_columns(_sheet(series.to_frame()), Reading(), set())
-    )
+def _as_matrix(frame: Any, schema: Mapping[str, str] | None) -> Table | None:
+    """A frame whose columns are all plain numeric features needs no look at each cell."""
+    names, dtypes = list(frame.columns if schema is None else schema), dict(frame.dtypes)
+    numeric = names and all(n in dtypes and dtypes[n].kind in "biuf" for n in names)
+    if not numeric or set((schema or {}).values()) - {"number"}:
+        return None
+    numbers = frame[names].to_numpy(float, na_value=np.nan)
+    if np.isinf(numbers).any():
+        return None
+    if schema is None and len(frame):
+        empty = np.isnan(numbers).all(axis=0).any()
+        if empty or any(map(is_reserved, names)) or any(map(is_serial, numbers.T)):
+            return None
+    return Table(len(frame), {"number": Columns(tuple(names), numbers)})
 
 
 def from_frame(frame: Any, schema: Mapping[str, str] | None) -> Table:
-    """A DataFrame's features, or the columns of `schema`. Its columns' names are strings."""
-    names = _feature_names(frame) if schema is None else list(schema)
-    dtypes = dict(frame.dtypes)
-    numeric = all(n in dtypes and dtypes[n].kind in "biuf" for n in names)
-    if names and numeric and set((schema or {}).values()) <= {"number"}:
-        numbers = frame[names].to_numpy(float, na_value=np.nan)
-        if not np.isinf(numbers).any() and (schema or len(names) == frame.shape[1]):
-            return Table(len(frame), {"number": Columns(tuple(names), numbers)})
-    sheet = _sheet(frame)
+    """A DataFrame's features, read as a file's are, or the columns of `schema`.
+
+    Its columns' names are strings. A column of pandas' categorical type is never numbers.
+    """
+    if (table := _as_matrix(frame, schema)) is not None:
+        return table
+    columns = {name: _column(values) for name, values in frame.items()}
+    sheet = Sheet(Path("X"), columns, np.arange(len(frame)))
     images = image_columns(sheet, Reading(), set())
-    if schema is None:
-        names = [n for n in names if not (images and (n in images or plain(n) in ABOUT_THE_FILE))]
-        sheet, elements = with_elements(sheet, names)
-        for name in (name for name in names if name not in elements and len(sheet)):
-            first = sheet.first(name) if sheet.columns[name].dtype == object else None
-            if isinstance(first, str) and is_image_name(first):
-                warn(f"X[{name!r}] names images that were not found, so it is read as text.")
-            elif isinstance(first, list) and isinstance(first[0], int | float):
+    if schema is not None:
+        return read_features(sheet, Reading(), set(), [], schema, images)
+    declared, notes = {}, list[str]()
+    for name in (n for n in columns if n not in images and columns[n].dtype == object):
+        first = sheet.first(name)
+        if isinstance(first, str) and is_image_name(first):
+            warn(f"X[{name!r}] names images that were not found.")
+        elif isinstance(first, list) and isinstance(first[0], int | float):
+            if not with_elements(sheet, [name])[1]:
                 raise InputError(f"The lists in X[{name!r}] differ in length. Pad or drop them.")
-        alone = len(names) == 1 and not images
-        schema = dict.fromkeys(images, "image") | {
-            own: _kind(sheet, own, dtypes[n], alone) for n in names for own in elements.get(n, [n])
-        }
-    return read_features(sheet, Reading(), set(), [], schema, images)
+        elif str(frame[name].dtype) == "category":
+            refuse_other_media(sheet, name, even_if_absent=False)
+            declared[name] = kind_of_words(name, sheet.text(name)) or "category"
+    table = read_features(sheet, Reading(), set(), notes, None, images, declared)
+    if len(columns) == 1 and not (table.schema or table.reserved) and sheet.first(*columns):
+        return Table.of("text", objects(sheet.text(*columns)), *columns)
+    for note in notes:
+        warn(note)
+    return table
 
 
 def from_sequence(values: Any, schema: Mapping[str, str] | None) -> Table | None:
@@ -113,7 +96,10 @@ def from_sequence(values: Any, schema: Mapping[str, str] | None) -> Table | None
     if not all(isinstance(v, str | Path | None) or str(v) in ("nan", "<NA>") for v in values):
         return None
     items = objects(str(value) if isinstance(value, str | Path) else "" for value in values)
-    if all(map(is_image_name, items)):
+    if any(items) and all(map(is_image_name, filter(None, items))):
         return Table.of("image", items)
+    if schema is None:
+        sheet = Sheet(Path("X"), {"X": items}, np.arange(len(items)))
+        refuse_other_media(sheet, "X", even_if_absent=True)
     name, kind = next(iter((schema or {"text": "text"}).items()))
     return Table.of("text" if kind in ("number", "image") else kind, items, name)

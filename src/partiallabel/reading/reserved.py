@@ -1,7 +1,6 @@
 """Columns that are named like ids, labels, truth or notes. The name only says what to test."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from partiallabel.data.labels import Labels
 from partiallabel.data.names import normalise
 from partiallabel.data.table import Table
 from partiallabel.errors import InputError, listing
+from partiallabel.features import FEATURISERS
 from partiallabel.reading.columns import is_prose, typed_columns
 from partiallabel.reading.ids import looks_like_id
 from partiallabel.reading.options import (
@@ -51,7 +51,8 @@ def with_reserved(
         else:
             kept.append(name)
     added = typed_columns(sheet, dict.fromkeys(kept, ""), reading, notes)
-    return replace(table, reserved={}).beside(added)
+    by_type = table.beside(added).by_type
+    return Table(len(table), {kind: by_type[kind] for kind in FEATURISERS if kind in by_type})
 
 
 def _reason_to_leave_out(

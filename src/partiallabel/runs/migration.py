@@ -34,10 +34,8 @@ def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
 
 def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
     """It had one description for all columns, and a kernel's landmarks were training rows."""
-    if not old["finished"] and (request := old["request"]):
-        pixels = request["fine_tune"] or request["recipe"] == "paper"
-        pixels = pixels or request["encoder"] in ("small-cnn", "resnet18-cifar")
-        return {"outdated": not pixels} | old
+    if not old["finished"] and old["request"]:
+        return {"outdated": _had_features(old)} | old
     old["outdated"] = True
     if model := old.get("model"):
         model["features"] = _features(model["modality"], model["preprocessing"])
@@ -49,8 +47,15 @@ def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_version_3(old: dict[str, Any]) -> dict[str, Any]:
-    """It did not store the classifier's `min_confidence`."""
-    return old | {"min_confidence": 0.0}
+    """It typed some columns otherwise, and a featuriser kept nothing to check new rows against."""
+    return old | {"outdated": old.get("outdated") or _had_features(old)}
+
+
+def _had_features(old: dict[str, Any]) -> bool:
+    """Whether a run is a classifier's that was not trained on pixels."""
+    request = old["request"]
+    pixels = request and (request["fine_tune"] or request["recipe"] == "paper")
+    return bool(request) and not (pixels or request["encoder"] in ("small-cnn", "resnet18-cifar"))
 
 
 def _features(modality: str, given: dict[str, Any]) -> dict[str, Any]:
