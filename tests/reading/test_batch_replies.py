@@ -80,6 +80,12 @@ def test_the_answer_is_the_tool_call_and_not_the_words_around_it(service):
     assert sets(*calls, *spoken) == [["oak"], ["elm"], ["oak"], [], ["elm"]]
 
 
+def test_a_failed_request_is_no_answer():
+    replies = [chat("oak", None), chat("elm", None)]
+    replies[0]["response"]["status_code"], replies[1]["response"]["status_code"] = 200.0, 500
+    assert sets(*replies) == [["oak"], []]
+
+
 def test_a_call_that_was_cut_off_is_no_answer():
     calls = [anthropic("", {"tree": "oak"}), anthropic("", {"tree": "e"}, "max_tokens")]
     assert sets(*calls) == [["oak"], []]

@@ -77,7 +77,7 @@ def _answer(reply: Any) -> Any:
 
 def _replies(output: Any, model: str = "") -> Iterator[Reply]:
     """Yield a reply for each sample in a request's output. A failed request has none."""
-    if not isinstance(output, dict) or str(output.get("status_code", 200)) != "200":
+    if not isinstance(output, dict) or cell_text(output.get("status_code", 200)) != "200":
         return
     fields = _by_plain_key(output)
     model = str(fields.get("model") or fields.get("modelversion") or model)

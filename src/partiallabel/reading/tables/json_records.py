@@ -47,6 +47,8 @@ def _unwrapped(path: Path, whole: dict[str, Any]) -> list[Any]:
 def _records(file: TextFile) -> list[tuple[int, Any]]:
     lines = list(file.lines())
     filled = [(n, line) for n, line in enumerate(map(str.strip, lines), 1) if line]
+    if not filled:
+        raise InputError(f"{file.path} is empty. It needs at least one record.")
     if len(filled) > 1 and filled[0][1][0] + filled[0][1][-1] == "{}":
         return [(n, parse_json(line, f"{file.path}, row {n}")) for n, line in filled]
     whole = parse_json("".join(lines), str(file.path))
