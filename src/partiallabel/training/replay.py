@@ -49,7 +49,7 @@ class Replay:
     def __init__(self, weights: list[nn.Parameter]) -> None:
         self._weights = weights
         # The weights' GPU need not be the current one. Entering a stream makes its GPU current.
-        self._device = weights[0].device
+        self._device = next((weight.device for weight in weights), None)
         self._stream, self._pool = torch.cuda.Stream(self._device), torch.cuda.graph_pool_handle()
         self._taken: Counter[int] = Counter()
         self._recordings: dict[int, _Recording] = {}
