@@ -36,7 +36,8 @@ def test_features_are_cached_by_content(tiny_backbone):
 )
 def test_an_exported_image_model_matches_predict(tiny_backbone, flags):
     folder = image_folder("photos")
-    cli("fit", folder, "--out", "run", "--encoder", tiny_backbone, *SMALL, *flags)
+    small = SMALL[2:] if "--method" in flags else SMALL
+    cli("fit", folder, "--out", "run", "--encoder", tiny_backbone, *small, *flags)
     cli("predict", "run", folder, "--out", "p.csv")
     cli("export", "run", "--to", "onnx", "--out", "model.onnx")
     session, classes = onnxruntime.InferenceSession("model.onnx"), record("run")["classes"]

@@ -96,7 +96,7 @@ def test_the_cub_recipe_fine_tunes_an_imagenet_resnet(hub):
         "--encoder",
         encoder,
     ]
-    table = cli("reproduce", "fine-grained", "--data", "cub", *CPU, *flags).out
+    table = cli("reproduce", "fine-grained", "--data", "cub", *CPU[2:], *flags).out
     assert "CUB-200: 3 training and 3 test images" in table
     assert '"queue_size": 4096' in next(Path("out/cells").glob("*.json")).read_text()
 
@@ -114,7 +114,8 @@ def test_real_world_with_a_users_own_method():
         ".",
         "--methods",
         "own_method:Mine,cc",
-        *CPU,
+        *CPU[:2],
+        *CPU[4:],
         "--epochs",
         8,
     )

@@ -125,6 +125,12 @@ def test_rules_that_abstain_together_still_abstain(names):
     assert classes(wide(np.where(fires, target, -1))) == set(names)
 
 
+def test_rules_may_have_a_class_called_skip():
+    random, targets = np.random.default_rng(0), np.array(["skip", "play", "stop"] * 2)
+    fires = (random.choice(targets, (300, 1)) == targets) ^ (random.random((300, 6)) < 0.1)
+    assert classes(wide(np.where(fires, targets, ""))) == set(targets)
+
+
 def test_candidate_sets_show_whether_it_is_a_class():
     sets = ["cat|dog", "dog|fox", "cat", "cat|fox"] * 10
     assert classes(column([*sets, *["skip"] * 10])) == set(PETS)
@@ -239,6 +245,7 @@ def test_a_model_that_answers_in_ever_new_sentences():
         "dog,hot dog,fox,red fox",
         "A,A+,B,B+,C,C+",
         "other,Billing: other,Billing: late,Post: other,Post: lost",
+        "food: good,food: bad,staff: good,staff: bad",
         "PER,B-PER,LOC,B-LOC,ORG,B-ORG",
     ],
 )
@@ -254,13 +261,15 @@ def test_a_negation_is_no_lead_in_and_a_finer_class_stops():
     assert classes(long(matrix)) == {"spam", "ham", "not spam"}
     matrix, _ = crowd(PETS)
     matrix[:100][matrix[:100, 0] == "fox", 0] = "red fox"
-    refused("inspect", long(matrix), says=["--keep-class 'red fox'"])
-    assert classes("votes.csv", "--keep-class", "red fox") == {*PETS, "red fox"}
+    refused("inspect", long(matrix), says=["'red fox'", "--exact-names"])
+    assert classes("votes.csv", "--exact-names") == {*PETS, "red fox"}
 
 
 def test_a_lead_in_without_a_second_vote():
-    assert classes(column([*PETS, "Answer: cat", "Answer: dog", "Answer: owl"])) == {*PETS, "owl"}
-    refused("inspect", column([*PETS, "Answer: cat"]), says=["'Answer: cat'", "--keep-class"])
+    path = column([*PETS, "Answer: cat", "Answer: dog", "Answer: owl"])
+    refused("inspect", path, says=["'Answer: cat'", "--keep-class 'cat'", "--exact-names"])
+    assert classes(path, "--keep-class", "cat") == {*PETS, "owl"}
+    assert len(classes(path, "--exact-names")) == 6
 
 
 @pytest.mark.parametrize("replies", [["Mood: calm", "Mood: sad"], ["calm", "Mood: calm.", "sad"]])
@@ -302,6 +311,24 @@ def test_a_column_is_an_annotator_only_if_its_values_are_answers():
     assert (found["classes"], found["annotators"]) == (PETS, ["rater_a", "rater_b"])
     found = inspect(write_rows("b.csv", [["label", "guess", "worker_age", "worker_shift"], *rows]))
     assert (found["classes"], "votes" in found) == (PETS, False)
+
+
+@pytest.mark.parametrize("mark", "#+/ ")
+def test_classes_joined_by_an_unusual_mark_stop(mark):
+    path = column([*PETS, f"cat{mark}dog", f"fox{mark}cat"])
+    refused("inspect", path, says=[f"--separator {mark!r}", "--exact-names"])
+    assert classes(path, "--separator", mark) == set(PETS)
+    assert len(classes(path, "--exact-names")) == 5
+
+
+def test_a_column_that_changes_between_the_votes_on_a_row_is_no_feature():
+    matrix, random = crowd(PETS, rows=30)
+    rows = [
+        [i, j, cell, 20 + 7 * j, random.integers(99), i / 4]
+        for (i, j), cell in np.ndenumerate(matrix)
+    ]
+    write_rows("v.csv", [["task", "worker", "label", "worker_age", "seconds", "size"], *rows])
+    assert inspect("v.csv")["features"] == {"size": "number"}
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def wait_for(process, pattern):
 @posix
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one():
     table()
-    fit = [*FIT, "--method", "pico+"]  # Its folds train one after another.
+    fit = [*FIT[:2], *FIT[4:], "--method", "pico+"]  # Its folds train one after another.
     cli(*fit, "--out", "whole")
     moments = [
         ("run/checkpoint/fold-*-1.safetensors", signal.SIGKILL),

@@ -27,6 +27,7 @@ _DECLINES = re.compile(
 )
 _CODE = re.compile(r"-(99+|100)|\?+")  # As statistics packages, PyTorch and people write it.
 _FEWEST_PAIRS = 200
+_LEAST_AGREEMENT = 0.1  # Below this kappa, the classes themselves seem to fall at random.
 _RARE_END = 1 / 4  # The share of the usual kappa that even a rarely used end of a scale reaches.
 
 
@@ -113,11 +114,17 @@ def _judge(
     if ballots:
         ballots = ballots.renamed({name: normalise(name) for name in ballots.names})
         kappa, usual = ballots.agreement_on([key], others), ballots.usual_agreement(others)
-        if kappa.rows and _are_rules(ballots, key, others):
+        names, givers = others | {key}, ballots.who[ballots.votes_for([key])]
+        # One rule that abstains would also have to give a class.
+        gives_more = np.isin(givers, ballots.who[ballots.votes_for(others)]).any()
+        if kappa.rows and not gives_more and _are_rules(ballots, names, ballots.votes_for(names)):
+            return True, "each annotator gives one answer only, as rules do"
+        # Rules abstain together on the rows of the classes that they do not know.
+        if kappa.rows and _are_rules(ballots, others, ballots.votes_for([key])):
             return False, "most annotators give one class or this, as rules do"
         if kappa.like_a_class(usual):
             return True, "the annotators agree on it"
-        if len(others) > 1 and kappa.like_chance(usual):
+        if len(others) > 1 and usual >= _LEAST_AGREEMENT and kappa.like_chance(usual):
             # A scale keeps its end unless there are rows enough to show that it is unlike the rest.
             if not ends_a_scale or kappa.high < usual:
                 return False, "the annotators give it at random"
@@ -137,13 +144,10 @@ def _judge(
     return None, reason
 
 
-def _are_rules(ballots: Ballots, key: str, classes: set[str]) -> bool:
-    """Whether most who give `key` name only one of the classes, and between them name several.
-
-    Such rules abstain together on the rows of the classes that they do not know.
-    """
+def _are_rules(ballots: Ballots, classes: set[str], given: np.ndarray) -> bool:
+    """Whether most who cast the `given` votes name just one of `classes`, and not all the same."""
     votes = ballots.votes_for(classes)
-    votes = votes[np.isin(ballots.who[votes], ballots.who[ballots.votes_for([key])])]
+    votes = votes[np.isin(ballots.who[votes], ballots.who[given])]
     who, name = ballots.who[votes], ballots.name[votes]
     voters, counts = np.unique(who, return_counts=True)
     pairs = np.unique(

@@ -71,6 +71,21 @@ def doubts(classes: Collection[str], reading: Reading, *, python: bool = False) 
             return
 
 
+def check_joined_names(classes: Collection[str], reading: Reading, source: object) -> None:
+    """Stop where most names with some mark are nothing but other classes joined by it."""
+    if reading.separator or reading.exact_names or reading.tree:
+        return
+    known = set(map(normalise, classes))
+    for mark in "#+/& ":
+        marked = [name for name in classes if mark in name and not reading.is_class(name)]
+        joined = [name for name in marked if known.issuperset(map(normalise, name.split(mark)))]
+        if len(joined) > max(1, len(marked) / 2):
+            raise InputError(
+                f"{source}: {listing(joined, 3)} could each be one class or several. Use "
+                f"--separator {mark!r} for several, or --exact-names for one."
+            )
+
+
 def not_in_taxonomy(name: str, taxonomy: Taxonomy, source: object) -> str:
     ending = " > " + normalise(name)
     if fitting := [node for node in taxonomy.names if normalise(node).endswith(ending)]:

@@ -22,6 +22,7 @@ from partiallabel.reading.answers import LEVEL, Answers
 from partiallabel.reading.class_names import (
     admitting,
     check_class_count,
+    check_joined_names,
     doubts,
     in_order,
     not_in_taxonomy,
@@ -153,6 +154,7 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
     meaning, reading = _meanings(entries, written, reading, on_names, source)
     reading = admitting(reading, meaning.values())
     classes = in_order(reading.tree.leaves if reading.tree else set(meaning.values()))
+    check_joined_names(classes, reading, source)
     notes += doubts(classes, reading)
     sets, chosen = _numbered(_class_sets(entries, uses, meaning, classes, reading, source))
     sizes, chosen = np.array(list(map(len, sets)), np.int64), chosen[entries.answer]

@@ -16,8 +16,9 @@ from partiallabel.reading.ids import id_column, looks_like_id, read_ids
 from partiallabel.reading.joining import read_groups, without_foreign_id
 from partiallabel.reading.label_files import answers_in
 from partiallabel.reading.layouts import Sign, detect
-from partiallabel.reading.options import Reading
+from partiallabel.reading.options import Reading, plain
 from partiallabel.reading.sheet import Sheet
+from partiallabel.support.limits import FEWEST_ALIKE
 
 
 def read_table(
@@ -54,6 +55,15 @@ def read_table(
     first: dict[str, int] = {}
     leaders = np.array([first.setdefault(id_, row) for row, id_ in enumerate(ids)])
     firsts = sheet.take(list(first.values())) if len(first) < len(ids) else sheet
+    if firsts is not sheet and schema is None:
+        named = set(map(plain, (*reading.named_columns, *reading.ignore)))
+        free = [c for c in sheet.columns if c not in answers.used and plain(c) not in named]
+        if of_votes := [name for name in free if _describes_votes(sheet.columns[name], leaders)]:
+            answers.used.update(of_votes)
+            notes.append(
+                f"{sheet.path}: not used as features, as they change from vote to vote on one "
+                f"example: {listing(of_votes)}."
+            )
     examples = _examples(firsts, reading, answers, notes, schema)
     if firsts is not sheet:
         columns = {name: sheet.columns[name] for name in examples.schema if name in sheet.columns}
@@ -64,6 +74,23 @@ def read_table(
             )
     groups = read_groups(firsts, reading)
     return Dataset(list(first), examples, labels, groups, notes, has_ids, golden=golden), firsts
+
+
+def _describes_votes(values: np.ndarray, leaders: np.ndarray) -> bool:
+    """Whether cells differ within an example about as they do between two examples.
+
+    `leaders` has the first row of each row's example. A blank says nothing.
+    """
+    if values.ndim > 1:
+        return False
+    filled = values != "" if values.dtype == object else values == values
+    rows = np.flatnonzero(filled & filled[leaders] & (leaders != np.arange(len(leaders))))
+    firsts = values[leaders[rows]]
+    within, between = (
+        (values[rows] != firsts).sum(),
+        (values[rows] != np.roll(firsts, len(rows) // 2)).sum(),
+    )
+    return bool(within >= max(FEWEST_ALIKE, between / 2))
 
 
 def _as_votes(sheet: Sheet, reading: Reading) -> Answers | None:

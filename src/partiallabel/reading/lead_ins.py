@@ -113,7 +113,7 @@ def without_lead_ins(
     groups = {w: kept for w, g in groups.items() if (kept := {n: g[n] for n in g if n in free})}
     if not groups:
         return {}
-    meaning = _supported(groups, ballots(), source)
+    meaning = _supported(groups, ballots(), reading, source)
     if meaning:
         notes.append(
             f"{source}: {listing(meaning, 3)} were read as {listing(meaning.values(), 3)} with "
@@ -123,7 +123,7 @@ def without_lead_ins(
 
 
 def _supported(
-    groups: dict[Wrapper, dict[str, str]], written: Ballots, source: object
+    groups: dict[Wrapper, dict[str, str]], written: Ballots, reading: Reading, source: object
 ) -> dict[str, str]:
     """Of the names that may wrap a class, those for which the votes show it."""
     inner = {name: held for group in groups.values() for name, held in group.items()}
@@ -133,6 +133,7 @@ def _supported(
     voters, spellings = np.bincount(written.who), defaultdict(list)
     for name in written.names:
         spellings[normalise(inner.get(name, name))].append(name)
+    plain_names = set(map(normalise, (*written.names, *reading.classes)))
     meaning: dict[str, str] = {}
     rare: dict[int, dict[str, str]] = defaultdict(dict)
     for (before, after), group in groups.items():
@@ -147,14 +148,17 @@ def _supported(
             continue
         rivals = [name for key in held for name in spellings[key] if name not in group]
         on_wrapper = written.agreement_on(group, rivals)
-        if is_lead_in:
-            # Several classes under one lead-in show it without a second vote on any row.
-            unopposed = (alone or len(held) > 1) and not support.high < usual / 2
-            by_chance = alone or not on_wrapper.value > usual / 2
-            if by_chance and (support.value > 0 or unopposed):
+        by_annotator = alone or on_wrapper.like_chance(usual)
+        if is_lead_in and held.isdisjoint(plain_names):  # `food: good` and `service: good`.
+            meaning |= group if by_annotator and support.low > 0 and len(held) > 1 else {}
+        elif is_lead_in:
+            if not held.isdisjoint(map(normalise, reading.keep_class)):
                 meaning |= group
-            elif not support.rows and len(classes) > 1:
-                raise _unsettled(group, source)
+            elif by_annotator and (support.rows or len(held) > 1 or len(classes) == 1):
+                meaning |= group if support.low > 0 or not support.high < usual / 2 else {}
+            elif not on_wrapper.like_a_class(usual):
+                name, class_ = next(iter(group.items()))
+                raise _unsettled(name, class_, f"add --keep-class {class_!r}", source)
         elif support.low > 0 and len(held) >= enough:
             # Those who never use it must be many, and have had their chances.
             others = np.delete(voters, users)
@@ -162,17 +166,17 @@ def _supported(
             if alone or (apart >= voters.sum() and on_wrapper.like_chance(usual)):
                 meaning |= group
         elif alone and support.like_a_class(usual):
-            raise _unsettled(group, source)
+            name, class_ = next(iter(group.items()))
+            raise _unsettled(name, class_, "write it as the others do", source)
     for group in rare.values():  # A model that answers in ever new sentences.
         if len(set(map(normalise, group.values()))) >= enough:
             meaning |= group if unwrapped.agreement_with(written.votes_for(group)).low > 0 else {}
     return meaning
 
 
-def _unsettled(group: dict[str, str], source: object) -> InputError:
-    name, held = next(iter(group.items()))
+def _unsettled(name: str, held: str, remedy: str, source: object) -> InputError:
     return InputError(
         f"{source}: {listing([name])} could be {listing([held])} or a class of its own, and the "
-        f"votes do not show which. Add --keep-class {name!r} if it is a class, or else replace it "
-        f"with {listing([held])} in the file."
+        f"votes do not show which. If they are one class, {remedy}. If they are two, add "
+        "--exact-names."
     )
