@@ -26,7 +26,7 @@ def test_onnx_matches_predict_from_its_description_alone():
     frame.to_csv("data.csv", index=False)
     cli("fit", "data.csv", "--out", "run", *QUICK[2:], "--method", "auto")
     cli("predict", "run", "data.csv", "--out", "p.csv")
-    cli("export", "run", "--to", "onnx", "--out", "model.onnx")
+    cli("export", "run", "--to", "onnx", "--with-values", "--out", "model.onnx")
     description, columns = json.loads(Path("model.json").read_text()), []
     for entry in description["preprocessing"]["columns"]:
         values = frame[entry["column"]]
