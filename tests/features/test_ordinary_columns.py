@@ -244,3 +244,16 @@ def test_an_export_shows_no_value_and_the_manual_builds_its_input():
     cli("export", "run", "--to", "onnx", "--with-values", "--out", "model.onnx")
     listed = json.loads(Path("model.json").read_text())["preprocessing"]["columns"]
     assert {"person.3@example.org", "73598"} <= {entry.get("level") for entry in listed}
+
+
+def has_codes(frame, run):
+    quick().fit(frame, Y).save(run)
+    return "as a code" in Path(run, "run.json").read_text()
+
+
+def test_a_code_that_other_columns_explain_stays_a_number():
+    random = np.random.default_rng(0)
+    cause = Y + 0.6 * NOISE
+    effect = random.permutation(20)[np.digitize(cause, np.quantile(cause, np.arange(1, 20) / 20))]
+    assert has_codes(pd.DataFrame({"effect": effect}), "alone")
+    assert not has_codes(pd.DataFrame({"effect": effect, "cause": cause}), "explained")

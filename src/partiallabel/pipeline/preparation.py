@@ -9,6 +9,7 @@ from partiallabel.data.labels import Labels
 from partiallabel.data.table import Table
 from partiallabel.encoders.backbones import PHOTO_BACKBONE
 from partiallabel.encoders.extraction import Extractor
+from partiallabel.features.numbers import Numbers
 from partiallabel.features.pixels import Pixels, trains_on_pixels
 from partiallabel.features.table import Features, LazyRows
 from partiallabel.features.texts import Texts
@@ -42,25 +43,49 @@ def prepare(
         if table.images and request.encoder == "auto" and class_words(labels, request):
             wanted = replace(request, encoder=PHOTO_BACKBONE)  # It reads words too.
         features, X = Features.fit(table, wanted, extractor, labels)
+        features, X = _without_harmful_codes(features, X, labels, world)
         features, X = _without_useless_words(features, X, labels, world)
     problem = Problem(X, labels, request, default_settings(request, X.shape))
     return features, problem, Runtime(world, progress, pixels)
 
 
+def _without_harmful_codes(
+    features: Features, X: Any, labels: Labels, world: World
+) -> tuple[Features, Any]:
+    """Codes have passed a test of their own, so they stay unless a kernel is worse with them."""
+    numbers = features.featurisers.get("number")
+    if not (isinstance(numbers, Numbers) and numbers.codes):
+        return features, X
+    start = len(numbers.names) + len(numbers.gaps)  # Numbers are the first features.
+    kept = np.r_[:start, start + sum(numbers.codes.block_widths(0)) : X.shape[1]]
+    if world.agree(_gain_over(kept, X, labels)) > 0:
+        return features, X
+    return _reduced(features, X, kept, number=replace(numbers, codes=None))
+
+
 def _without_useless_words(
     features: Features, X: Any, labels: Labels, world: World
 ) -> tuple[Features, Any]:
-    """Words stay if a kernel predicts left-out labels clearly better with them."""
+    """Words stay if a kernel is clearly better with them."""
     texts = features.featurisers.get("text")
     if not (isinstance(texts, Texts) and texts.word_width):
         return features, X
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(labels.sizes))[:_PROBED_ROWS]
-    evidence, kept = label_evidence(labels, rows)[0], np.arange(X.shape[1] - texts.word_width)
-    whole, plain = (kernel.solve(own, own, 4.0, evidence)[0] for own in (X[rows], X[rows][:, kept]))
-    if world.agree(whole - plain) > CLEAR_GAIN:
+    kept = np.arange(X.shape[1] - texts.word_width)
+    if world.agree(_gain_over(kept, X, labels)) > CLEAR_GAIN:
         return features, X
-    featurisers = features.featurisers | {"text": texts.without_words()}
-    features = replace(features, featurisers=featurisers, scaler=features.scaler.take(kept))
+    return _reduced(features, X, kept, text=texts.without_words())
+
+
+def _gain_over(kept: np.ndarray, X: Any, labels: Labels) -> float:
+    """A kernel's log-likelihood of left-out labels with all features, less that with `kept`."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(labels.sizes))[:_PROBED_ROWS]
+    evidence = label_evidence(labels, rows)[0]
+    whole, plain = (kernel.solve(x, x, 4.0, evidence)[0] for x in (X[rows], X[rows][:, kept]))
+    return whole - plain
+
+
+def _reduced(features: Features, X: Any, kept: np.ndarray, **changed: Any) -> tuple[Features, Any]:
+    features = Features(features.featurisers | changed, features.scaler.take(kept))
     if isinstance(X, LazyRows):
         return features, LazyRows(lambda rows: X[rows][:, kept], len(X))
     return features, np.ascontiguousarray(X[:, kept])

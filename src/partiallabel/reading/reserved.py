@@ -16,9 +16,9 @@ from partiallabel.reading.columns import is_prose, typed_columns
 from partiallabel.reading.ids import looks_like_id
 from partiallabel.reading.options import (
     MISSING_NUMBERS,
-    TRUTH_NAMES,
     WORKER_NAMES,
     Reading,
+    is_annotator_column,
     plain,
     unprefixed,
 )
@@ -70,7 +70,7 @@ def _reason_to_leave_out(
         sample = sample.astype(float)
     many = len(values) > max(_BINS, len(labels.classes))
     measured = numeric and (bool((sample % 1).any()) or (many and not is_id))
-    if measured and key not in TRUTH_NAMES:
+    if measured and (is_id or is_annotator_column(name)):
         return ""
     if len(sample) < _FEWEST_ROWS:
         return "too few labelled rows have it"
