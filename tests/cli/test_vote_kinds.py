@@ -108,4 +108,4 @@ def test_without_gold_there_is_a_range_or_with_one_vote_nothing(each):
 def test_a_busy_annotator_who_is_mostly_wrong_is_named():
     simulated_votes(500, [1] * 10, [0.8] * 4 + [0.2])[0].to_csv("votes.csv", index=False)
     cli("resolve", "votes.csv", "--out", "run")
-    assert "The most harm is done by 'w4'" in summary("run")
+    assert "flagged in annotators.csv, starting with 'w4'" in summary("run")

@@ -199,12 +199,12 @@ def test_gold_leads_and_annotators_show_their_faults(crowd, page):
     assert (
         page.locator("#reliability line").count() == page.locator("#reliability circle").count() > 1
     )
-    expect(page.locator(".answers li")).to_have_text(["w4 always says 'cat': 150 of 150 answers."])
+    assert "w4" not in page.inner_text(".answers") and "paying" not in page.inner_text("main")
     annotators = read_rows("measured/annotators.csv")
     expect(page.locator("#people summary b")).to_have_text([one["annotator"] for one in annotators])
     worst = page.locator("#people details").first
     on_gold = f"checked rows, {float(annotators[0]['gold_accuracy']) * 60:.0f} of 60"
-    for words in ("w4 one class", on_gold, "always says"):
+    for words in ("w4 one class", on_gold, "always says 'cat': 150 of 150 answers"):
         expect(worst).to_contain_text(words)
     expect(worst.locator("tr:has([scope]) td")).to_have_text(["", "100", ""] * 3)
     expect(page.locator("#people .matrix")).to_have_count(5)

@@ -147,7 +147,7 @@ def _dependence(outcome: Outcome) -> Iterator[str]:
     if names := listing(votes.annotators[index] for index in identical):
         yield (
             f"The annotators {names} give next to identical answers. If they share a source, "
-            "the confidences are too high: keep one of them."
+            "the confidences are too high."
         )
 
 

@@ -181,8 +181,8 @@ def _on_the_annotators(outcome: Outcome) -> Iterator[str]:
     ]
     if named:
         yield (
-            f"{counted(len(flagged), 'annotator is', 'annotators are')} flagged in annotators.csv. "
-            f"The most harm is done by {', '.join(named)}."
+            f"{counted(len(flagged), 'annotator is', 'annotators are')} flagged in annotators.csv, "
+            f"starting with {', '.join(named)}."
         )
 
 

@@ -44,9 +44,8 @@ def with_reasons(annotators: pd.DataFrame, resolution: Resolution) -> list[dict[
             same, shared = weight @ np.isin(*cells), weight @ np.isin(rows, theirs[0])
             reasons.append(
                 f"answers as {listing([partner])} does on {same:,.0f} of their {shared:,.0f} "
-                "shared rows, so one of the two is enough"
+                "shared rows"
             )
-        record["poor"] = bool(flags)
         record["reason"] = ", and ".join(reasons) or _habit(given, truth, weight, classes)
     return records
 

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from partiallabel.analysis.annotators import annotator_quality
 from partiallabel.analysis.rows import is_excluded, resolved_rows, review_queue, suspect_rows
 from partiallabel.analysis.summary import SURE, confused_pairs
 from partiallabel.data.scales import in_scale_order
@@ -189,7 +188,6 @@ def render_report(
         suspect_count=len(suspect_rows(rows)),
         annotators=with_matrices(with_reasons(annotators, resolution), confusions, sizes),
         most_listed=_MOST_LISTED,
-        flagged=int((annotators["flags"] != "").sum()),
     )
 
 
@@ -201,7 +199,6 @@ def render_opening(outcome: Outcome, cautions: Sequence[str], *, has_classifier:
         .get_template("notebook.html")
         .render(
             opening=opening(outcome, resolved_rows(resolution), has_classifier=has_classifier),
-            annotators=with_reasons(annotator_quality(outcome), resolution),
             cautions=cautions,
         )
     )
