@@ -168,7 +168,7 @@ def _ties(outcome: Outcome) -> Iterator[str]:
     labels = outcome.resolution.labels
     ties = [(group, share) for group, share in zip(*find_ties(labels), strict=True) if share > 0.2]
     if ties and outcome.used_names:
-        names = listing(labels.classes[index] for group, _ in ties for index in group)
+        names = listing(dict.fromkeys(labels.classes[i] for group, _ in ties for i in group))
         yield (
             f"The labels hardly tell {names} from the others of their sets, so the classes' names "
             "decided. Held-out labels cannot check that: label a few rows of each exactly."

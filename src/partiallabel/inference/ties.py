@@ -1,5 +1,7 @@
 """Classes that the labels never, or barely, tell apart."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.sparse import csr_array, triu
 
@@ -8,15 +10,17 @@ from partiallabel.data.tallies import inseparable, training_sets
 
 _FEWEST_TOGETHER = 10
 _MOST_PAIRS = 100_000_000  # Of candidates in one set. Beyond it, only exact ties are found.
-_TELLING_ROWS = 4
+_TELLING_ROWS = 4  # Each such number of rows in which a class stands apart divides its doubt by e.
+_MOST_DOUBT = 0.9  # Under 1, so that the classifier still breaks the tie.
+_LEAST_DOUBT = 0.02  # That of 15 telling rows. Less would hardly change a confidence.
 
 
 def find_ties(labels: Labels) -> tuple[list[list[int]], list[float]]:
     """Groups of classes, and the share of its probability that each group spreads evenly.
 
-    That share is 1 for classes that always appear together. Two classes that share most of their
-    sets are tied too, if one of them appears without the other in only m rows. Held-out sets then
-    say next to nothing of the classifier's choice between them, and the share is 0.9 exp(−m / 4).
+    That share is 1 for classes that always appear together. A class that shares most of its sets
+    with another, and appears without it in only m rows, has the doubt 0.9 exp(−m / 4): held-out
+    sets say next to nothing of where its rows are. `_shared_by_doubt` makes groups of such classes.
     """
     exact = inseparable(labels)
     shares = [1.0] * len(exact)
@@ -41,10 +45,31 @@ def find_ties(labels: Labels) -> tuple[list[list[int]], list[float]]:
 
     links = csr_array((np.ones(close.sum()), (pairs.row[close], pairs.col[close])), together.shape)
     _, group = connected_components(links, directed=False)
-    groups = list(exact)
+    telling = np.full(len(totals), np.inf)
+    for side in (pairs.row[close], pairs.col[close]):
+        np.minimum.at(telling, side, totals[side] - pairs.data[close])
+    doubt, groups = _MOST_DOUBT * np.exp(-telling / _TELLING_ROWS), list(exact)
     for index in np.flatnonzero(np.bincount(group) > 1):
-        if (members := np.flatnonzero(group == index).tolist()) not in exact:
-            telling = apart[close & (group[pairs.row] == index)].mean()
-            groups.append(members)
-            shares.append(float(0.9 * np.exp(-telling / _TELLING_ROWS)))
+        for members, share in _shared_by_doubt(np.flatnonzero(group == index), doubt):
+            if members not in exact:
+                groups.append(members)
+                shares.append(share)
     return groups, shares
+
+
+def _shared_by_doubt(members: np.ndarray, doubt: np.ndarray) -> Iterator[tuple[list[int], float]]:
+    """Groups in which each two of n classes exchange about (the mean of their doubts) / n.
+
+    The most doubtful classes form one group. Their rows may also hide among those of any better
+    known class, so each of those joins them in a group of its own. Two classes that are both well
+    known are in no group together.
+    """
+    count = len(members)
+    while len(members) > 1 and (most := doubt[members].max()) > _LEAST_DOUBT:
+        doubtful = doubt[members] >= most / 2
+        tied, members = members[doubtful].tolist(), members[~doubtful]
+        if len(tied) > 1:
+            yield tied, float(doubt[tied].mean())
+        for known in members.tolist():
+            share = (doubt[tied].mean() + doubt[known]) / 2 * (len(tied) + 1) / count
+            yield sorted([*tied, known]), float(share)

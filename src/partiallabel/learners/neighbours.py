@@ -14,7 +14,10 @@ from partiallabel.support.maths import squared_distances
 
 @dataclass(eq=False)
 class NeighbourVote(Predictor):
-    """Keeps `vectors`, (rows, width), and their `sets`, (rows, classes). Its logits are votes."""
+    """Keeps `vectors`, (rows, width), and their `sets`, (rows, classes). Its logits are votes.
+
+    A set's members hold the weight of its row.
+    """
 
     vectors: np.ndarray
     sets: np.ndarray
@@ -63,4 +66,5 @@ class Neighbours(Learner):
         return False
 
     def fit(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Predictor:
-        return NeighbourVote(X, targets > 0, self.neighbours)
+        kept = weights > 0
+        return NeighbourVote(X[kept], (targets[kept] > 0) * weights[kept, None], self.neighbours)

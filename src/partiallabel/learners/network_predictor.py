@@ -1,6 +1,7 @@
 """A network in PyTorch as a predictor: one on pixels, or with the user's own encoder."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -54,6 +55,10 @@ class NetworkPredictor(Predictor):
 
     def move_to(self, device_name: str) -> None:
         self.network.to(choose_device(device_name))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the network on the CPU, so that a machine without a GPU can open it."""
+        return vars(self) | {"network": deepcopy(self.network).cpu()}
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
         tensors = self.network.state_dict().items()

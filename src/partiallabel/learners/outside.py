@@ -82,7 +82,8 @@ class Outside(Learner):
     def fit(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Predictor:
         from sklearn.base import clone
 
-        rows, classes = np.nonzero(targets > _LEAST_TARGET * targets.max(axis=1, keepdims=True))
+        likely = targets > _LEAST_TARGET * targets.max(axis=1, keepdims=True)
+        rows, classes = np.nonzero(likely & (weights > 0)[:, None])
         seen, numbers = np.unique(classes, return_inverse=True)
         estimator = clone(self.estimator)
         open_seeds = (k for k, v in estimator.get_params().items() if v is None)

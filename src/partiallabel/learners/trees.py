@@ -96,7 +96,7 @@ class Trees(Learner):
         return min(_MOST_ROWS, _MOST_CELLS // classes + 1000)
 
     def _grown(self, X: np.ndarray, targets: np.ndarray, counts: np.ndarray) -> list[Any]:
-        """A tree for each row of `counts`, which says how often its sample holds each row.
+        """A tree for each row of `counts`, which gives its sample's weight on each row.
 
         scikit-learn's own forest spends longer on checks than a small tree takes to grow.
         """
@@ -116,11 +116,12 @@ class Trees(Learner):
             return list(pool.map(grow, _draws(targets).integers(2**32, size=len(counts)), counts))
 
     def fit(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Predictor:
-        return Forest.of(self._grown(X, targets, np.ones((self.trees, len(X)))))
+        return Forest.of(self._grown(X, targets, np.tile(weights.astype(float), (self.trees, 1))))
 
     def believe(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         samples = _draws(targets).multinomial(len(X), np.full(len(X), 1 / len(X)), self.trees // 2)
-        sums, counts = np.tile(targets.mean(axis=0), (len(X), 1)), np.ones((len(X), 1), np.float32)
+        sums = np.tile(np.average(targets, axis=0, weights=weights), (len(X), 1))
+        counts, samples = np.ones((len(X), 1), np.float32), samples * weights
         for tree, out in zip(self._grown(X, targets, samples), samples == 0, strict=True):
             sums[out] += tree.predict(X[out])[:, :, 0]
             counts[out] += 1

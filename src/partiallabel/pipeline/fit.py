@@ -25,11 +25,17 @@ from partiallabel.pipeline.class_names import UNUSED_DESCRIPTIONS, class_names, 
 from partiallabel.pipeline.completion import completed
 from partiallabel.pipeline.decided import within_decided_sets
 from partiallabel.pipeline.earlier import Earlier
-from partiallabel.pipeline.folds import Folds, reserved_rows, split, unit_draws
+from partiallabel.pipeline.folds import (
+    Folds,
+    reserved_rows,
+    split,
+    unit_draws,
+    without_last_examples,
+)
 from partiallabel.pipeline.leakage import leaking_columns
 from partiallabel.pipeline.model import Member, Model
 from partiallabel.pipeline.preparation import prepare
-from partiallabel.pipeline.search import Choice, Search, shortlist
+from partiallabel.pipeline.search import Choice, Search, has_few_examples, shortlist
 from partiallabel.pipeline.validation import check_labels, check_memory
 from partiallabel.support.progress import SILENT, Progress
 from partiallabel.support.settings import Request
@@ -98,6 +104,8 @@ def fit(
     units = world.agree_on_array(units)
     reserved = reserved_rows(labels, units, gold)
     held_out = split(labels, units, problem.settings.folds, problem.settings.holdout)
+    if groups is None and has_few_examples(problem):
+        held_out = without_last_examples(labels, held_out)
     if len(held_out) == 1:
         held_out = [held := np.union1d(held_out[0], reserved)]
         progress.say(

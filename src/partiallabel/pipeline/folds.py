@@ -69,6 +69,19 @@ def split(labels: Labels, draws: np.ndarray, folds: int, holdout: float) -> list
     return [np.flatnonzero(fold[group] == index) for index in range(folds)]
 
 
+def without_last_examples(labels: Labels, held_out: list[np.ndarray]) -> list[np.ndarray]:
+    """The folds, less the rows whose classes they would leave without any example to train on.
+
+    Every learner gets such a row wrong, which says nothing of the model that has seen all rows.
+    """
+    sets, kept = labels.candidates.astype(np.int32), []
+    for held in held_out:
+        trained = sets.sum(axis=0) > sets[held].sum(axis=0)
+        kept.append(held[(sets[held] @ trained > 0) | (labels.sizes[held] == 0)])
+    enough = sum(np.count_nonzero(labels.sizes[held]) for held in kept) >= _FEWEST_ROWS
+    return [held for held in kept if len(held) and enough]
+
+
 def _with_copies_alike(draws: np.ndarray, features: Any) -> np.ndarray:
     """Copies of a row, and their groups, take the smallest of their draws."""
     if not (pairs := copies(features)).size:

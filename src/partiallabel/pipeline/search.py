@@ -11,6 +11,7 @@ from partiallabel.inference.calibration import CLEAR_GAIN
 from partiallabel.inference.infer import Inference
 from partiallabel.inference.sets import LEAST_MISS_RATE
 from partiallabel.learners.base import Learner, Predictor, Problem, Trained, logits_of
+from partiallabel.learners.mixture import Mixture
 from partiallabel.learners.network_training import Runtime
 from partiallabel.learners.registry import LEARNERS
 from partiallabel.pipeline.class_names import ClassNames
@@ -18,6 +19,7 @@ from partiallabel.pipeline.folds import Folds
 from partiallabel.pipeline.side_by_side import side_by_side
 
 _SEARCH_FROM_ROWS = 100
+_FEW_EXAMPLES = 10  # Rows a class. With fewer, class means often beat every other learner.
 _DECISIVE = 30.0  # A lead in log-likelihood that a longer run does not make up.
 _LEAST_SHARE = 0.05  # Of the weights, for a trial to join the model.
 
@@ -50,9 +52,17 @@ class Choice:
     inference: Inference
 
 
+def has_few_examples(problem: Problem) -> bool:
+    labels = problem.labels
+    return problem.has_fixed_features and len(labels) < _FEW_EXAMPLES * len(labels.classes)
+
+
 def shortlist(problem: Problem, runtime: Runtime, folds: int) -> list[Learner]:
     """What `auto` tries, most promising first. After an earlier run, only what that chose."""
     learners = [learner for kind in LEARNERS.values() for learner in kind.shortlist(problem)]
+    if has_few_examples(problem):
+        # A class's mean needs fewer rows than anything else. A network must earn its place.
+        return [Mixture("mixture"), *learners[: folds > 1]]
     if len(chosen := {name for name, _ in runtime.starts}) > 1:
         learners = [learner for learner in learners if learner.name in chosen] or learners
     return learners if folds > 1 and len(problem.labels) >= _SEARCH_FROM_ROWS else learners[:1]

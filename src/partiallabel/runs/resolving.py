@@ -8,6 +8,7 @@ from partiallabel.data.dataset import Dataset
 from partiallabel.data.decisions import narrowed
 from partiallabel.data.scales import with_order
 from partiallabel.inference.beliefs import Beliefs
+from partiallabel.inference.echo import repeats_the_votes
 from partiallabel.inference.infer import infer
 from partiallabel.inference.outcome import outcome_of
 from partiallabel.pipeline.decided import within_decided_sets
@@ -21,6 +22,11 @@ from partiallabel.runs.record import Record, Source
 from partiallabel.runs.run import Run, finished
 
 _LEAST_PROBABILITY = 1e-6
+_REPEATED = (
+    "The probabilities were not used. They follow the majority even where it is narrow or "
+    "unreliable, as those of a model that trained on these rows do. Give cross-validated ones, "
+    "such as from scikit-learn's cross_val_predict."
+)
 
 
 def resolved_run(
@@ -46,7 +52,12 @@ def resolved_run(
     check_memory(labels)
     labels = with_order(labels, order)
     groups = data.groups and [*data.groups, *[""] * (len(labels) - len(data.groups))]
-    outcome = outcome_of(infer(narrowed(labels), beliefs, model), gold=truth, groups=groups)
+    alone = infer(narrowed(labels), vote_model=model)
+    inference = alone.with_beliefs(beliefs) if beliefs else alone
+    if repeats_the_votes(inference):
+        inference = alone
+        notes.append(_REPEATED)
+    outcome = outcome_of(inference, gold=truth, groups=groups)
     outcome = within_decided_sets(outcome, labels)
     start = Record(finished=False, request=None, fingerprint="", data=source, notes=notes)
     start.settings = {} if model == "auto" else {"model": model}
