@@ -1,6 +1,6 @@
 """`resolve`: labels from votes alone, or with your own model's probabilities. No torch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -19,6 +19,7 @@ from partiallabel.data.labels import Labels
 from partiallabel.data.table import Table
 from partiallabel.errors import InputError, warn
 from partiallabel.pipeline.validation import check_labels
+from partiallabel.reading.frames import as_pandas
 from partiallabel.reading.gold import gold_sheet
 from partiallabel.reading.options import Reading
 from partiallabel.reading.pairing import by_text, frame_ids
@@ -27,7 +28,7 @@ from partiallabel.reading.reader import read_labels
 from partiallabel.reading.sheet import Sheet
 from partiallabel.reading.tables import read_sheet
 from partiallabel.reading.tables.frame import from_frame, is_frame
-from partiallabel.reading.targets import read_targets
+from partiallabel.reading.targets import given_labels, numbered_classes, read_targets
 from partiallabel.report.page import render_opening
 from partiallabel.runs.resolving import resolved_run
 from partiallabel.runs.run import Run
@@ -36,11 +37,20 @@ from partiallabel.runs.run import Run
 class Consensus:
     """What `resolve` returns."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, class_values: Sequence[Any]) -> None:
+        self._values = dict(zip(run.record.classes, class_values, strict=True))
         self._run, self._resolution = run, run.outcome.resolution
         self._ids = pd.Index(self._resolution.labels.given_ids())
         if self._ids.nlevels == 1:
             self._ids.name = "id"
+
+    def _with_values(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+        """`table` with the caller's own values for the classes in `columns`."""
+        if any(not isinstance(value, str) for value in self._values.values()):
+            for column in columns:
+                values = [self._values.get(name) for name in table[column]]
+                table[column] = pd.Series(values, table.index, object).infer_objects()
+        return table
 
     def __repr__(self) -> str:
         return "\n".join(self._run.record.summary)
@@ -51,12 +61,13 @@ class Consensus:
     @cached_property
     def labels(self) -> pd.DataFrame:
         """The columns of `labels.csv`, indexed by id."""
-        return resolved_rows(self._resolution).drop(columns="id").set_axis(self._ids)
+        table = self._with_values(resolved_rows(self._resolution), "label", "runner_up", "majority")
+        return table.drop(columns="id").set_axis(self._ids)
 
     @cached_property
     def probabilities(self) -> pd.DataFrame:
         """A column per class, indexed by id."""
-        classes = list(self._resolution.labels.classes)
+        classes = list(self._values.values())
         return pd.DataFrame(self._resolution.distributions, self._ids, classes)
 
     @cached_property
@@ -67,12 +78,12 @@ class Consensus:
     @cached_property
     def confusions(self) -> pd.DataFrame:
         """The columns of `confusions.csv`."""
-        return confusions(self._run.outcome)
+        return self._with_values(confusions(self._run.outcome), "truth", "answer")
 
     @cached_property
     def classes(self) -> pd.DataFrame:
         """The columns of `classes.csv`."""
-        return class_counts(self._resolution)
+        return self._with_values(class_counts(self._resolution), "class")
 
     @property
     def measured(self) -> pd.DataFrame:
@@ -106,10 +117,13 @@ def resolve(
     if isinstance(votes, list) and votes and isinstance(votes[0], list):
         votes = np.array(votes, object)
     if isinstance(votes, np.ndarray) and votes.ndim == 2:
-        labels, _, notes = read_targets(votes, None, len(votes), Reading())
+        labels, values, notes = read_targets(votes, None, len(votes), Reading())
+        given: Iterable[Any] = values.tolist()
         labels = replace(labels, id_values=by_text(range(len(votes))))
     else:
         labels, notes = votes if isinstance(votes, Labels) else read_labels(votes), []
+        frame = as_pandas(votes.to_frame("label") if hasattr(votes, "to_frame") else votes)
+        given = given_labels(frame, labels) if is_frame(frame) else ()
     check_labels(labels)
     sheet = _sheet(probabilities, labels, notes)
     if sheet and labels.id_values and is_frame(probabilities):  # They may add rows.
@@ -119,7 +133,7 @@ def resolve(
     run = resolved_run(data, sheet, None if gold is None else gold_sheet(gold), None, order, model)
     for message in [*data.notes, *run.record.cautions]:
         warn(message)
-    return Consensus(run)
+    return Consensus(run, numbered_classes(run.record.classes, given))
 
 
 def _sheet(probabilities: Any, labels: Labels, notes: list[str]) -> Sheet | None:

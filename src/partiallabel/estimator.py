@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -24,20 +24,20 @@ from partiallabel.data.labels import Labels, positions
 from partiallabel.data.scales import with_order
 from partiallabel.data.table import Table, table_from_array
 from partiallabel.errors import InputError, warn
-from partiallabel.inference.outcome import Outcome
 from partiallabel.learners.outside import NOT_STORED
 from partiallabel.pipeline.fit import fit
-from partiallabel.pipeline.model import Model
 from partiallabel.reading.descriptions import by_class
 from partiallabel.reading.frames import as_pandas, from_frame, from_sequence
 from partiallabel.reading.gold import gold_ids, gold_in, gold_sheet
 from partiallabel.reading.options import Reading
-from partiallabel.reading.pairing import ids_for, paired, row_names
+from partiallabel.reading.pairing import Pairing, ids_for, row_names
 from partiallabel.reading.reader import with_given_taxonomy
+from partiallabel.reading.reserved import with_reserved
 from partiallabel.reading.targets import read_targets
 from partiallabel.reading.taxonomies import with_taxonomy
 from partiallabel.report.page import render_opening
 from partiallabel.runs.fitting import run_of, started
+from partiallabel.runs.folder import REPORT
 from partiallabel.runs.run import Run, RunFolder
 from partiallabel.support.devices import choose_device
 from partiallabel.support.settings import Request
@@ -134,9 +134,8 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             if reset:
                 validate_data(self, X, skip_check_array=True)
             examples = from_frame(X, schema)
-        elif (examples := from_sequence(X, schema)) is not None:
-            for name in ("n_features_in_", "feature_names_in_") if reset else ():
-                self.__dict__.pop(name, None)
+        else:
+            examples = from_sequence(X, schema)
         if examples is not None:
             readable(Dataset([""] * len(examples), examples), skip=False)
             return examples
@@ -180,16 +179,25 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        examples = self._examples(X, reset=True)
+        # Nothing is set on `self` before the end, so that a fit which fails changes nothing.
+        scratch = PartialLabelClassifier()
+        examples = scratch._examples(X, reset=True)
+        classes = self.classes if classes is None else classes
         notes: list[str] = []
         reading = with_taxonomy(with_given_taxonomy(Reading(), self.taxonomy), notes)
-        classes = self.classes if classes is None else classes
-        y, groups = paired(X, y, "y", notes), paired(X, groups, "groups", notes)
-        labels, values, more = read_targets(_one_column(y), X, len(examples), reading, classes)
+        read = partial(read_targets, X=X, count=len(examples), reading=reading, classes=classes)
+        pairing = Pairing(X, examples, notes)
+        y = pairing.targets(y, lambda ordered: read(_one_column(ordered))[0])
+        groups = pairing.like_targets(groups, "groups")
+        labels, values, more = read(_one_column(y))
         notes += more
         labels = with_order(labels, self.order)
+        if groups is not None and len(groups) != len(examples):
+            raise InputError(f"X has {len(examples)} rows and groups has {len(groups)}.")
+        examples = with_reserved(examples, labels, reading, notes, "X", groups)
         truth = None
         if gold is not None:
+            gold = gold if isinstance(y, Labels) else pairing.gold(gold, labels)
             sheet, named = gold_sheet(gold), labels
             if not isinstance(y, Labels):
                 named = replace(labels, ids=list(ids_for(X, len(labels), *gold_ids(sheet))[1]))
@@ -198,10 +206,8 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             ids = next((ids for _, ids in row_names(X, "id")), {})
             if ids and list(ids) != positions(len(ids)):
                 labels = replace(labels, id_values=dict(zip(labels.ids, ids.values(), strict=True)))
-        for note in notes:
+        for note in dict.fromkeys(notes):
             warn(note)
-        if groups is not None and len(groups) != len(examples):
-            raise InputError(f"X has {len(examples)} rows and groups has {len(groups)}.")
         seed = self.random_state
         request = Request(
             method=self.method,
@@ -220,43 +226,49 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         groups = None if groups is None else [str(group) for group in groups]
         world = World(choose_device(self.device))
         fitted = fit(examples, labels, request, world, groups=groups, gold=truth)
-        # A search fits many times and saves at most once, so the run waits until it is needed.
-        self._unsaved = (
-            Dataset(labels.ids, examples, labels, groups, notes, gold=truth),
-            request,
-            fitted,
-        )
-        self.__dict__.pop("_run", None)
-        self._adopt(fitted.model, fitted.outcome, fitted.history, values)
-        for caution in cautions(fitted.outcome, has_classifier=True):
-            warn(caution)
+        start = started(Dataset(labels.ids, examples, labels, groups, notes, gold=truth), request)
+        start.class_values = values.tolist()
+        start.given_classes = None if self.classes is None else np.asarray(self.classes).tolist()
+        start.named_columns = hasattr(scratch, "feature_names_in_")
+        self._adopt(run_of(start, fitted, examples), values)
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
+            if hasattr(scratch, name):
+                setattr(self, name, getattr(scratch, name))
+        for caution in self._run.record.later_cautions():
+            if caution != NOT_STORED:
+                warn(caution)
         return self
 
-    @cached_property
-    def _run(self) -> Run:
-        data, request, fitted = self._unsaved
-        start = started(data, request)
-        start.class_values = self.classes_.tolist()
-        start.named_columns = hasattr(self, "feature_names_in_")
-        return run_of(start, fitted, data.examples)
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the examples that the report shows."""
+        state = dict(super().__getstate__())
+        if run := state.get("_run"):
+            gallery = replace(run.gallery, previews={row: {} for row in run.gallery.previews})
+            kept = {name: content for name, content in run.kept.items() if name != REPORT}
+            state["_run"] = replace(run, gallery=gallery, kept=kept)
+        return state
 
-    def _adopt(self, model: Model, outcome: Outcome, history: Any, classes: np.ndarray) -> None:
-        self._model, self._outcome, self._resolution = model, outcome, outcome.resolution
+    def _adopt(self, run: Run, classes: np.ndarray) -> None:
+        model, outcome = run.model, run.outcome
+        assert model is not None
+        self._run, self._model = run, model
+        self._outcome, self._resolution = outcome, outcome.resolution
         self._schema, self.classes_ = model.features.schema, classes
         self.labels_ = classes[self._resolution.chosen]
         if (gone := rows.is_excluded(self._resolution)).any():
             self.labels_ = np.where(gone, np.array(None), self.labels_)
         self.label_distributions_ = self._resolution.distributions
         self.measured_ = measured_accuracy(outcome.measured)
-        self.history_ = pd.DataFrame(history)
+        self.history_ = pd.DataFrame(list(run.history))
 
     @property
     def _takes_images(self) -> bool:
         return set(self._schema.values()) == {"image"}
 
-    def _inputs(self, X: Any) -> Any:
+    def _inputs(self, X: Any, *, checked: bool = True) -> Any:
         check_is_fitted(self)
-        return self._model.inputs(self._examples(X, reset=False), self.device)
+        return self._model.inputs(self._examples(X, reset=False), self.device, checked=checked)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities. With `balance`, as if all classes were equally frequent."""
@@ -292,7 +304,7 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def unfamiliarity(self, X: Any) -> np.ndarray:
         """From 0 to 1: the share of the training rows that are nearer to the rest than this row."""
-        inputs = self._inputs(X)
+        inputs = self._inputs(X, checked=False)
         return self._model.unfamiliarity(inputs)
 
     def class_counts(self) -> pd.DataFrame:
@@ -312,19 +324,28 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The covering rate: the share of labelled rows whose prediction is a candidate."""
-        best = self.predict_proba(X).argmax(axis=1)
-        reading = Reading(tree=self._model.taxonomy, admits_classes=True)
-        notes: list[str] = []
-        y, sample_weight = (
-            paired(X, y, "y", notes),
-            paired(X, sample_weight, "sample_weight", notes),
+        check_is_fitted(self)
+        examples, model = self._examples(X, reset=False), self._model
+        reading = Reading(tree=model.taxonomy, admits_classes=True)
+        read = partial(
+            read_targets, X=X, count=len(examples), reading=reading, fitted=self.classes_
         )
-        labels, _, more = read_targets(as_pandas(y), X, len(best), reading, fitted=self.classes_)
+        notes: list[str] = []
+        pairing = Pairing(X, examples, notes)
+        labels, _, more = read(as_pandas(pairing.targets(y, lambda ordered: read(ordered)[0])))
+        weights = (labels.sizes > 0).astype(float)
+        if not weights.any():
+            raise InputError("No row of y has a label, so there is nothing to score.")
+        if sample_weight is not None:
+            if np.shape(sample_weight) != weights.shape:
+                raise InputError(f"sample_weight needs a number for each of {len(labels)} rows.")
+            weights *= np.asarray(pairing.like_targets(sample_weight, "sample_weight"), float)
+        if not weights.sum() > 0:
+            raise InputError("sample_weight gives the labelled rows no weight to score by.")
         for note in notes + more:
             warn(note)
-        right = covered(self._model.classes, best, labels)
-        weights = (labels.sizes > 0) * (1.0 if sample_weight is None else np.asarray(sample_weight))
-        return float(np.average(right, weights=weights))
+        best = model.weighted(model.probabilities(model.inputs(examples, self.device))).argmax(1)
+        return float(np.average(covered(model.classes, best, labels), weights=weights))
 
     def _rows(self) -> pd.DataFrame:
         check_is_fitted(self)
@@ -351,6 +372,7 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def save(self, path: str | Path) -> None:
         """Write a run folder. `path` must be new or empty."""
         check_is_fitted(self)
+        self._run.record.min_confidence = float(self.min_confidence)  # It may be set after a fit.
         self._run.save(Path(path))
         if not self._model.members[0].predictor.can_be_stored:
             warn(NOT_STORED)
@@ -370,6 +392,8 @@ def load(path: str | Path, *, encoder: Any = None, device: str = "auto") -> Part
     run = RunFolder(Path(path)).whole(encoder)
     request, edges = run.record.request, run.record.taxonomy
     assert request is not None
+    classes = np.array(run.record.class_values or run.record.classes)
+    value = dict(zip(run.record.classes, classes.tolist(), strict=True))
     classifier = PartialLabelClassifier(
         # Only a name from the registry is kept, so that not even a new fit imports anything.
         method=request.method if ":" not in request.method else None,
@@ -383,13 +407,13 @@ def load(path: str | Path, *, encoder: Any = None, device: str = "auto") -> Part
         device=device,
         random_state=request.seed,
         taxonomy=pd.DataFrame(edges, columns=["parent", "child"]) if edges else None,
-        descriptions=request.descriptions or None,
-        order=run.record.order or None,
+        classes=run.record.given_classes,
+        min_confidence=run.record.min_confidence,
+        descriptions={value.get(k, k): words for k, words in request.descriptions.items()} or None,
+        order=[value.get(name, name) for name in run.record.order] or None,
     )
-    assert run.model is not None
-    classes = np.array(run.record.class_values or run.model.classes)
-    classifier._adopt(run.model, run.outcome, run.history, classes)
-    classifier._run, schema = run, classifier._schema
+    classifier._adopt(run, classes)
+    schema = classifier._schema
     if not classifier._takes_images:
         classifier.n_features_in_ = len(schema)
         named = run.record.named_columns

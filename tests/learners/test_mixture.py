@@ -15,7 +15,8 @@ def test_a_round_gives_the_posterior_of_the_gaussians():
     random = np.random.default_rng(0)
     x, q = random.normal(size=(30, 4)), random.dirichlet(np.ones(3), 30)
     centres = [(q[:, [k]] * x).sum(axis=0) / q[:, k].sum() for k in range(3)]
-    spread = sum(q[i, k] * (x[i] - centres[k]) ** 2 for i in range(30) for k in range(3)) / 30
+    spread = sum(q[i, k] * (x[i] - centres[k]) ** 2 for i in range(30) for k in range(3))
+    spread = (spread + x.var(axis=0)) / (30 - 3 + 1)
     deviation = np.sqrt(0.7 * spread + 0.3 * spread.mean() + 1e-3)
     joint = np.array([norm.pdf(x, centre, deviation).prod(axis=1) for centre in centres]).T
     joint *= q.sum(axis=0) + 1

@@ -136,7 +136,7 @@ def test_votes_with_gaps_may_be_lists_strings_or_nullable_numbers():
         model, expected = quick().fit(X, y), NAMED if np.array(y).dtype.kind == "U" else TRUTH
         assert model.labels_.tolist() == expected.tolist()
         assert len(model.annotator_quality()) == 4
-        assert resolve(y).labels.label.tolist() == expected.astype(str).tolist()
+        assert resolve(y).labels.label.tolist() == expected.tolist()
 
 
 def test_truth_and_ids_are_no_features():

@@ -5,7 +5,8 @@ variances v_j = 0.7 s_j + 0.3 mean(s), where s_j is column j's variance around t
 
     logits_k = Σ_j (x_j μ_kj − μ_kj² / 2) / v_j + log π_k,    Q_i ∝ exp(logits_i) · P(labels_i | k)
 
-(Nigam et al. 2000, with Gaussians). The first round takes only the labelled rows.
+(Nigam et al. 2000, with Gaussians). The first round takes only the labelled rows. Each centre uses
+up one row of s_j, and the column's whole variance adds one, so one row a class leaves s_j > 0.
 """
 
 from collections.abc import Sequence
@@ -46,8 +47,10 @@ class Mixture(Learner):
     def fit(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Predictor:
         sizes, sums = weights @ targets, X.T @ (targets * weights[:, None])
         centres = sums / sizes.clip(min=1e-6)
-        squares = np.einsum("i,ij,ij->j", weights, X, X) - (centres * sums).sum(axis=1)
-        spread = (squares / max(sizes.sum(), 1)).clip(min=0)
+        count, squares = max(sizes.sum(), 1), np.einsum("i,ij,ij->j", weights, X, X)
+        overall = squares / count - (sums.sum(axis=1) / count) ** 2
+        within = squares - (centres * sums).sum(axis=1)
+        spread = (within + overall).clip(min=0) / (count - sizes.clip(max=1).sum() + 1)
         weight = centres / ((1 - _SHRINKAGE) * spread + _SHRINKAGE * spread.mean() + 1e-3)[:, None]
         log_prior = np.log((sizes + 1) / (sizes + 1).sum())
         return LinearPredictor(weight, log_prior - (centres * weight).sum(axis=0) / 2)

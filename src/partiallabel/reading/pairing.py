@@ -1,17 +1,23 @@
 """Which row of `X` an entry of `y`, `groups`, `sample_weight` or `gold` is about."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from partiallabel.data.cells import cell_text
 from partiallabel.data.labels import Labels, positions
+from partiallabel.data.table import Table
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.ids import looks_like_id
 from partiallabel.reading.options import ID_NAMES, plain
 from partiallabel.reading.sheet import UNNAMED_FIRST
 from partiallabel.reading.tables.frame import index_names_rows, is_frame
+
+_INDEX = "the index of X"
+_MOST_ROWS, _MOST_COLUMNS, _SHUFFLES = 2000, 500, 50  # They bound the time of a test of the order.
+_CHANCE, _CLEAR = 4, 6  # Standard deviations. A sum of a few squares has a long tail.
 
 
 def by_text(values: Iterable[Any]) -> dict[str, Any]:
@@ -39,7 +45,7 @@ def row_names(X: Any, key: object) -> Iterator[tuple[str, dict[str, Any]]]:
     options = [(rank, f"X[{c!r}]", X[c].to_list()) for c, rank in ranks.items()]
     if hasattr(X, "iloc"):
         rank = -1 if key in (None, UNNAMED_FIRST, X.index.name) else 2
-        options.append((rank, "the index of X", X.index))
+        options.append((rank, _INDEX, X.index))
     for _, title, values in sorted(options, key=lambda entry: entry[0]):
         pictures = len(values) and isinstance(values[0], bytes | dict)
         if not pictures and len(ids := by_text(values)) == len(values):
@@ -56,28 +62,154 @@ def ids_for(X: Any, count: int, ids: Iterable[str], key: object) -> tuple[str, d
     return next((entry for entry in options if wanted <= entry[1].keys()), options[0])
 
 
-def paired(X: Any, values: Any, name: str, notes: list[str]) -> Any:
-    """`values` in the order of `X`, where they have the same ids. Else they pair by position."""
-    if isinstance(values, Labels):
-        given, key = list(values.ids), "id"
-    elif hasattr(values, "iloc"):
-        given, key = list(map(cell_text, values.index.tolist())), values.index.name
-    else:
-        return values
-    place = {id_: row for row, id_ in enumerate(given)}
-    for title, ids in row_names(X, key) if len(place) == len(given) else ():
-        if ids.keys() == place.keys():
+class Pairing:
+    """Puts `y`, and then what comes with it, in the order of `X`, whose table is `examples`.
+
+    Two sides with the same ids pair by id, and two without shared ids by position. But an unnamed
+    index that counts from 0 may be the rows' ids, or may have been reset after a shuffle. Then the
+    features decide, if they go with the labels in one order and not in the other.
+    """
+
+    def __init__(self, X: Any, examples: Table, notes: list[str]) -> None:
+        self._X, self._examples, self._notes = X, examples, notes
+        self._ids_of_y: list[str] = []
+        self._y_by_id = False
+
+    def targets(self, y: Any, read: Callable[[Any], Labels]) -> Any:
+        """`read` makes labels of `y` in any order."""
+
+        def by_id(order: np.ndarray | None) -> bool | None:
+            given = read(y).counts()
+            other = given * 0 if order is None else read(y.take(order)).counts()
+            if not len(rows := _differing(given, other)):
+                return False
+            return _second_fits(_features(self._examples.take(rows)), given[rows], other[rows])
+
+        ordered = self._ordered(y, "y", by_id)
+        self._ids_of_y, self._y_by_id = _ids_of(y)[0], ordered is not y
+        return ordered
+
+    def like_targets(self, values: Any, name: str) -> Any:
+        """Groups or weights. Where their order is in doubt, it is that of a `y` with their ids."""
+        follows = _ids_of(values)[0] == self._ids_of_y
+        return self._ordered(values, name, lambda order: self._y_by_id if follows else None)
+
+    def gold(self, gold: Any, labels: Labels) -> Any:
+        """Gold whose index may have been reset, with the ids of the rows that it is about."""
+        if getattr(gold, "shape", ())[1:] not in ((), (1,)) or not _may_be_reset(gold):
+            return gold
+        index, count = _ids_of(self._X)[0], len(gold)
+        place = {id_: row for row, id_ in enumerate(index)}
+        if len(place) < len(index) or not place.keys() >= set(positions(count)):
+            return gold
+        counts = labels.counts()
+        given, other = counts[:count], counts[[place[id_] for id_ in positions(count)]]
+        if index[:count] == positions(count):
+            return gold
+        rows = _differing(given, other)
+        names = np.array(list(map(cell_text, gold.to_numpy().ravel()[rows].tolist())))
+        by_id = _second_fits(names[:, None] == np.unique(names), given[rows], other[rows])
+        if by_id is None:
+            raise InputError(
+                "The index of gold counts from 0, and that of X is in another order. To pair them "
+                "by index, pass dict(gold). To pair them by position, give gold the index of its "
+                "rows in X."
+            )
+        return gold if by_id else gold.set_axis(self._X.index[:count])
+
+    def _ordered(
+        self, values: Any, name: str, by_id: Callable[[np.ndarray | None], bool | None]
+    ) -> Any:
+        """`by_id` settles a doubt, or gives None. It gets the order by id, if there is one."""
+        (given, key), X = _ids_of(values), self._X
+        place = {id_: row for row, id_ in enumerate(given)}
+        for title, ids in row_names(X, key) if given and len(place) == len(given) else ():
+            if ids.keys() != place.keys():
+                continue
             if list(ids) == given:
                 return values
-            notes.append(f"{name} is in another order than {title}, and was paired with it by id.")
-            return values.take(np.array([place[id_] for id_ in ids]))
-    index = list(map(cell_text, X.index.tolist())) if hasattr(X, "iloc") else given
-    # An index that counts from 0 has been reset, and says nothing of the other.
-    if len(index) == len(given) and index != given and positions(len(given)) not in (index, given):
-        if moved := [a for a, b in zip(index, given, strict=True) if a != b and a in place]:
-            problem = f"X and {name} have different ids, with {listing(moved, 3)} in other rows"
-            # A split of rows whose numbers were reset on one side shares some by chance.
-            if set(index) == set(given) or not all(map(str.isdecimal, moved)):
-                raise InputError(f"{problem}. Give both the same unique ids, or pass an array.")
-            notes.append(f"{problem}. They were paired by position.")
-    return values
+            order = np.array([place[id_] for id_ in ids])
+            if isinstance(values, Labels):
+                in_doubt = given == positions(len(given))
+            else:
+                in_doubt = _may_be_reset(values) or (title == _INDEX and _may_be_reset(X))
+            if (moves := by_id(order) if in_doubt else True) is None:
+                raise InputError(
+                    f"{name} has the numbers of {title} in another order, and one of the two may "
+                    f"have been reset. To pair the rows by position, pass np.asarray({name}). To "
+                    f"pair them by id, pass {name} in the order of X, as "
+                    f"np.asarray({name}.loc[X.index]) is."
+                )
+            how = "id" if moves else "position"
+            why = ", by which the features go with the labels" * in_doubt
+            self._notes.append(
+                f"{name} is in another order than {title}, and was paired with it by {how}{why}."
+            )
+            return values.take(order) if moves else values
+        index = _ids_of(X)[0]
+        if len(index) != len(given) or positions(len(given)) in (index, given):
+            return values  # An index that was reset says nothing of the other.
+        moved = [a for a, b in zip(index, given, strict=True) if a != b and a in place]
+        # A split of rows whose numbers were reset on one side shares some by chance.
+        if moved and not (all(map(str.isdecimal, moved)) and by_id(None) is False):
+            raise InputError(
+                f"X and {name} have different ids, with {listing(moved, 3)} in other rows. Give "
+                f"both the same unique ids, or pass np.asarray({name}) to pair them by position."
+            )
+        return values
+
+
+def _ids_of(values: Any) -> tuple[list[str], object]:
+    """The ids of `Labels` or of a pandas object, and their name."""
+    if isinstance(values, Labels):
+        return list(values.ids), "id"
+    if hasattr(values, "iloc"):
+        return list(map(cell_text, values.index.tolist())), values.index.name
+    return [], None
+
+
+def _may_be_reset(values: Any) -> bool:
+    ids, name = _ids_of(values)
+    return bool(ids) and name is None and ids == positions(len(ids))
+
+
+def _differing(first: csr_array, second: csr_array) -> np.ndarray:
+    """A sample of the rows that differ."""
+    rows = np.flatnonzero(abs(first - second).sum(axis=1))
+    return rows[:: len(rows) // _MOST_ROWS + 1]
+
+
+def _features(examples: Table) -> np.ndarray:
+    """The ranks of the numbers, and the hashed words of every other column but images."""
+    from scipy.stats import rankdata
+    from sklearn.feature_extraction import FeatureHasher
+
+    numbers = examples["number"].values
+    words: list[list[str]] = [[] for _ in range(len(examples))]
+    for column_type in examples.by_type.keys() - {"number", "image"}:
+        for name, cells in examples[column_type].items():
+            for row, cell in zip(words, cells, strict=True):
+                row += {f"{name} {word}" for word in str(cell)[:1000].lower().split()}
+    hashed = FeatureHasher(_MOST_COLUMNS, input_type="string").transform(words).toarray()
+    ranks = rankdata(np.nan_to_num(numbers[:, :: numbers.shape[1] // _MOST_COLUMNS + 1]), axis=0)
+    return np.hstack([ranks, hashed])
+
+
+def _second_fits(features: np.ndarray, first: csr_array, second: csr_array) -> bool | None:
+    """Which of two orders of the labels goes with the features, or None for both or neither.
+
+    The sum of squared covariances between the standardised features and the labels is compared with
+    what shuffled labels give.
+    """
+    if len(features) < 2:
+        return None
+    spread, random = features.std(axis=0), np.random.default_rng(0)
+    standard = (features - features.mean(axis=0))[:, spread > 0] / spread[spread > 0]
+    scores = []
+    for counts in (first, second):
+        shares = csr_array(counts / counts.sum(axis=1).clip(1e-9)[:, None])
+        orders = [np.arange(len(features))]
+        orders += [random.permutation(len(features)) for _ in range(_SHUFFLES)]
+        real, *shuffled = (np.square(shares[order].T @ standard).sum() for order in orders)
+        scores.append((real - np.mean(shuffled)) / (np.std(shuffled) + 1e-6))
+    return bool(scores[1] > scores[0]) if min(scores) < _CHANCE and max(scores) > _CLEAR else None

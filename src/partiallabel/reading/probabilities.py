@@ -16,7 +16,8 @@ from partiallabel.reading.options import Reading
 from partiallabel.reading.sheet import Sheet
 
 _SLACK = 0.05  # For rounding.
-_CLEAR = 3  # Standard errors.
+_CHANCE, _CLEAR = 1.5, 3  # Standard errors.
+_TELLING_ROWS = 100  # With fewer, even a fair model may not show above chance.
 
 
 def _numbers(sheet: Sheet, names: list[str]) -> np.ndarray:
@@ -62,6 +63,9 @@ def probabilities_in(
         )
     ids = read_ids(sheet, key, unique=True)
     rows = match_ids(ids, labels.ids, sheet.path, paths=False)
+    if key is None and _fits_better(values, values[np.argsort(rows)], labels):
+        rows = np.arange(len(labels))
+        notes.append(f"{sheet.path} has no ids, and its rows fit the labels in their own order.")
     if (rows < 0).all():
         raise InputError(
             f"{sheet.where(0)}: none of its ids, such as {listing(ids[:2])}, is among the labels', "
@@ -83,6 +87,18 @@ def _standardised(values: np.ndarray) -> np.ndarray:
     return np.asarray((values - values.mean(axis=0)) / values.std(axis=0).clip(1e-9))
 
 
+def _correlations(values: np.ndarray, labels: Labels) -> np.ndarray:
+    """(classes, columns): between the shares of the votes and `values`, in standard errors."""
+    counts = labels.counts().toarray()
+    shares = _standardised(counts / counts.sum(axis=1, keepdims=True).clip(1e-9))
+    return np.asarray(shares.T @ _standardised(np.nan_to_num(values)) / len(values) ** 0.5)
+
+
+def _fits_better(values: np.ndarray, other: np.ndarray, labels: Labels) -> bool:
+    first, second = (_correlations(rows, labels).max(axis=1).mean() for rows in (values, other))
+    return bool(first > second + _CLEAR)
+
+
 def lined_up(array: np.ndarray, labels: Labels, notes: list[str]) -> tuple[np.ndarray, list[str]]:
     """An array's rows in the order of the labels, and the names of its columns.
 
@@ -100,17 +116,12 @@ def lined_up(array: np.ndarray, labels: Labels, notes: list[str]) -> tuple[np.nd
     )
     if array.ndim != 2 or len(array) != len(labels) or array.shape[1] < count:
         raise InputError(f"probabilities has the shape {array.shape}. {expected}")
-    counts = labels.counts().toarray()
     place = {id_: row for row, id_ in enumerate(in_order(labels.ids))}
-    shares = _standardised(counts / counts.sum(axis=1, keepdims=True).clip(1e-9)).T
     by_id = array[[place[id_] for id_ in labels.ids]]
-    # (classes, columns): correlations, in standard errors.
-    fit, fit_by_id = (
-        shares @ _standardised(np.nan_to_num(rows)) / len(array) ** 0.5 for rows in (array, by_id)
-    )
-    if fit_by_id.max(axis=1).mean() > fit.max(axis=1).mean() + _CLEAR:
-        array, fit = by_id, fit_by_id
+    if _fits_better(by_id, array, labels):
+        array = by_id
         notes.append(f"The probabilities' rows were taken to be sorted by id. {expected}")
+    fit = _correlations(array, labels)
     columns, best, names = np.arange(count), fit.argmax(axis=1), positions(array.shape[1])
     if set(labels.classes) <= set(names):
         columns = np.array(labels.classes, int)
@@ -123,7 +134,9 @@ def lined_up(array: np.ndarray, labels: Labels, notes: list[str]) -> tuple[np.nd
         notes.append(f"The probabilities' columns were taken to be {order}. {expected}")
     elif columns[0] < 0:
         raise InputError(f"probabilities has {len(names)} columns for {count} classes. {expected}")
-    elif (used := fit[np.arange(count), columns]).mean() < _CLEAR or (first > used + _CLEAR).any():
-        notes.append(f"The probabilities hardly agree with the votes. {expected}")
+    else:
+        used, testable = fit[np.arange(count), columns], (labels.sizes > 0).sum() >= _TELLING_ROWS
+        if (testable and used.mean() < _CHANCE) or (first > used.clip(0) + _CLEAR).any():
+            raise InputError(f"The probabilities hardly agree with the votes. {expected}")
     named = dict(zip(columns.tolist(), labels.classes, strict=True))
     return array, [named.get(index, f"column {index}") for index in range(len(names))]

@@ -1,6 +1,7 @@
 """The classifier's `y`, in every form that Python has for labels."""
 
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -9,15 +10,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from partiallabel.data.cells import cell_text
+from partiallabel.data.cells import NUMBER, cell_text
 from partiallabel.data.labels import Labels
 from partiallabel.data.names import class_finder
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.abstentions import abstentions, agreement_on_minus_one
 from partiallabel.reading.class_names import apply_reading, remapped
 from partiallabel.reading.layouts import Sign, detect
-from partiallabel.reading.layouts.roles import label_columns
-from partiallabel.reading.layouts.wide import columns_agree
+from partiallabel.reading.layouts.roles import free_columns, label_columns
 from partiallabel.reading.matrices import as_labels, from_votes
 from partiallabel.reading.options import LABEL_NAMES, PERSON_NAMES, WORKER_NAMES, Reading, plain
 from partiallabel.reading.pairing import ids_for
@@ -25,13 +25,18 @@ from partiallabel.reading.reader import in_order_of, sheet_labels
 from partiallabel.reading.sheet import Sheet, column_of
 from partiallabel.reading.tables.frame import from_frame, holds_numbers, is_frame
 
+_MOST_ROWS, _FEWEST_ROWS = 5000, 20  # To tell annotators from classes by.
+_RARE = 0.05  # The share of the rows that may be exceptions.
+_CHANCE, _AGREEING = 0.02, 0.2  # Kappas. "Fair" agreement begins at 0.2 (Landis and Koch 1977).
+
 
 def read_targets(
     y: Any, X: Any, count: int, reading: Reading, classes: Any = None, *, fitted: Any = None
 ) -> tuple[Labels, np.ndarray, list[str]]:
     """`y` as labels of the `count` rows of `X`, the classes as the caller's values, and notes.
 
-    `fitted` are the classes of a model that is being scored.
+    `fitted` are the classes of a model that is being scored. Without `X`, `y` is for `resolve`,
+    whose arrays are votes unless they show otherwise.
     """
     notes: list[str] = []
     known = classes if fitted is None else fitted
@@ -41,22 +46,27 @@ def read_targets(
     if layout is not None:
         sheet = from_frame(y, "y")
         labels, key = sheet_labels(sheet, replace(reading, layout=layout or None), notes)
-        columns = label_columns(sheet, reading) or sheet.columns.keys() - {sheet.index, key}
-        numbered = any(holds_numbers(cells) for c, cells in y.items() if cell_text(c) in columns)
         joined = key is not None and (key != sheet.index or len(labels) < len(sheet))
         if joined or (hasattr(X, "iloc") and len(labels) < count):
             given, ids = ids_for(X, count, labels.ids, key)
             labels = in_order_of(labels, ids.values(), "y", notes, given)
-        labels, values = _with_values(labels, classes, numbered)
-    elif (matrix := _as_matrix(y)) is not None and _holds_votes(matrix, reading.classes):
-        labels, values = _with_values(_votes(matrix, reading, notes), classes, numbered=True)
+        labels, values = _with_values(labels, classes, given_labels(y, labels))
+    elif (matrix := _as_matrix(y)) is not None and _holds_votes(
+        matrix, reading.classes, votes_only=X is None
+    ):
+        answers = set(matrix.ravel().tolist())
+        labels, values = _with_values(_votes(matrix, reading, notes), classes, answers)
     elif _holds_sets(y, known):
         cells = column_of(value if isinstance(value, str) else None for value in _flat(y) or ())
         sheet = Sheet(Path("y"), {"label": cells}, np.arange(len(y)))
         labels, _ = sheet_labels(sheet, replace(reading, separator="|"), notes)
-        labels, values = _with_values(labels, classes, numbered=False)
+        labels, values = _with_values(labels, classes, ())
     else:
-        labels, values = as_labels(_without_marks(y, reading, notes), classes, columns=fitted)
+        labels, values = as_labels(
+            _without_marks(matrix if isinstance(y, np.ndarray) else y, reading, notes),
+            classes,
+            columns=fitted,
+        )
         value = dict(zip(labels.classes, values, strict=True))
         labels = apply_reading(_without_floor(labels, notes), reading, "y", notes, python=True)
         if labels.classes != tuple(value):
@@ -72,17 +82,19 @@ def _as_matrix(y: Any) -> np.ndarray | None:
         if len(set(map(len, y))) == 1 and any(len(set(row)) < len(row) for row in y):
             numbers = all(isinstance(cell, Real) for row in y for cell in row)
             return np.array(y, None if numbers else object)
+    if isinstance(y, np.ndarray) and y.dtype == object and y.ndim == 2:
+        return np.array(y.tolist()) if all(isinstance(cell, Real) for cell in y.flat) else y
     return y if isinstance(y, np.ndarray) else None
 
 
-def _holds_votes(y: np.ndarray, classes: tuple[str, ...]) -> bool:
+def _holds_votes(y: np.ndarray, classes: tuple[str, ...], *, votes_only: bool) -> bool:
     """Whether an array has a column per annotator, and not one per class or per candidate."""
     if y.ndim != 2 or y.shape[1] < 2 or y.dtype.kind not in "iufOU":
         return False
     if y.dtype.kind == "U":
-        return any(row.count(name) > 1 for row in y.tolist() for name in row if name)
+        return votes_only or any(row.count(name) > 1 for row in y.tolist() for name in row if name)
     if y.dtype == object:
-        return True
+        return True  # It has gaps or names, which no count is.
     seen = np.unique(y[y == y])
     names = set(map(cell_text, seen.tolist())) - {"-1"}
     if not names or not np.isfinite(seen).all() or (seen % 1).any():
@@ -91,13 +103,50 @@ def _holds_votes(y: np.ndarray, classes: tuple[str, ...]) -> bool:
     if (gaps.any(axis=1) & ~gaps.all(axis=1)).any():
         return True
     if classes and (len(classes) != y.shape[1] or not names <= set(classes)):
-        return names == set(classes) - {"-1"}
-    y = y[~gaps[:, 0]]
-    if not names <= {"0", "1"}:
-        return columns_agree(y)
-    # Votes on two classes are often unanimous either way. Sets are not both empty and full.
-    unanimous = all((y == end).all(axis=1).mean() > 0.05 for end in (y.min(), 1))
-    return unanimous and columns_agree(y + 2)
+        return len(classes) != y.shape[1] and names <= set(classes)
+    if names <= {"0", "1"} and len(classes) > 2:
+        return False  # Votes on these classes would name the others too.
+    return seen[0] < 0 or _are_annotators(y[~gaps[:, 0]], votes_only=votes_only)
+
+
+def _are_annotators(cells: np.ndarray, *, votes_only: bool = False) -> bool:
+    """Whether columns of whole numbers are annotators or classes. It stops if they could be either.
+
+    Annotators give a row the same number. Classes do not, since one takes from another. A row of
+    zeros shows nothing: it is unlabelled, or all its votes are for the class 0.
+    """
+    cells = cells[:: len(cells) // _MOST_ROWS + 1]
+    highest, lowest = np.fmax.reduce(cells, axis=1), np.fmin.reduce(cells, axis=1)
+    filled = highest > 0
+    unanimous = (highest == lowest)[filled].sum() >= max(_RARE * filled.sum(), 1)
+    agreement = _kappa(cells[filled])
+    if np.nanmax(cells, initial=0) <= 1 and not np.isnan(cells).any():
+        # Two classes are both unanimous on some rows. Sets are seldom both empty and full.
+        if not unanimous or (~filled).mean() < _RARE:
+            return False
+        if len(cells) < _FEWEST_ROWS and not agreement > _AGREEING:
+            return votes_only
+    elif agreement <= _CHANCE and (not unanimous or _kappa(cells) <= _CHANCE):
+        return False
+    if agreement > _AGREEING or votes_only:
+        return True
+    raise InputError(
+        "The columns of y could be classes or annotators, and its numbers do not show which. Pass "
+        "read_labels(pd.DataFrame(y), layout='counts') for classes, or the same with "
+        "layout='annotators'."
+    )
+
+
+def _kappa(cells: np.ndarray) -> float:
+    """Fleiss' kappa between the columns, without the NaN. It is NaN if no row has two numbers."""
+    row, column = np.nonzero(cells == cells)
+    if len(row) == len(set(row.tolist())):
+        return np.nan
+    value = np.unique(cells[row, column], return_inverse=True)[1]
+    counts = csr_array((np.ones(len(row)), (row, value)))
+    sizes, chance = counts.sum(axis=1), np.square(counts.sum(axis=0) / len(row)).sum()
+    alike = (counts.power(2).sum() - len(row)) / (sizes @ (sizes - 1))
+    return float((alike - chance) / (1 - chance)) if chance < 1 else 1.0
 
 
 def _votes(y: np.ndarray, reading: Reading, notes: list[str]) -> Labels:
@@ -130,34 +179,58 @@ def _layout(frame: Any, classes: Any, notes: list[str]) -> str | None:
         return "counts" if gaps else None
     if (cells % 1 > 0).any():
         return None
-    names = [plain(str(name)) for name in frame.columns]
     ticks = np.nanmax(cells, initial=0) <= 1
-    if ticks and not gaps and all(re.fullmatch(r"label\d+", name) for name in names):
-        return None  # What `get_dummies` makes of a column `label`.
+    if ticks and not gaps and (cells.sum(axis=1) == 1).all():
+        return None  # One tick a row, whatever the columns are called.
     if any(isinstance(name, str) for name in frame.columns):
         sign = detect(from_frame(frame, "y"), Reading(), False)[1]
-        if sign >= Sign.SEVERAL_COLUMNS or (sign and not ticks and "id" in names):
+        has_id = "id" in [plain(str(name)) for name in frame.columns]
+        if sign >= Sign.SEVERAL_COLUMNS or (sign and not ticks and has_id):
             return ""
-    agree = not gaps and columns_agree(cells)
-    if gaps or (cells < 0).any() or (agree and not ticks):
+    if gaps and (cells[cells == cells] == 1).all():
+        return "counts"
+    # No count is negative, and a table of counts writes either zeros or gaps.
+    partly = np.isnan(cells).any(axis=1) & ~np.isnan(cells).all(axis=1)
+    if (cells < 0).any() or (partly.any() and (cells == 0).any()) or _are_annotators(cells):
         notes.append(
             f"y: {listing(frame.columns)} were read as annotators. If they are classes, pass "
             "read_labels(y, layout='counts')."
         )
         return "annotators"
-    if agree or (not ticks and len(set(cells.sum(axis=1)) - {0}) > 1):
-        notes.append(
-            f"y: {listing(frame.columns)} were read as classes. If they are annotators, pass "
-            "read_labels(y, layout='annotators')."
+    return "counts" if gaps else None
+
+
+def numbered_classes(classes: Sequence[str], given: Iterable[Any]) -> list[Any]:
+    """The classes as numbers or booleans, if the labels that were `given` are such."""
+    kinds = {type(value) for value in given if cell_text(value) in classes}
+    if kinds and all(issubclass(kind, bool | np.bool_) for kind in kinds):
+        return (
+            [name == "True" for name in classes] if {*classes} <= {"True", "False"} else [*classes]
         )
-    return None
+    numbers = kinds and not any(issubclass(kind, str) for kind in kinds)
+    if not (numbers and all(map(NUMBER.fullmatch, classes))):
+        return list(classes)
+    whole = all(re.fullmatch(r"-?\d+", name) for name in classes)
+    return list(map(int if whole else float, classes))
 
 
-def _with_values(labels: Labels, classes: Any, numbered: bool) -> tuple[Labels, np.ndarray]:
-    """The labels over `classes`, if given. Classes that were numbers become numbers again."""
+def given_labels(frame: Any, labels: Labels) -> Iterator[Any]:
+    """The distinct values that may be classes, in the pandas frame that `labels` came from."""
+    names = list(map(cell_text, frame.columns.get_level_values(-1)))
+    sheet = from_frame(frame[:1], "y")
+    columns = label_columns(sheet, Reading()) or free_columns(sheet, Reading())
+    if not (labels.votes and labels.votes.annotators):
+        yield from frame.columns.get_level_values(-1).tolist()
+    for name, (_, cells) in zip(names, frame.items(), strict=True):
+        if name in columns:
+            cells = cells.explode() if cells.dtype == object else cells
+            yield from (v for v in cells.drop_duplicates().tolist() if np.isscalar(v))
+
+
+def _with_values(labels: Labels, classes: Any, given: Iterable[Any]) -> tuple[Labels, np.ndarray]:
+    """The labels over `classes`, if there are any, and the classes as the caller's values."""
     if classes is None:
-        whole = numbered and all(re.fullmatch(r"-?\d+", name) for name in labels.classes)
-        return labels, np.array(list(map(int, labels.classes)) if whole else labels.classes)
+        return labels, np.array(numbered_classes(labels.classes, given))
     names = tuple(map(cell_text, classes))
     find = class_finder(names)
     if unknown := [name for name in labels.classes if find(name) < 0]:
