@@ -36,7 +36,8 @@ def test_the_command_and_every_form_in_python_agree(votes):
         found = resolve(given)
         assert list(found.labels) == list(written)
         kind = str if isinstance(given, str | Path) else int
-        assert found.labels.label.to_dict() == written.label.rename(kind).to_dict()
+        values = written.label.astype(int if isinstance(given, pd.DataFrame) else str)
+        assert found.labels.label.to_dict() == values.rename(kind).to_dict()
         np.testing.assert_allclose(found.probabilities.max(axis=1), written.confidence, atol=1e-4)
         assert (
             found.annotators.annotator.tolist()
@@ -78,7 +79,7 @@ def test_probabilities_may_cover_other_rows(votes):
         words in " ".join(str(w.message) for w in caught)
         for words in ("'999'", "101 of", "'model'")
     )
-    assert (rows.status[999], rows.label[999]) == ("unlabelled", str(chances.loc[299].idxmax()))
+    assert (rows.status[999], rows.label[999]) == ("unlabelled", int(chances.loc[299].idxmax()))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csr_array, triu
+from scipy.sparse import csr_array, triu, vstack
 
 from partiallabel.data.labels import Labels
 from partiallabel.data.tallies import inseparable, training_sets
@@ -18,9 +18,10 @@ _LEAST_DOUBT = 0.02  # That of 15 telling rows. Less would hardly change a confi
 def find_ties(labels: Labels) -> tuple[list[list[int]], list[float]]:
     """Groups of classes, and the share of its probability that each group spreads evenly.
 
-    That share is 1 for classes that always appear together. A class that shares most of its sets
-    with another, and appears without it in only m rows, has the doubt 0.9 exp(−m / 4): held-out
-    sets say next to nothing of where its rows are. `_shared_by_doubt` makes groups of such classes.
+    That share is 1 for classes that always appear together. Two classes that share most of their
+    sets are in doubt too, if one of them appears without the other in only m rows. Held-out sets
+    then say next to nothing of the classifier's choice between them. A class's doubt is
+    0.9 exp(−m / 4), where m is at least its own number of exact labels.
     """
     exact = inseparable(labels)
     shares = [1.0] * len(exact)
@@ -29,10 +30,8 @@ def find_ties(labels: Labels) -> tuple[list[list[int]], list[float]]:
     sets = labels.candidates.astype(np.int32)
     if labels.corrections is not None and len(rows := np.flatnonzero(labels.corrections >= 0)):
         decided = csr_array(training_sets(labels.take(rows)).astype(np.int32))
-        kept = sets[labels.corrections < 0]
-        together = kept.T @ kept + decided.T @ decided
-    else:
-        together = sets.T @ sets
+        sets = csr_array(vstack([sets[labels.corrections < 0], decided]))
+    together = sets.T @ sets
     totals, pairs = together.diagonal(), triu(together, 1).tocoo()
     first, second = totals[pairs.row], totals[pairs.col]
     apart = np.minimum(first, second) - pairs.data
@@ -47,7 +46,8 @@ def find_ties(labels: Labels) -> tuple[list[list[int]], list[float]]:
     _, group = connected_components(links, directed=False)
     telling = np.full(len(totals), np.inf)
     for side in (pairs.row[close], pairs.col[close]):
-        np.minimum.at(telling, side, totals[side] - pairs.data[close])
+        np.minimum.at(telling, side, apart[close])
+    telling = np.maximum(telling, sets[np.diff(sets.indptr) == 1].sum(axis=0))
     doubt, groups = _MOST_DOUBT * np.exp(-telling / _TELLING_ROWS), list(exact)
     for index in np.flatnonzero(np.bincount(group) > 1):
         for members, share in _shared_by_doubt(np.flatnonzero(group == index), doubt):

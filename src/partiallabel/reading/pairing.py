@@ -81,8 +81,9 @@ class Pairing:
         def by_id(order: np.ndarray | None) -> bool | None:
             given = read(y).counts()
             other = given * 0 if order is None else read(y.take(order)).counts()
-            if not len(rows := _differing(given, other)):
+            if not (given != other).nnz:
                 return False
+            rows = _moved(np.full(len(y), -1) if order is None else order)
             return _second_fits(_features(self._examples.take(rows)), given[rows], other[rows])
 
         ordered = self._ordered(y, "y", by_id)
@@ -102,13 +103,11 @@ class Pairing:
         place = {id_: row for row, id_ in enumerate(index)}
         if len(place) < len(index) or not place.keys() >= set(positions(count)):
             return gold
-        counts = labels.counts()
-        given, other = counts[:count], counts[[place[id_] for id_ in positions(count)]]
-        if index[:count] == positions(count):
+        order, counts = np.array([place[id_] for id_ in positions(count)]), labels.counts()
+        if not len(rows := _moved(order)):
             return gold
-        rows = _differing(given, other)
         names = np.array(list(map(cell_text, gold.to_numpy().ravel()[rows].tolist())))
-        by_id = _second_fits(names[:, None] == np.unique(names), given[rows], other[rows])
+        by_id = _second_fits(names[:, None] == np.unique(names), counts[rows], counts[order[rows]])
         if by_id is None:
             raise InputError(
                 "The index of gold counts from 0, and that of X is in another order. To pair them "
@@ -173,9 +172,9 @@ def _may_be_reset(values: Any) -> bool:
     return bool(ids) and name is None and ids == positions(len(ids))
 
 
-def _differing(first: csr_array, second: csr_array) -> np.ndarray:
-    """A sample of the rows that differ."""
-    rows = np.flatnonzero(abs(first - second).sum(axis=1))
+def _moved(order: np.ndarray) -> np.ndarray:
+    """A sample of the rows that `order` moves. The others fit both orders alike."""
+    rows = np.flatnonzero(order != np.arange(len(order)))
     return rows[:: len(rows) // _MOST_ROWS + 1]
 
 
