@@ -68,7 +68,7 @@ def test_confusions_and_harm():
     for who, own in votes.groupby("worker"):
         counts = np.array([q[own.task[own.label == said]].sum(axis=0) for said in range(3)]).T
         for k, said in np.ndindex(3, 3):
-            found = table.get((who, str(k), str(said)), 0)
+            found = table.get((who, k, said), 0)
             assert found == pytest.approx(counts[k, said] / counts[k].sum(), abs=6e-4)
         harm = (counts.sum(axis=1) - counts.diagonal()) @ (sizes.sum() / (3 * sizes))
         assert result.annotators.set_index("annotator").harm[who] == pytest.approx(harm, rel=1e-4)

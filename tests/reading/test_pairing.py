@@ -96,16 +96,19 @@ def test_a_splitter_keeps_rows_that_pair_by_position_and_cannot_mix_others_up():
 def test_agreement_tells_annotators_from_counts(kind):
     votes = answers(TRUTH, 3, 5, 0.8)
     assert len(quick().fit(X, kind(votes)).annotator_quality()) == 5
-    # Rows with more votes have more for every class, so these columns rise and fall together.
-    shares, totals = 0.15 + 0.55 * np.eye(3)[TRUTH], 2 ** (3 + ORDER % 6)
+    shares, totals = 0.02 + 0.94 * np.eye(3)[TRUTH], 2 + ORDER % 6
     model = quick().fit(X, kind(np.random.default_rng(0).multinomial(totals, shares)))
     assert model.classes_.tolist() == [0, 1, 2] and (model.labels_ == TRUTH).mean() > 0.95
 
 
 def test_columns_that_could_be_either_are_refused():
-    weak = answers(TRUTH, 3, 6, 0.35)
+    weak = answers(TRUTH, 3, 6, 0.28)
     sets = (np.eye(3, dtype=bool)[TRUTH] | (answers(TRUTH, 2, 3, 0) > 0)) * (ORDER[:, None] % 2)
-    for y in (weak, pd.DataFrame(weak), sets):
+    # Rows with more votes have more for every class, so these columns rise and fall together.
+    counts = np.random.default_rng(0).multinomial(
+        2 ** (3 + ORDER % 6), 0.15 + 0.55 * np.eye(3)[TRUTH]
+    )
+    for y in (weak, pd.DataFrame(weak), sets, counts):
         with pytest.raises(InputError, match="classes or annotators"):
             quick().fit(X, y)
     as_votes = read_labels(pd.DataFrame(weak), layout="annotators")

@@ -14,7 +14,7 @@ from partiallabel.data.cells import NUMBER, cell_text
 from partiallabel.data.labels import Labels
 from partiallabel.data.names import class_finder
 from partiallabel.errors import InputError, listing
-from partiallabel.reading.abstentions import abstentions, agreement_on_minus_one
+from partiallabel.reading.abstentions import abstentions
 from partiallabel.reading.class_names import apply_reading, remapped
 from partiallabel.reading.layouts import Sign, detect
 from partiallabel.reading.layouts.roles import free_columns, label_columns
@@ -27,7 +27,7 @@ from partiallabel.reading.tables.frame import from_frame, holds_numbers, is_fram
 
 _MOST_ROWS, _FEWEST_ROWS = 5000, 20  # To tell annotators from classes by.
 _RARE = 0.05  # The share of the rows that may be exceptions.
-_CHANCE, _AGREEING = 0.02, 0.2  # Kappas. "Fair" agreement begins at 0.2 (Landis and Koch 1977).
+_CHANCE, _AGREEING = 0.02, 0.1  # Kappas. Real counts reach 0.05, where their totals vary.
 
 
 def read_targets(
@@ -119,14 +119,20 @@ def _are_annotators(cells: np.ndarray, *, votes_only: bool = False) -> bool:
     highest, lowest = np.fmax.reduce(cells, axis=1), np.fmin.reduce(cells, axis=1)
     filled = highest > 0
     unanimous = (highest == lowest)[filled].sum() >= max(_RARE * filled.sum(), 1)
-    agreement = _kappa(cells[filled])
+    overall, agreement = _kappa(cells), _kappa(cells[filled])
+    totals = np.unique(np.nansum(cells[filled], axis=1), return_counts=True)[1]
+    same_total = totals.max(initial=0) >= (1 - _RARE) * filled.sum()
+    if same_total and not (unanimous and agreement > _AGREEING):
+        return False
+    if overall <= 0:
+        return votes_only and len(cells) < _FEWEST_ROWS
     if np.nanmax(cells, initial=0) <= 1 and not np.isnan(cells).any():
         # Two classes are both unanimous on some rows. Sets are seldom both empty and full.
         if not unanimous or (~filled).mean() < _RARE:
-            return False
+            return votes_only
         if len(cells) < _FEWEST_ROWS and not agreement > _AGREEING:
             return votes_only
-    elif agreement <= _CHANCE and (not unanimous or _kappa(cells) <= _CHANCE):
+    elif agreement <= _CHANCE and not _kappa(np.where(cells > 0, cells, np.nan)) > _AGREEING:
         return False
     if agreement > _AGREEING or votes_only:
         return True
@@ -138,13 +144,16 @@ def _are_annotators(cells: np.ndarray, *, votes_only: bool = False) -> bool:
 
 
 def _kappa(cells: np.ndarray) -> float:
-    """Fleiss' kappa between the columns, without the NaN. It is NaN if no row has two numbers."""
+    """Conger's kappa between the columns, without the NaN. It is NaN if no row has two numbers."""
     row, column = np.nonzero(cells == cells)
     if len(row) == len(set(row.tolist())):
         return np.nan
     value = np.unique(cells[row, column], return_inverse=True)[1]
     counts = csr_array((np.ones(len(row)), (row, value)))
-    sizes, chance = counts.sum(axis=1), np.square(counts.sum(axis=0) / len(row)).sum()
+    by_column = csr_array((np.ones(len(row)), (column, value)))
+    sizes, answers = counts.sum(axis=1), by_column.sum(axis=1)
+    totals = counts.sum(axis=0)
+    chance = (totals @ totals - by_column.power(2).sum()) / (len(row) ** 2 - answers @ answers)
     alike = (counts.power(2).sum() - len(row)) / (sizes @ (sizes - 1))
     return float((alike - chance) / (1 - chance)) if chance < 1 else 1.0
 
@@ -157,10 +166,6 @@ def _votes(y: np.ndarray, reading: Reading, notes: list[str]) -> Labels:
             "y: its columns were read as annotators. If they are classes, pass "
             "read_labels(pd.DataFrame(y), layout='counts')."
         )
-    # Where nothing else marks a gap, -1 does so even beside 0 and 1, unless it is agreed on.
-    elif len(labels.votes.row) == y.size and labels.classes == ("-1", "0", "1"):
-        if not reading.classes and not agreement_on_minus_one(labels) > 0.5:
-            reading = replace(reading, classes=("0", "1"))
     return apply_reading(labels, reading, "y", notes, python=True)
 
 
