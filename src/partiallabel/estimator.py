@@ -198,10 +198,10 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         truth = None
         if gold is not None:
             gold = gold if isinstance(y, Labels) else pairing.gold(gold, labels)
-            sheet, named = gold_sheet(gold), labels
+            sheet, called = gold_sheet(gold), None
             if not isinstance(y, Labels):
-                named = replace(labels, ids=list(ids_for(X, len(labels), *gold_ids(sheet))[1]))
-            _, truth = gold_in(sheet, named, notes, reading, admits_classes=False)
+                called = list(ids_for(X, len(labels), *gold_ids(sheet))[1])
+            labels, truth = gold_in(sheet, labels, notes, reading, admits_classes=False, ids=called)
         if not (isinstance(y, Labels) or labels.id_values):
             ids = next((ids for _, ids in row_names(X, "id")), {})
             if ids and list(ids) != positions(len(ids)):
@@ -232,7 +232,7 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         start.named_columns = hasattr(scratch, "feature_names_in_")
         self._adopt(run_of(start, fitted, examples), values)
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if hasattr(scratch, name):
                 setattr(self, name, getattr(scratch, name))
         for caution in self._run.record.later_cautions():

@@ -35,3 +35,9 @@ def test_a_few_examples_of_each_class_are_enough(sizes):
     model = PartialLabelClassifier(epochs=5, random_state=0).fit(x, truth)
     assert model.score(new_x, new) >= 0.9
     assert model.predict_proba(new_x).max(axis=1).mean() > 0.7
+
+
+def test_a_column_in_which_one_rare_class_stands_out_keeps_its_signal():
+    random, truth, new = np.random.default_rng(0), np.arange(50) % 25, np.arange(200) % 25
+    x, new_x = (random.normal(size=(len(k), 25)) + 9 * np.eye(25)[k] for k in (truth, new))
+    assert PartialLabelClassifier(epochs=5, random_state=0).fit(x, truth).score(new_x, new) > 0.9

@@ -19,10 +19,12 @@ def completed(
     inference: Inference,
     gold: np.ndarray,
     units: np.ndarray,
+    classless: int = 0,
 ) -> tuple[Model, Share | None]:
     """The model with its reference rows and conformal scores, and its accuracy on gold.
 
-    `gold` is -1 except on the gold rows that nothing trained on.
+    `gold` is -1 except on the gold rows that nothing trained on. `classless` more such rows are of
+    no class, and count as wrong.
     """
     width = model.vectors(X, np.arange(1)).shape[1]
     vectors = model.vectors(X, reference_rows(len(X), width))
@@ -34,7 +36,7 @@ def completed(
             model,
             conformal=conformal.from_gold(model.calibrator, logits, truth),
             calibrator=conformal.recalibrated(model.calibrator, logits, truth),
-        ), Share.of(right, groups=units[rows].tolist())
+        ), Share.of(right, groups=units[rows].tolist(), classless=classless)
     if beliefs := inference.beliefs:
         part = next(row_chunks(*beliefs.logits.shape))
         part = np.sort(np.random.default_rng(0).permutation(len(beliefs.rows))[: len(part)])

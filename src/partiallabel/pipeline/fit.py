@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from partiallabel.data.decisions import narrowed
+from partiallabel.data.decisions import classless_rows, narrowed
 from partiallabel.data.labels import Labels
 from partiallabel.data.scales import with_order
 from partiallabel.data.table import Table
@@ -148,7 +148,9 @@ def fit(
     )
     untrained = np.where(outcome.folds == -1, -1 if gold is None else gold, -1)
     model = replace(model, class_weights=weights, taxonomy=labels.taxonomy, order=labels.order)
-    model, tested = completed(model, problem.X, inference, untrained, units)
+    tested_share = 0 if gold is None else (untrained >= 0).sum() / max((gold >= 0).sum(), 1)
+    classless = round(tested_share * len(classless_rows(labels)))
+    model, tested = completed(model, problem.X, inference, untrained, units, classless)
     if outcome.measured:
         outcome = replace(outcome, measured=replace(outcome.measured, classifier=tested))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -16,7 +17,8 @@ from partiallabel.reading.sheet import UNNAMED_FIRST
 from partiallabel.reading.tables.frame import index_names_rows, is_frame
 
 _INDEX = "the index of X"
-_MOST_ROWS, _MOST_COLUMNS, _SHUFFLES = 2000, 500, 50  # They bound the time of a test of the order.
+# These bound the time that a test of the order takes.
+_MOST_ROWS, _MOST_COLUMNS, _MOST_WORDS, _SHUFFLES = 2000, 500, 200, 50
 _CHANCE, _CLEAR = 4, 6  # Standard deviations. A sum of a few squares has a long tail.
 
 
@@ -181,15 +183,14 @@ def _moved(order: np.ndarray) -> np.ndarray:
 def _features(examples: Table) -> np.ndarray:
     """The ranks of the numbers, and the hashed words of every other column but images."""
     from scipy.stats import rankdata
-    from sklearn.feature_extraction import FeatureHasher
 
     numbers = examples["number"].values
-    words: list[list[str]] = [[] for _ in range(len(examples))]
+    hashed = np.zeros((len(examples), _MOST_COLUMNS), bool)
     for column_type in examples.by_type.keys() - {"number", "image"}:
         for name, cells in examples[column_type].items():
-            for row, cell in zip(words, cells, strict=True):
-                row += {f"{name} {word}" for word in str(cell)[:1000].lower().split()}
-    hashed = FeatureHasher(_MOST_COLUMNS, input_type="string").transform(words).toarray()
+            for row, cell in enumerate(cells):
+                for word in str(cell).lower().split()[:_MOST_WORDS]:
+                    hashed[row, crc32(ascii((name, word)).encode()) % _MOST_COLUMNS] = True
     ranks = rankdata(np.nan_to_num(numbers[:, :: numbers.shape[1] // _MOST_COLUMNS + 1]), axis=0)
     return np.hstack([ranks, hashed])
 

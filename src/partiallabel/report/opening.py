@@ -10,6 +10,7 @@ from scipy.special import bdtr, bdtrc
 from partiallabel.analysis.ranges import accuracy_range
 from partiallabel.analysis.rows import review_queue
 from partiallabel.analysis.summary import SURE, estimate
+from partiallabel.data.decisions import classless_rows
 from partiallabel.data.tallies import majority
 from partiallabel.errors import counted
 from partiallabel.inference.gold.measuring import Measured, Share
@@ -88,11 +89,9 @@ def _wrong(outcome: Outcome, rows: pd.DataFrame) -> Answer:
         f"{others * (1 - share.high):,.0f} to {others * (1 - share.low):,.0f} of the other "
         f"{others:,} are wrong."
     )
-    if classless := sum(bool(cells.get("label")) for cells in labels.decisions.audited.values()):
-        reason += (
-            f" That leaves out rows that fit no class, as {classless:,} more checked ones did: "
-            f"expect about {others * classless / (share.rows + classless):,.0f} of those too."
-        )
+    if classless := len(classless_rows(labels)):
+        fit = counted(classless, "checked row fits", "checked rows fit")
+        reason += f" {fit} no class, which counts as wrong."
     how, right = ("About", share.accuracy) if share.accuracy < 1 else ("At most", share.low)
     return Answer(question, f"{how} {others * (1 - right):,.0f} of {others:,}", reason)
 
