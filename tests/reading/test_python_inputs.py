@@ -141,21 +141,24 @@ def test_votes_with_gaps_may_be_lists_strings_or_nullable_numbers():
 
 def test_truth_and_ids_are_no_features():
     leaky = X.assign(truth=TRUTH, id=range(60), patient_id=TRUTH)
-    with pytest.warns(PartialLabelWarning, match="'truth', 'id', 'patient_id'"):
+    with pytest.warns(
+        PartialLabelWarning, match="'patient_id' is not a feature, since it restates"
+    ):
         model = quick().fit(leaky, TRUTH)
     assert model.feature_names_in_.tolist() == list(leaky)
     expected = quick().fit(X, TRUTH).predict_proba(X)
     np.testing.assert_allclose(model.predict_proba(X), expected)
     with pytest.warns(UserWarning, match="feature names"):
         np.testing.assert_allclose(model.predict_proba(leaky.to_numpy()), expected)
-    with pytest.raises(InputError, match="rename it"):
+    with pytest.raises(InputError, match="no feature columns"):
         quick().fit(leaky[["truth", "id"]], TRUTH)
 
 
 def test_a_run_that_was_saved_with_an_id_as_a_feature_predicts(monkeypatch):
     frame = X.assign(id=range(60))
     with monkeypatch.context() as patch:
-        patch.setattr("partiallabel.reading.frames.looks_like_id", lambda name: False)
+        for name in ("is_reserved", "is_serial"):
+            patch.setattr(f"partiallabel.reading.frames.{name}", lambda _: False)
         model = quick().fit(frame, TRUTH)
         expected = model.predict_proba(frame)
     model.save("run")

@@ -309,7 +309,7 @@ def test_one_who_is_steadily_wrong_is_named_and_a_scale_keeps_its_order(page):
     resolve(votes, gold=dict(enumerate(truth[:30].tolist()))).save("run")
     page.set_viewport_size({"width": 360, "height": 700})
     visit(page)
-    expect(page.locator(".answers li")).to_contain_text(["w3 is often wrong"])
+    expect(page.locator("#people summary").first).to_contain_text("w3 often wrong")
     assert re.fullmatch(r"At most \d\d of 300", answers(page)["How many labels are wrong?"])
     scale = [str(number) for number in range(11)]
     expect(page.locator("#classes .name")).to_have_text(scale)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from partiallabel.data.cells import NUMBER
-from partiallabel.data.labels import Labels
 from partiallabel.data.names import normalise
 from partiallabel.errors import InputError
 from partiallabel.reading.agreement import Ballots
@@ -26,7 +25,6 @@ _DECLINES = re.compile(
     r"|no(idea|clue|opinion|answer|response|label|vote)|(not|un)(answered|labell?ed))(or)?)+"
 )
 _CODE = re.compile(r"-(99+|100)|\?+")  # As statistics packages, PyTorch and people write it.
-_FEWEST_PAIRS = 200
 _LEAST_AGREEMENT = 0.1  # Below this kappa, the classes themselves seem to fall at random.
 _RARE_END = 1 / 4  # The share of the usual kappa that even a rarely used end of a scale reaches.
 
@@ -170,20 +168,3 @@ def _is_a_candidate(ballots: Ballots, key: str, classes: set[str]) -> bool | Non
     if in_sets >= max(FEWEST_ALIKE, expected / 2):
         return True
     return False if expected >= FEWEST_ALIKE and not in_sets else None
-
-
-def agreement_on_minus_one(labels: Labels) -> float:
-    """Among votes for -1, 0 and 1, Fleiss' kappa of -1 over the lesser of the other two.
-
-    Annotators agree on the end of a scale, and hardly on where to abstain. NaN if unknown.
-    """
-    if labels.classes != ("-1", "0", "1") or not labels.votes:
-        return np.nan
-    counts = labels.counts().toarray()
-    totals = counts.sum(axis=1, keepdims=True)
-    pairs = (counts * (totals - 1).clip(0)).sum(axis=0)
-    if pairs.sum() < _FEWEST_PAIRS or not pairs.all():
-        return np.nan
-    chance = pairs / pairs.sum()
-    kappa = ((counts * (counts - 1).clip(0)).sum(axis=0) / pairs - chance) / (1 - chance)
-    return float(kappa[0] / kappa[1:].min()) if kappa[1:].min() > 0.05 else np.nan
