@@ -51,7 +51,7 @@ def test_the_features_settle_whether_an_index_was_reset(form, features):
 
 def test_an_order_that_the_features_cannot_settle_is_refused():
     noise, y = X[["f3"]].iloc[ORDER], pd.Series(TRUTH)
-    with pytest.raises(InputError, match="by position.*by id"):
+    with pytest.raises(InputError, match=r"by position.*by id"):
         quick().fit(noise, y)
     assert quick().fit(noise, np.asarray(y)).labels_.tolist() == TRUTH.tolist()
     for by_id in (np.asarray(y.loc[noise.index]), y.rename_axis("id")):
@@ -64,9 +64,9 @@ def test_groups_and_weights_in_doubt_follow_y(y, rows):
     assert model.review_queue().sort_index().group.tolist() == GROUPS[rows].astype(str).tolist()
     spoilt = pd.Series(np.where(GROUPS < 10, (y + 1) % 3, y))
     assert model.score(SHUFFLED, spoilt, pd.Series(GROUPS >= 10)) == 1
-    with pytest.raises(InputError, match="np.asarray.groups"):
+    with pytest.raises(InputError, match=r"np.asarray.groups"):
         quick().fit(SHUFFLED, IN_ITS_ORDER, pd.Series(GROUPS))
-    with pytest.raises(InputError, match="np.asarray.sample_weight"):
+    with pytest.raises(InputError, match=r"np.asarray.sample_weight"):
         model.score(SHUFFLED, IN_ITS_ORDER, pd.Series(GROUPS))
 
 
@@ -79,7 +79,7 @@ def test_the_labels_settle_the_order_of_gold(gold):
 
 def test_too_little_gold_to_settle_its_order_is_refused():
     gold = pd.Series(TRUTH[:4])
-    with pytest.raises(InputError, match="dict.gold"):
+    with pytest.raises(InputError, match=r"dict.gold"):
         quick().fit(SHUFFLED, IN_ITS_ORDER, gold=gold)
     model = quick().fit(SHUFFLED, IN_ITS_ORDER, gold=dict(gold))
     assert model.labels_.tolist() == IN_ITS_ORDER.tolist()

@@ -45,7 +45,7 @@ def test_rows_that_are_sorted_by_id_are_lined_up():
 
 
 def test_an_unknown_order_is_named():
-    with pytest.raises(InputError, match="hardly agree.*'file', 'link', 'text'"):
+    with pytest.raises(InputError, match=r"hardly agree.*'file', 'link', 'text'"):
         distributions(np.roll(THREE, 1, axis=0))
     with pytest.raises(InputError, match="4 columns for 3 classes"):
         distributions(np.roll(FOUR, 1, axis=0))
