@@ -41,16 +41,7 @@ def test_a_pickle_holds_no_examples_and_can_still_be_saved():
 
 
 def test_features_that_were_made_in_pieces_do_not_stop_a_pickle(monkeypatch):
-    from partiallabel import estimator
-
-    real = estimator.fit
-
-    def fit(*arguments, **options):
-        fitted = real(*arguments, **options)
-        unpicklable = type("Local", (np.ndarray,), {})
-        return estimator.replace(fitted, X=fitted.X.view(unpicklable))
-
-    monkeypatch.setattr(estimator, "fit", fit)
+    monkeypatch.setattr("partiallabel.features.table.IN_MEMORY", 0)
     model = quick().fit(X, TRUTH)
     assert pickle.loads(pickle.dumps(model)).predict(X).tolist() == model.predict(X).tolist()
 
