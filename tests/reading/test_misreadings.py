@@ -242,7 +242,7 @@ def test_a_guessed_encoding_is_named_and_can_be_given():
 
 
 def test_a_large_file_keeps_ids_large_numbers_and_late_words(monkeypatch):
-    body = [f"{100000001 + i},{100000001 + i},{i}.5,{i or 'NA'},a" for i in range(40)]
+    body = [f"{100000001 + i},{100000001 + i % 20},{i}.5,{i or 'NA'},a" for i in range(40)]
     put("data.csv", "\n".join(["A title", "patient_id,count,x,gaps,label", *body]))
     monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
     monkeypatch.setattr(delimited, "HEAD_ROWS", 9)

@@ -227,7 +227,7 @@ def test_an_audit_shows_no_hint_and_its_gold_measures(crowd, start):
     page.keyboard.type("fox")
     assert gold.keys().isdisjoint([*seen, tap(page, "#add")])
     third = run_as_printed(page.inner_text("#file"))
-    assert record(third)["measured"]["labels"]["rows"] == 14 and "fox" in record(third)["classes"]
+    assert record(third)["measured"]["labels"]["rows"] == 15 and "fox" in record(third)["classes"]
     assert read_rows(f"{third}/labels.csv")[int(seen[2][1:])]["status"] == "excluded"
     start(third, audit=2)
     assert decisions(f"{third}/gold.csv") == decisions(f"{second}/gold.csv")

@@ -122,6 +122,16 @@ def test_a_new_class_beside_the_one_that_it_was_taken_for_is_added():
         read_labels(votes, corrections="fixes.csv")
 
 
+def test_a_misspelt_correction_is_refused_until_it_is_confirmed():
+    votes, _ = crowd()
+    fixes = answers([votes.task[votes.label == "dog"].iloc[0]], ["dogs"])
+    fixes.to_csv("fixes.csv", index=False)
+    with pytest.raises(InputError, match="'dogs' for 'dog'"):
+        read_labels(votes, corrections="fixes.csv")
+    fixes.assign(confirmed="Yes").to_csv("fixes.csv", index=False)
+    assert "dogs" in read_labels(votes, corrections="fixes.csv").classes
+
+
 def test_of_several_columns_the_gold_is_the_one_that_holds_classes():
     votes, truth = crowd()
     gold = answers(SAMPLE, truth[SAMPLE])

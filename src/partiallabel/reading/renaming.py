@@ -28,30 +28,32 @@ def look_alike(name: str, classes: Sequence[str]) -> str | None:
 def other_names(labels: Labels, rows: np.ndarray, names: Sequence[str], *, picked: bool) -> str:
     """A sentence on the `names`, given to these rows, that seem to stand for classes, or "".
 
-    On random rows, a name stands for the class that it replaces, or that it resembles and shares
-    rows with. Rows that were `picked` may well all be of a new class. Their names stand for classes
-    only if none is a class, and several replace one each.
+    A name stands for a class that it resembles, if that is a candidate of one of its rows. On
+    random rows, it also stands for the class that it replaces. Rows that were `picked` may well all
+    be of a new class, so there several names must replace a class each, and none may be a class.
     """
     find = class_finder(labels.classes)
     places = {name: find(name) for name in dict.fromkeys(names)}
     new, named = [name for name, place in places.items() if place < 0], set(places.values()) - {-1}
-    if not new or (picked and named):
+    if not new:
         return ""
     voted, kept = defaultdict[str, Counter[int]](Counter), Counter[int]()
     for name, label in zip(names, majority(labels.take(rows)).tolist(), strict=True):
         if label >= 0:
             voted[name][label] += 1
             kept[label] += places[name] == label
-    meant = {}
+    misspelt, replacing, texts = {}, {}, np.array(names, object)
+    fewest = _FEWEST_ROWS if named or picked or len(new) == 1 else 1
     for name in new[:_MOST_NAMES]:
         label, count = next(iter(voted[name].most_common(1)), (-1, 0))
-        twin = None if picked else look_alike(name, labels.classes)
-        fewest = _FEWEST_ROWS if named or picked or len(new) == 1 else 1
-        if twin and (find(twin) == label or (find(twin) not in named and count >= fewest)):
-            meant[name] = twin
+        twin = look_alike(name, labels.classes)
+        if twin and find(twin) in labels.candidates[rows[texts == name]].indices:
+            misspelt[name] = twin
         elif count >= max(fewest, _OUTNUMBERS * kept[label]):
-            meant[name] = labels.classes[label]
-    if len(set(meant.values())) < 1 + picked:
+            replacing[name] = labels.classes[label]
+    if picked and (named or len(set(replacing.values())) < 2):
+        replacing = {}
+    if not (meant := misspelt | replacing):
         return ""
     pairs = [f"{listing([name])} for {listing([label])}" for name, label in meant.items()][:5]
     return (
