@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import QUICK, cli, put, read_rows, record, refused, simulated_votes
+from helpers import QUICK, cli, put, read_rows, record, refused, simulated_votes, write_rows
 
 from partiallabel import InputError, read_labels
 from partiallabel.reading.journal import Journal
@@ -124,6 +125,24 @@ def test_a_new_class_on_a_scale_does_not_stop_the_next_round(added, order):
     assert ("not taken as a scale" in said) == (not order)
     for run in ("two", "three"):
         assert (read_rows(f"{run}/labels.csv")[7]["label"], record(run)["order"]) == (added, order)
+
+
+def test_a_new_number_among_the_votes_joins_the_scale_of_the_earlier_run():
+    random = np.random.default_rng(0)
+    truth = random.integers(5, size=300)
+    given = (truth[:, None] + random.choice([-1, 0, 0, 1], (300, 4))).clip(0, 4)
+    put("data.csv", "id,x\n" + "".join(f"{n},{k + n / 999}\n" for n, k in enumerate(truth)))
+    for top, flags in ((3, ["--out", "one"]), (4, ["--from", "one", "--out", "two"])):
+        votes = [[row, f"w{who}", k] for (row, who), k in np.ndenumerate(given.clip(0, top))]
+        write_rows("votes.csv", [["task", "worker", "label"], *votes])
+        cli("fit", "data.csv", "--labels", "votes.csv", *QUICK, *flags)
+        assert record(flags[-1])["order"] == [*"01234"][: top + 1]
+
+
+def test_an_id_with_a_hash_sign_is_no_comment():
+    assert read(put(FILE, "id,label\n# checked, twice\nr1,cat\n")) == {"r1": "cat"}
+    with pytest.raises(InputError, match="'#r1' is not in the data"):
+        read(put(FILE, "id,label\n#r1,cat\n"))
 
 
 def test_a_history_that_is_open_elsewhere_does_not_end_the_fit(run, monkeypatch):

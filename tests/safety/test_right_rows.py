@@ -9,7 +9,7 @@ import pytest
 from helpers import QUICK, cli, put, read_rows, record, refused, simulated_votes
 from scipy.sparse import csr_array
 
-from partiallabel import InputError, read_labels, resolve
+from partiallabel import InputError, PartialLabelClassifier, read_labels, resolve
 from partiallabel.reading.alignment import log_ratios
 from partiallabel.runs import fitting
 
@@ -146,6 +146,23 @@ def test_none_of_these_counts_as_wrong():
     result = resolve(votes, gold=gold)
     assert result.measured.accuracy.tolist() == pytest.approx([0.7] * 3, abs=0.002)
     assert "Measured on 100 gold rows, 70%" in repr(result) and "other 200 rows" in repr(result)
+
+
+def test_the_classifier_checks_its_gold_and_counts_none_of_these():
+    truth = np.random.default_rng(0).integers(3, size=400)
+    X, y = np.eye(3)[truth] + np.random.default_rng(1).normal(0, 0.05, (400, 3)), NAMES[truth]
+    model = PartialLabelClassifier("knn", random_state=0)
+    with pytest.raises(InputError, match="other rows"):
+        model.fit(X, y, gold=dict(enumerate(y[1:60])))
+    model.fit(X, y, gold=pd.Series(np.where(np.arange(100) % 10 < 3, "none of these", y[:100])))
+    assert model.measured_.accuracy[["labels", "classifier"]].tolist() == pytest.approx([0.7, 0.7])
+
+
+def test_an_id_in_two_groups_is_refused():
+    put("data.csv", "id,x\na,1.5\nb,2.5\n")
+    put("votes.csv", "task,worker,label,site\na,u,cat,n\nb,u,dog,n\na,v,cat,s\nb,v,dog,n\n")
+    flags = ["--labels", "votes.csv", "--group-column", "site"]
+    refused("inspect", "data.csv", *flags, says=["row 4", "one group"])
 
 
 def weeks(change):

@@ -133,8 +133,10 @@ def fit(
         dataset.labels = earlier.corrected(dataset.labels, dataset.gold, dataset.notes)
         if earlier.record.request and not describe:
             request = replace(request, descriptions=earlier.record.request.descriptions)
-    if scale := order or (earlier and earlier.record.order):
-        dataset.labels = with_order(dataset.labels, scale)
+    if order:
+        dataset.labels = with_order(dataset.labels, order)
+    elif earlier:
+        dataset.labels = earlier.ordered(dataset.labels)
     with joined(choose_device(device)) as world:
         progress = Console() if world.leads else SILENT
         usable = readable(dataset, skip=skip_unreadable, progress=progress)

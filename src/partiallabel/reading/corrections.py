@@ -36,8 +36,8 @@ def is_none_of_these(text: str) -> bool:
 
 
 def is_comment(id_: str, label: str) -> bool:
-    """Whether a row with an unknown id is no decision at all."""
-    return id_.startswith("#") or not label
+    """Whether a row with an unknown id is no decision at all. An id such as #12 may be a slip."""
+    return id_.startswith("# ") or not label
 
 
 class Vocabulary:

@@ -197,7 +197,12 @@ class Join:
             data.notes += filter(None, [*answers.sheet.all_notes(), answers.join_doubt])
             data.golden |= answers.golden_by_id()
             if cells := read_groups(answers.sheet, reading):
-                groups = dict(zip(answers.ids[::-1], cells[::-1], strict=True)) | groups
+                for row, (id_, cell) in enumerate(zip(answers.ids, cells, strict=True)):
+                    if groups.setdefault(id_, cell) != cell and data.groups is None:
+                        raise InputError(
+                            f"{answers.sheet.where(row)}: id {id_!r} is in the group {cell!r} "
+                            f"here, and in {groups[id_]!r} before. Give each id one group."
+                        )
         labels, notes = build_labels(files, reading)
         rows = match_ids(data.ids, labels.ids, self.path, paths=False)
         source = ", ".join(str(sheet.path) for sheet in sheets)

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from partiallabel.analysis.rows import label_names
+from partiallabel.data.cells import NUMBER
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.labels import Labels, Rows
+from partiallabel.data.scales import with_order
 from partiallabel.errors import InputError, counted, listing
 from partiallabel.inference.resolution import Resolution
 from partiallabel.pipeline.earlier import Earlier
@@ -71,11 +73,23 @@ class EarlierRun:
                 if file != GOLD or (id_ not in again and cells.get("label")):
                     rows[id_] = rows.get(id_, {}) | cells
             notes += journal.notes
-        for id_ in [*decided(labels, labels.corrections), *labels.decisions.allowed]:
+        newer = decided(labels, labels.corrections)
+        if replaced := [i for i in newer if rows.get(i, {}).get("label", "") not in ("", newer[i])]:
+            notes.append(
+                f"--corrections replaces what {self.folder} decided on {listing(replaced)}."
+            )
+        for id_ in [*newer, *labels.decisions.allowed]:
             rows.get(id_, {}).pop("label", None)
         rows = {id_: cells for id_, cells in rows.items() if cells}
         missing = self.record.data.reading.get("missing", ()) if self.record.data else ()
         return with_decisions(labels, rows, notes, missing) if rows else labels
+
+    def ordered(self, labels: Labels) -> Labels:
+        """On its scale. If the votes have a new number, they must show the scale afresh."""
+        order, voted = self.record.order, np.unique(labels.candidates.indices).tolist()
+        new = {labels.classes[index] for index in voted} - set(order)
+        is_new_number = bool(new) and all(map(NUMBER.fullmatch, [*order, *new]))
+        return with_order(labels, order) if order and not is_new_number else labels
 
     def changes(self, now: Resolution) -> pd.DataFrame:
         """The content of `changes.csv`: the rows of both runs whose label differs, surest first."""

@@ -54,7 +54,7 @@ def places_in(data: Dataset, run: RunFolder, resolution: Resolution) -> np.ndarr
     else:
         sets, later = old.sets(), labels.take(by_id, old.ids).sets()
         # Where the rows are sorted by class, their labels would not show a move.
-        is_mixed = np.mean([a != b for a, b in pairwise(sets)]) > _MIXED
+        is_mixed = sum(a != b for a, b in pairwise(sets)) > _MIXED * len(sets)
         is_same = is_mixed and all(set(a) <= set(b) for a, b in zip(sets, later, strict=True))
         is_same = is_same or bool(is_same_data(run.record, resolution, data, by_id))
     return by_id if is_same else np.full(len(old), UNKNOWN)
