@@ -75,9 +75,7 @@ class EarlierRun:
             notes += journal.notes
         newer = decided(labels, labels.corrections)
         if replaced := [i for i in newer if rows.get(i, {}).get("label", "") not in ("", newer[i])]:
-            notes.append(
-                f"--corrections replaces what {self.folder} decided on {listing(replaced)}."
-            )
+            notes.append(f"--corrections overrules {self.folder} on {listing(replaced)}.")
         for id_ in [*newer, *labels.decisions.allowed]:
             rows.get(id_, {}).pop("label", None)
         rows = {id_: cells for id_, cells in rows.items() if cells}
