@@ -23,6 +23,7 @@ _ELEMENT = re.compile(r"\[\d+\]\Z")
 _LONG_TAIL = 2.0  # The skewness of an exponential distribution.
 _LOPSIDED = 0.2  # Bowley's skewness at the 15th percentiles: half an exponential distribution's.
 _WIDE = 4.0  # The 85th percentile of the sizes over their median. A normal distribution has 2.1.
+_THINNING = 4.0  # A long tail's largest excess over its median one, at the least.
 _FEWEST_CODES = 6  # Any learner tells fewer values apart as a number.
 _ROUGH = 0.5  # Halfway between the `Targets.roughness` of a quantity and that of a code.
 _QUANTILES = np.array([0.005, *np.arange(1, 10) / 10, 0.995])  # The usual range, and the deciles.
@@ -57,6 +58,13 @@ def _is_long_throughout(values: np.ndarray) -> bool:
     return bool(abs(high + low - 2 * middle) > least * (high - low) or large > _WIDE * usual)
 
 
+def _thins_out(sizes: np.ndarray) -> bool:
+    """Whether most outliers lie near the other rows. Those of a rare class lie far out together."""
+    low, high = np.quantile(sizes, [0.15, 0.85])
+    excess = sizes[sizes > 2 * high - low] - (2 * high - low)
+    return len(excess) >= FEWEST_ALIKE and bool(excess.max() > _THINNING * np.median(excess))
+
+
 def _taming_scale(values: np.ndarray) -> float:
     """The power of ten that leaves a column with a long tail least skewed, or 0 for another."""
     values = values[~np.isnan(values)].astype(np.float64)
@@ -64,7 +72,7 @@ def _taming_scale(values: np.ndarray) -> float:
     with np.errstate(all="ignore"):
         if len(np.unique(sizes)) < FEWEST_ALIKE or not _skewness(values) > _LONG_TAIL:
             return 0.0
-        if not _is_long_throughout(values[values != 0]):
+        if not (_is_long_throughout(values[values != 0]) or _thins_out(sizes)):
             return 0.0
         scales = np.unique(10 ** np.log10(np.quantile(sizes, [0.02, 0.1, 0.5, 0.9])).round())
         skewness, scale = min((_skewness(tamed(values, scale)), scale) for scale in scales)
