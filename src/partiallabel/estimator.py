@@ -24,8 +24,9 @@ from partiallabel.data.labels import Labels, positions
 from partiallabel.data.scales import with_order
 from partiallabel.data.table import Table, table_from_array
 from partiallabel.errors import InputError, warn
+from partiallabel.learners.base import Runtime
 from partiallabel.learners.outside import NOT_STORED
-from partiallabel.pipeline.fit import fit
+from partiallabel.pipeline.fit import FitInput, fit
 from partiallabel.reading.descriptions import by_class
 from partiallabel.reading.frames import as_pandas, from_frame, from_sequence
 from partiallabel.reading.gold import gold_ids, gold_in, gold_sheet
@@ -225,8 +226,9 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         )
         groups = None if groups is None else [str(group) for group in groups]
         world = World(choose_device(self.device))
-        fitted = fit(examples, labels, request, world, groups=groups, gold=truth)
-        start = started(Dataset(labels.ids, examples, labels, groups, notes, gold=truth), request)
+        data = Dataset(labels.ids, examples, labels, groups, notes, gold=truth)
+        fitted = fit(FitInput(data, request), Runtime(world))
+        start = started(data, request)
         start.class_values = values.tolist()
         start.given_classes = None if self.classes is None else np.asarray(self.classes).tolist()
         start.named_columns = hasattr(scratch, "feature_names_in_")

@@ -19,6 +19,7 @@ class Dataset:
     Attributes:
         gold: Each row's class in `--gold`, or -1.
         golden: By id, the golden answers inside an export. They are only offered to the user.
+        sample_weight: Each row's weight in a fit, or None if all rows count alike.
     """
 
     ids: Sequence[str]
@@ -29,6 +30,7 @@ class Dataset:
     has_ids: bool = True
     gold: np.ndarray | None = None
     golden: dict[str, str] = field(default_factory=dict)
+    sample_weight: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "Dataset":
         return replace(
@@ -38,6 +40,7 @@ class Dataset:
             labels=self.labels and self.labels.take(rows),
             gold=None if self.gold is None else self.gold[rows],
             groups=self.groups and [self.groups[row] for row in rows],
+            sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
         )
 
 

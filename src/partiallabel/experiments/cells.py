@@ -24,13 +24,12 @@ from partiallabel.encoders.extraction import Extractor
 from partiallabel.experiments.curves import Curve
 from partiallabel.experiments.scores import accuracy_by_shots, is_right
 from partiallabel.experiments.sources import code_digest
-from partiallabel.learners.base import Predictor, Trained, in_chunks, logits_of
+from partiallabel.learners.base import Predictor, Runtime, Trained, in_chunks, logits_of
 from partiallabel.learners.defaults import default_settings
 from partiallabel.learners.network_predictor import NetworkPredictor
-from partiallabel.learners.network_training import Runtime
 from partiallabel.learners.perceptron import Perceptron
 from partiallabel.learners.registry import describe_request, requested_learner
-from partiallabel.pipeline.fit import fit
+from partiallabel.pipeline.fit import FitInput, fit
 from partiallabel.pipeline.preparation import prepare
 from partiallabel.support.files import replacing, write_json
 from partiallabel.support.maths import unit_length
@@ -145,12 +144,8 @@ class Cell:
             chosen = (beliefs if split.noisy else within).argmax(axis=1)
             likelihood = float(logsumexp(within[held], axis=1).mean()) if len(held) else None
         else:
-            fitted = fit(
-                *arguments,
-                progress=runtime.progress,
-                checkpoints=runtime.checkpoints,
-                observer=runtime.observer,
-            )
+            data = Dataset(sets.ids, split.train.examples, sets)
+            fitted = fit(FitInput(data, request), runtime)
             X, model, chosen = fitted.X, fitted.model, fitted.outcome.resolution.chosen
             trained = Trained(model.members[0].predictor, fitted.settings, fitted.history)
             inputs = model.inputs(split.test.examples, str(world.device))

@@ -9,7 +9,8 @@ from sklearn.datasets import load_digits
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.simulate import simulate
 from partiallabel.data.table import table_from_array
-from partiallabel.pipeline.fit import fit
+from partiallabel.learners.base import Runtime
+from partiallabel.pipeline.fit import FitInput, fit
 from partiallabel.pipeline.model import Model
 from partiallabel.reading.matrices import as_labels
 from partiallabel.runs.fitting import fit_run
@@ -40,7 +41,7 @@ def demo(out: Path, world: World, progress: Progress) -> str:
     resolved = (run.resolution().chosen == digits[train]).mean()
     once = replace(request, overrides={"folds": 1, "holdout": 0.0})
     guessed, equal = (
-        fit(data.examples, sets, replace(once, method=name), world, progress=progress).model
+        fit(FitInput(data, replace(once, method=name)), Runtime(world, progress)).model
         for name in ("random", "uniform")
     )
     rows = [

@@ -1,9 +1,10 @@
 """What a learner is: NumPy arrays in, and out a predictor with `logits(X)`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,8 +13,13 @@ from partiallabel.errors import InputError
 from partiallabel.learners.em import expectation_maximisation, label_evidence, tempered
 from partiallabel.support.chunks import row_chunks
 from partiallabel.support.fields import validate
+from partiallabel.support.progress import SILENT, Progress
 from partiallabel.support.settings import Request, Settings
 from partiallabel.support.state import Arrays, restored, state_of
+
+if TYPE_CHECKING:
+    from partiallabel.features.pixels import Pixels
+    from partiallabel.training.world import World
 
 History = list[dict[str, float]]
 
@@ -81,6 +87,9 @@ class Problem:
         X: An array with a row for each of `labels`, or something that gives `X[rows]` as one.
         settings: Those of `request`, with every default filled.
         evidence: (rows, classes): log P(class | the row's votes, or its set and the class names).
+        weights: Each row's weight in the loss, with mean 1, or None if all rows count alike.
+        pixels: The network to train, if `X` is pixels.
+        starts: An earlier run's predictors to start from, by their trial's name and their fold.
     """
 
     X: Any
@@ -88,6 +97,9 @@ class Problem:
     request: Request
     settings: Settings
     evidence: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    pixels: "Pixels | None" = None
+    starts: Mapping[tuple[str, int], Predictor] = field(default_factory=dict)
 
     @property
     def on_pixels(self) -> bool:
@@ -111,6 +123,33 @@ class Trained:
     settings: dict[str, Any] = field(default_factory=dict)
     history: History = field(default_factory=list)
     resumed_from_epoch: int = 0
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where a fit runs, and who hears of it. None of this changes what is learnt.
+
+    Attributes
+    ----------
+    world
+        The device, and the other processes under `torchrun`.
+    progress
+        The listener for messages and progress bars.
+    checkpoints
+        The folder in which networks are saved as they train, if any.
+    observer
+        A function that is called after each epoch of the main network.
+    begin
+        A function that is called once, when the input has passed every check.
+    """
+
+    world: "World"
+    progress: Progress = SILENT
+    checkpoints: Path | None = None
+    observer: Callable[[Trained], None] = lambda trained: None
+    begin: Callable[[], None] = lambda: None
+    pixels: "Pixels | None" = None
+    starts: Mapping[tuple[str, int], Predictor] = field(default_factory=dict)
 
 
 @dataclass

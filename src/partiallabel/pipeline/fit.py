@@ -1,24 +1,21 @@
 """From a table and `Labels` to a model and resolved labels: folds, beliefs, weights, posterior."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from partiallabel.data.dataset import Dataset
 from partiallabel.data.decisions import classless_rows, narrowed
-from partiallabel.data.labels import Labels
 from partiallabel.data.scales import with_order
-from partiallabel.data.table import Table
 from partiallabel.encoders.extraction import Extractor
 from partiallabel.errors import warn
 from partiallabel.inference.beliefs import Beliefs
 from partiallabel.inference.infer import Inference, infer
 from partiallabel.inference.outcome import Outcome, TrialScore, outcome_of
 from partiallabel.inference.resolution import balancing_weights, choose_labels
-from partiallabel.learners.base import History, Trained
+from partiallabel.learners.base import History, Runtime, Trained
 from partiallabel.learners.registry import requested_learner
 from partiallabel.pipeline.budget import within_budget
 from partiallabel.pipeline.class_names import UNUSED_DESCRIPTIONS, class_names, with_ties_loosened
@@ -37,11 +34,28 @@ from partiallabel.pipeline.model import Member, Model
 from partiallabel.pipeline.preparation import prepare
 from partiallabel.pipeline.search import Choice, Search, has_few_examples, shortlist
 from partiallabel.pipeline.validation import check_labels, check_memory
-from partiallabel.support.progress import SILENT, Progress
 from partiallabel.support.settings import Request
-from partiallabel.training.world import World
 
 _ENOUGH_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class FitInput:
+    """Everything that a fit learns from.
+
+    Attributes
+    ----------
+    data
+        The examples and their labels, with any groups, gold labels and sample weights.
+    request
+        The method and the settings that the user asked for.
+    earlier
+        An earlier run whose networks the fit may start from.
+    """
+
+    data: Dataset
+    request: Request
+    earlier: Earlier | None = None
 
 
 @dataclass(frozen=True)
@@ -67,25 +81,13 @@ class Fitted:
     resumed_from_epoch: int
 
 
-def fit(
-    table: Table,
-    labels: Labels,
-    request: Request,
-    world: World,
-    *,
-    groups: Sequence[object] | None = None,
-    gold: np.ndarray | None = None,
-    earlier: Earlier | None = None,
-    progress: Progress = SILENT,
-    checkpoints: Path | None = None,
-    begin: Callable[[], None] = lambda: None,
-    observer: Callable[[Trained], None] = lambda trained: None,
-) -> Fitted:
-    """`gold` is each row's checked class, or -1. It trains nothing.
-
-    `begin` is called once the input has passed every check. `Runtime` explains `observer`.
-    """
-    labels = with_order(labels)
+def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
+    """Train a model, and resolve the labels."""
+    data, request, earlier = fit_input.data, fit_input.request, fit_input.earlier
+    table, groups, gold = data.examples, data.groups, data.gold
+    world, progress = runtime.world, runtime.progress
+    assert data.labels is not None
+    labels = with_order(data.labels)
     named, given, labels = requested_learner(request), labels, narrowed(labels)
     if named and named.name == "records":  # Its paper's aim is balanced accuracy.
         request = replace(request, balance=True)
@@ -94,10 +96,10 @@ def fit(
     warnings = leaking_columns(table, labels)
     for warning in warnings if world.leads else ():
         warn(warning)
-    features, problem, runtime = prepare(table, labels, request, world, progress)
+    features, problem, _ = prepare(table, labels, request, world, progress)
     if named:
         named.check(problem)
-    begin()
+    runtime.begin()
 
     # Folds.
     units = unit_draws(labels.ids if groups is None else groups, request.seed, problem.X)
@@ -115,7 +117,8 @@ def fit(
 
     # Beliefs: each learner predicts the rows that it did not train on.
     starts = earlier.starts(features, labels, folds, progress) if earlier else {}
-    runtime = replace(runtime, starts=starts, checkpoints=checkpoints, observer=observer)
+    problem = replace(problem, starts=starts)
+    runtime = replace(runtime, starts=starts, pixels=problem.pixels)
     learners = [named] if named else shortlist(problem, runtime, len(held_out))
     problem = within_budget(problem, runtime, learners[0], max(len(held_out), 1))
     alone, names = infer(labels), None

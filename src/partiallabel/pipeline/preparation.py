@@ -15,10 +15,9 @@ from partiallabel.features.table import Features, LazyRows
 from partiallabel.features.texts import Texts
 from partiallabel.inference.calibration import CLEAR_GAIN
 from partiallabel.learners import kernel
-from partiallabel.learners.base import Problem
+from partiallabel.learners.base import Problem, Runtime
 from partiallabel.learners.defaults import default_settings
 from partiallabel.learners.em import label_evidence
-from partiallabel.learners.network_training import Runtime
 from partiallabel.pipeline.class_names import class_words
 from partiallabel.support.plugins import import_object, is_reference
 from partiallabel.support.progress import SILENT, Progress
@@ -45,8 +44,8 @@ def prepare(
         features, X = Features.fit(table, wanted, extractor, labels)
         features, X = _without_harmful_codes(features, X, labels, world)
         features, X = _without_useless_words(features, X, labels, world)
-    problem = Problem(X, labels, request, default_settings(request, X.shape))
-    return features, problem, Runtime(world, progress, pixels)
+    problem = Problem(X, labels, request, default_settings(request, X.shape), pixels=pixels)
+    return features, problem, Runtime(world, progress, pixels=pixels)
 
 
 def _without_harmful_codes(

@@ -19,10 +19,10 @@ from partiallabel.features.numbers import whole_name
 from partiallabel.features.pixels import Pixels
 from partiallabel.features.preview import preview
 from partiallabel.features.table import Features
-from partiallabel.learners.base import Trained
+from partiallabel.learners.base import Runtime, Trained
 from partiallabel.learners.outside import NOT_STORED
 from partiallabel.learners.registry import describe_request, requested_learner
-from partiallabel.pipeline.fit import Fitted, fit
+from partiallabel.pipeline.fit import FitInput, Fitted, fit
 from partiallabel.pipeline.validation import check_labels
 from partiallabel.report.gallery import collect_gallery
 from partiallabel.runs import folder as files
@@ -153,17 +153,8 @@ def fit_run(
                 files.begin(out, start)
 
         fitted = fit(
-            data.examples,
-            data.labels,
-            request,
-            world,
-            groups=data.groups,
-            gold=data.gold,
-            earlier=earlier.start if earlier else None,
-            progress=progress,
-            checkpoints=checkpoints,
-            begin=begin,
-            observer=observer,
+            FitInput(data, request, earlier.start if earlier else None),
+            Runtime(world, progress, checkpoints, observer, begin),
         )
         if not world.leads:
             return None
