@@ -35,6 +35,6 @@ def test_graphs_use_the_streams_of_the_gpu_that_holds_the_weights(monkeypatch):
 def test_gpus_exchange_by_gloo_where_there_is_no_nccl(monkeypatch, has_nccl, backend):
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setattr(torch.cuda, "set_device", MagicMock())
-    monkeypatch.setattr(world, "dist", dist := MagicMock(is_nccl_available=lambda: has_nccl))
+    monkeypatch.setattr(torch, "distributed", dist := MagicMock(is_nccl_available=lambda: has_nccl))
     with world.joined(torch.device("cuda", 0)):
         assert dist.init_process_group.call_args.args == (backend,)

@@ -1,40 +1,29 @@
-"""Choosing a device, what it can do, and moving host values to it."""
+"""Choosing a device, what it can do, and moving host values to it.
+
+Each function imports torch when it is called, so that a fit without a network never does.
+"""
 
 import os
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from partiallabel.errors import InputError
 
-
-def to_device_of(values: np.ndarray, tensor: Tensor) -> Tensor:
-    """Host values on the device of `tensor`; fractions take its type too."""
-    moved = torch.from_numpy(np.ascontiguousarray(values))
-    if moved.is_floating_point():
-        moved = moved.to(tensor.dtype)
-    if not tensor.is_cuda:  # On MPS, a copy that does not block may read memory already freed.
-        return moved.to(tensor.device)
-    # A copy from memory that is not pinned may wait for the GPU's queue to empty.
-    return moved.pin_memory().to(tensor.device, non_blocking=True)
+if TYPE_CHECKING:
+    import torch
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware computes in it. Emulated, it is far slower than single precision."""
-    if device.type == "cpu":
-        return bool(torch.cpu._is_avx512_bf16_supported())
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+def check_device(name: str) -> None:
+    """Refuse a device that this machine lacks. Every machine has "auto" and "cpu"."""
+    if name not in ("auto", "cpu"):
+        choose_device(name)
 
 
-def trains_in_bfloat16(device: torch.device) -> bool:
-    """Whether that is faster than single precision. On other CPUs it is many times slower."""
-    if device.type == "cpu":
-        return torch.cpu._is_avx512_bf16_supported()
-    return has_bfloat16(device)
+def choose_device(name: str) -> "torch.device":
+    """Return the device that `--device` names. "auto" is a CUDA GPU if there is one."""
+    import torch
 
-
-def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.partition(":")
@@ -48,3 +37,30 @@ def choose_device(name: str) -> torch.device:
     if number >= torch.cuda.device_count():
         raise InputError(f"--device {name}: PyTorch sees no such GPU. Use --device cpu.")
     return torch.device("cuda", number)
+
+
+def has_bfloat16(device: "torch.device") -> bool:
+    """Return whether the hardware computes in bfloat16. Emulated, it is slower than float32."""
+    import torch
+
+    if device.type == "cpu":
+        return bool(torch.cpu._is_avx512_bf16_supported())
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def trains_in_bfloat16(device: "torch.device") -> bool:
+    """Return whether training in bfloat16 is faster than in float32."""
+    return has_bfloat16(device)
+
+
+def to_device_of(values: np.ndarray, tensor: "torch.Tensor") -> "torch.Tensor":
+    """Move host values to the device of `tensor`. Floating-point values take its type too."""
+    import torch
+
+    moved = torch.from_numpy(np.ascontiguousarray(values))
+    if moved.is_floating_point():
+        moved = moved.to(tensor.dtype)
+    if not tensor.is_cuda:  # On MPS, a copy that does not block may read memory already freed.
+        return moved.to(tensor.device)
+    # A copy from memory that is not pinned may wait for the GPU's queue to empty.
+    return moved.pin_memory().to(tensor.device, non_blocking=True)

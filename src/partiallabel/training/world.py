@@ -1,4 +1,8 @@
-"""Several processes under `torchrun`. Only tensors cross between them, never pickles."""
+"""The device of a fit, and its processes under `torchrun`.
+
+Only tensors cross between processes, never pickles. A single process imports torch only when a
+network or a backbone asks for `World.device`.
+"""
 
 import gc
 import os
@@ -6,111 +10,147 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-import torch.distributed as dist
-from torch import Tensor
 
+from partiallabel.support.devices import check_device, choose_device
 
-class _Gather(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, share: Tensor) -> Tensor:
-        parts = [torch.empty_like(share.contiguous()) for _ in range(dist.get_world_size())]
-        dist.all_gather(parts, share.contiguous())
-        return torch.cat(parts)
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
 
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        # Every process computes the whole loss, so its own slice is already complete. The factor
-        # undoes DistributedDataParallel's averaging.
-        size = dist.get_world_size()
-        return gradient.chunk(size)[dist.get_rank()] * size
+# Extracting features can keep one process waiting for another for a long time.
+_LONGEST_WAIT = timedelta(hours=3)
 
 
 @dataclass(frozen=True)
 class World:
-    """This process's place among all. Alone, every operation is the identity."""
+    """This process's device and its place among all processes.
 
-    device: torch.device
+    With one process, every exchange returns its input.
+
+    Attributes
+    ----------
+    requested_device
+        A name as `--device` takes it, or a device that has been chosen already.
+    rank
+        The number of this process. Process 0 is the leader, which alone writes files.
+    size
+        The number of processes.
+    """
+
+    requested_device: "str | torch.device" = "auto"
     rank: int = 0
     size: int = 1
+
+    def __post_init__(self) -> None:
+        if isinstance(self.requested_device, str):
+            check_device(self.requested_device)
+
+    @cached_property
+    def device(self) -> "torch.device":
+        requested = self.requested_device
+        return choose_device(requested) if isinstance(requested, str) else requested
 
     @property
     def leads(self) -> bool:
         return self.rank == 0
 
     def share(self, count: int) -> np.ndarray:
-        """This process's positions among `count`. Shares are padded to equal length for Gloo."""
+        """Return this process's positions among `count`, padded to equal length for Gloo."""
         length = -(-count // self.size)
         return np.arange(self.rank * length, (self.rank + 1) * length) % count
 
-    def gather(self, share: Tensor, count: int) -> Tensor:
-        """Every share in order, without the padding. Gradients flow back."""
+    def gather(self, share: "Tensor", count: int) -> "Tensor":
+        """Join every process's share in order, without the padding. Gradients flow back."""
         if self.size == 1:
             return share
-        whole: Tensor = _Gather.apply(share)
-        return whole[:count]
+        import torch
+
+        share = share.clone(memory_format=torch.contiguous_format)
+        shares = [torch.empty_like(share) for _ in range(self.size)]
+        torch.distributed.all_gather(shares, share.detach())
+        if share.requires_grad:
+            # Every process computes the whole loss, so the gradient of its share is complete.
+            # The factor undoes the later averaging of gradients over the processes.
+            share.register_hook(lambda gradient: gradient * self.size)
+        shares[self.rank] = share
+        return torch.cat(shares)[:count]
 
     def gather_array(self, share: np.ndarray, count: int) -> np.ndarray:
         if self.size == 1:
             return share
+        import torch
+
         return self.gather(torch.from_numpy(share).to(self.device), count).cpu().numpy()
 
-    def average(self, tensors: list[Tensor]) -> None:
+    def average(self, tensors: "list[Tensor]") -> None:
         """Replace each tensor by its mean over the processes, in one exchange."""
         if self.size == 1 or not tensors:
             return
+        import torch
+
         flat = torch.cat([tensor.flatten() for tensor in tensors])
-        dist.all_reduce(flat)
+        torch.distributed.all_reduce(flat)
         means = flat.div_(self.size).split([tensor.numel() for tensor in tensors])
         for tensor, mean in zip(tensors, means, strict=True):
             tensor.copy_(mean.view_as(tensor))
 
     def agree(self, value: float) -> float:
-        """The leader's value, for a decision that every process must take alike."""
+        """Return the leader's value, for a decision that every process must take alike."""
         if self.size == 1:
             return value
+        import torch
+
         box = torch.tensor(value, dtype=torch.float64, device=self.device)
-        dist.broadcast(box, 0)
+        torch.distributed.broadcast(box, 0)
         return float(box)
 
     def agree_on_array(self, values: np.ndarray) -> np.ndarray:
-        """The leader's values, where processes may differ by rounding."""
+        """Return the leader's values, where the processes may differ by rounding."""
         if self.size == 1:
             return values
         return np.frombuffer(self.broadcast(values.tobytes()), values.dtype).reshape(values.shape)
 
     def differing(self, content: bytes) -> list[int]:
-        """The ranks whose bytes are not the leader's."""
+        """Return the ranks of the processes whose bytes are not the leader's."""
         differs = np.array([self.broadcast(content) != content], np.float32)
         return np.flatnonzero(self.gather_array(differs, self.size)).tolist()
 
     def broadcast(self, content: bytes) -> bytes:
-        """The leader's bytes, so that the others need no access to its disk."""
+        """Return the leader's bytes, so that the other processes need no access to its disk."""
         if self.size == 1 or not (length := int(self.agree(len(content)))):
             return content
+        import torch
+
         box = torch.frombuffer(bytearray(content if self.leads else length), dtype=torch.uint8)
         box = box.to(self.device)
-        dist.broadcast(box, 0)
+        torch.distributed.broadcast(box, 0)
         return box.cpu().numpy().tobytes()
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[World]:
+def joined(requested_device: "str | torch.device") -> Iterator[World]:
     """Join the other processes, if `torchrun` started any."""
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield World(device)
+    world = World(requested_device)
+    is_single = int(os.environ.get("WORLD_SIZE", "1")) == 1
+    if is_single and requested_device in ("auto", "cpu"):
+        yield world
         return
-    # Windows has no NCCL.
-    backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
-    # Extracting features can keep one process waiting for another for a long time.
-    dist.init_process_group(backend, timeout=timedelta(hours=3))
+    import torch
+    from torch import distributed as dist
+
+    if is_cuda := world.device.type == "cuda":
+        torch.cuda.set_device(world.device)
+    if is_single:
+        yield world
+        return
+    backend = "nccl" if is_cuda and dist.is_nccl_available() else "gloo"  # Windows has no NCCL.
+    dist.init_process_group(backend, timeout=_LONGEST_WAIT)
     try:
-        yield World(device, dist.get_rank(), dist.get_world_size())
+        yield World(world.device, dist.get_rank(), dist.get_world_size())
     finally:
         # A trainer that still held the group would keep its threads until exit, and abort there.
         gc.collect()
