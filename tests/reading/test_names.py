@@ -92,6 +92,7 @@ def test_gold_and_corrections_may_decline():
 def test_names_survive_a_whole_run(names):
     truth = column(names * 10)
     flags = ["--gold", truth, "--corrections", truth, "--keep-class", "skip"]
+    flags += ["--keep-class", "!urgent"]  # Otherwise this vote excludes the class `urgent`.
     cli("resolve", votes(names * 10), *flags, "--out", "run")
     assert [row["label"] for row in read_rows("run/labels.csv")] == names * 10
     scores = json.loads(cli("evaluate", "run", "--labels", truth, "--json").out)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from partiallabel.reading.sheet import Sheet
 
-# A class or group name, and whether the answer excludes it.
-Term = tuple[str, bool]
+# A class or group name, and whether the answer excludes it. A vote such as `!cat` is
+# ("!cat", None) until all files are read, because it excludes `cat` only if that is a class.
+Term = tuple[str, bool | None]
 Answer = tuple[Term, ...]
 # Within a name, this joins the levels of a choice from a tree: Billing, then Other.
 LEVEL = "\x1f"

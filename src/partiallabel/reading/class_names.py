@@ -86,21 +86,43 @@ def check_joined_names(classes: Collection[str], reading: Reading, source: objec
             )
 
 
-def not_in_taxonomy(name: str, taxonomy: Taxonomy, source: object) -> str:
+def listed_classes(reading: Reading) -> tuple[str, ...]:
+    """Return the classes that the user listed as all there are, or () if others may occur."""
+    return () if reading.admits_classes else tuple(dict.fromkeys(reading.classes))
+
+
+def as_listed(meaning: Mapping[str, str], reading: Reading) -> dict[str, str]:
+    """Return `meaning` with each class spelt as `reading.classes` spells it."""
+    spelling = {} if reading.exact_names else {normalise(name): name for name in reading.classes}
+    return {
+        written: name if name in reading.classes else spelling.get(normalise(name), name)
+        for written, name in meaning.items()
+    }
+
+
+def not_a_class(name: str, reading: Reading) -> str:
+    """Return the message for an answer that is outside the listed classes or the taxonomy."""
+    if listed := listed_classes(reading):
+        return (
+            f"{listing([name])} is not one of the classes ({listing(listed)}). Correct it, add it "
+            f"to --classes (in Python, `classes`), or add --missing {name!r} if it is no answer."
+        )
+    assert reading.tree
     ending = " > " + normalise(name)
-    if fitting := [node for node in taxonomy.names if normalise(node).endswith(ending)]:
+    if fitting := [node for node in reading.tree.names if normalise(node).endswith(ending)]:
         return f"{listing([name])} could be {listing(fitting)}. Write one of these."
-    where = f"the taxonomy {source}" if source else "the taxonomy"
+    where = f"the taxonomy {reading.taxonomy}" if reading.taxonomy else "the taxonomy"
     return f"{listing([name])} is not in {where}. Add it there, or correct the spelling."
 
 
 def admitting(reading: Reading, names: Iterable[str]) -> Reading:
-    """Where the reading allows it, make each name outside the taxonomy a class of its own."""
-    if not (reading.tree and reading.admits_classes):
+    """Add to the taxonomy, in no group, the listed classes and any `names` that are admitted."""
+    if not reading.tree:
         return reading
     find = class_finder(reading.tree.names)
+    names = names if reading.admits_classes else reading.classes
     roots = [("", name) for name in names if find(name) < 0]
-    return replace(reading, tree=Taxonomy([*reading.tree.edges, *roots]))
+    return replace(reading, tree=Taxonomy([*reading.tree.edges, *roots])) if roots else reading
 
 
 def apply_reading(
@@ -116,8 +138,15 @@ def apply_reading(
         find, labels = class_finder(taxonomy.names), replace(labels, taxonomy=taxonomy)
         for name in kept:
             if (index := find(name)) < 0:
-                raise InputError(f"{source}: {not_in_taxonomy(name, taxonomy, reading.taxonomy)}")
+                raise InputError(f"{source}: {not_a_class(name, reading)}")
             meanings[name] = sorted(taxonomy.below(taxonomy.names[index]))
+    if not python and (listed := listed_classes(reading)):  # Python's callers do this themselves.
+        for name, leaves in meanings.items():
+            spelt = as_listed({leaf: leaf for leaf in leaves}, reading).values()
+            meanings[name] = [leaf for leaf in spelt if leaf in listed]
+            if not meanings[name]:
+                raise InputError(f"{source}: {not_a_class(name, reading)}")
+        return remapped(labels, listed, meanings)
     if all(meanings.get(name) == [name] for name in labels.classes):
         return labels
     return remapped(labels, in_order(set().union(*meanings.values())), meanings)

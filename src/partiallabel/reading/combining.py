@@ -18,14 +18,16 @@ from partiallabel.data.taxonomy import Taxonomy, lineage_names
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.abstentions import abstentions
 from partiallabel.reading.agreement import Ballots
-from partiallabel.reading.answers import LEVEL, Answers
+from partiallabel.reading.answers import LEVEL, Answer, Answers
 from partiallabel.reading.class_names import (
     admitting,
+    as_listed,
     check_class_count,
     check_joined_names,
     doubts,
     in_order,
-    not_in_taxonomy,
+    listed_classes,
+    not_a_class,
 )
 from partiallabel.reading.ids import ROUNDED_ID, first_repeat, plain_digits
 from partiallabel.reading.lead_ins import without_lead_ins
@@ -85,6 +87,40 @@ def _one_spelling(who: list[str], rows: np.ndarray, notes: list[str]) -> list[st
     return [merged.get(name, name) for name in who] if merged else who
 
 
+def _with_exclusions(
+    answers: list[Answer], declared: list[str], reading: Reading, notes: list[str]
+) -> list[Answer]:
+    """Read each vote `!cat` as any class but `cat`, if `cat` is a class, and else as a name.
+
+    Where `cat` and `!cat` are the only names, `!cat` is the name of the second class.
+    """
+    terms = {term for answer in answers for term in answer}
+    marked = {name: name[1:].strip() for name, negated in terms if negated is None}
+    if not marked:
+        return answers
+    names = {*declared, *reading.classes, *(name for name, _ in terms if name not in marked)}
+    classes = {normalise(name) for name in names if not reading.is_missing(name)}
+    has_others = len(classes) > 1 or reading.tree
+    excluded = {
+        name: rest
+        for name, rest in sorted(marked.items())
+        if has_others and name not in declared and not reading.exact_names
+        if normalise(rest) in classes or reading.is_class(rest)
+    }
+    if excluded:
+        notes.append(
+            f"the votes {listing(excluded, 3)} were read as any class but the one that they name. "
+            "--keep-class makes such a vote a class of its own."
+        )
+    return [
+        tuple(
+            (excluded.get(name, name), name in excluded) if negated is None else (name, negated)
+            for name, negated in answer
+        )
+        for answer in answers
+    ]
+
+
 class _Entries:
     """The answers of all files as parallel arrays."""
 
@@ -96,7 +132,9 @@ class _Entries:
         self.ids, places = _numbered([x for file in files for x in file.ids])
         starts = np.cumsum([0, *(len(file.ids) for file in files)])
         self.row = places[starts[self.file] + self.sheet_row]
-        self.answers, self.answer = _numbered([x for file in files for x in file.choices])
+        answers, self.answer = _numbered([x for file in files for x in file.choices])
+        self.declared = [name for file in files for name in file.classes]
+        self.answers = _with_exclusions(answers, self.declared, reading, notes)
         who = [name for file in files for name in plain_digits(file.who) or [""] * len(file.rows)]
         who = who if reading.exact_names else _one_spelling(who, self.row, notes)
         self.people, self.who = _numbered(who)
@@ -145,17 +183,20 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
         _check_rounding(file)
     source = ", ".join(str(file.sheet.path) for file in files)
     uses = np.bincount(entries.answer, minlength=len(entries.answers)).tolist()
-    written = Counter([x for file in files for x in file.classes])
+    written = Counter(entries.declared)
     for answer, count in zip(entries.answers, uses, strict=True):
         for name, _ in answer:
             written[name] += count
     check_class_count(len(written), source)
     on_names: list[str] = []  # These notes name the source already.
     meaning, reading = _meanings(entries, written, reading, on_names, source)
+    if listed := listed_classes(reading):
+        meaning = as_listed(meaning, reading)
     reading = admitting(reading, meaning.values())
-    classes = in_order(reading.tree.leaves if reading.tree else set(meaning.values()))
-    check_joined_names(classes, reading, source)
-    notes += doubts(classes, reading)
+    classes = listed or in_order(reading.tree.leaves if reading.tree else set(meaning.values()))
+    if not listed:
+        check_joined_names(classes, reading, source)
+        notes += doubts(classes, reading)
     sets, chosen = _numbered(_class_sets(entries, uses, meaning, classes, reading, source))
     sizes, chosen = np.array(list(map(len, sets)), np.int64), chosen[entries.answer]
     kept = _without_repeats(entries, chosen, sizes[chosen] > 0, notes)
@@ -195,7 +236,7 @@ def _meanings(
     if errors := [name for name in errors if not reading.is_missing(name)]:
         count = sum(written[name] for name in errors)
         notes.append(f"{source}: {count:,} spreadsheet errors ({listing(errors)}) are no answer.")
-    declared = {name for file in entries.files for name in file.classes}
+    declared = set(entries.declared)
     names = [name for name in written if name not in errors]
     inner = without_lead_ins(names, declared, ballots, reading, notes, source)
     inner = {name: inner.get(name, name) for name in names}
@@ -265,15 +306,16 @@ def _class_sets(
         for written, negated in entries.answers[index]:
             if (name := meaning.get(written)) is None:
                 continue
-            if name not in column and taxonomy and name not in taxonomy.depth:
-                problem = not_in_taxonomy(name, taxonomy, reading.taxonomy)
-                raise InputError(f"{entries.first_use(index)}: {problem}")
-            leaves = taxonomy.below(name) if taxonomy and name not in column else (name,)
-            (excluded if negated else wanted).update(map(column.__getitem__, leaves))
+            leaves = {name}
+            if name not in column and taxonomy and name in taxonomy.depth:
+                leaves = taxonomy.below(name)
+            if column.keys().isdisjoint(leaves):
+                raise InputError(f"{entries.first_use(index)}: {not_a_class(name, reading)}")
+            (excluded if negated else wanted).update(column[n] for n in leaves if n in column)
         if excluded and (wanted <= excluded if wanted else len(excluded) == len(classes)):
             raise InputError(
                 f"{entries.first_use(index)}: this excludes every class. Remove an exclusion, or "
-                "name the other classes in a --taxonomy file."
+                "name the other classes with --classes or in a --taxonomy file."
             )
         return (wanted or everything) if excluded else wanted, excluded
 

@@ -62,19 +62,23 @@ def _parts(cell: str, separator: str | None) -> list[str]:
 
 
 @lru_cache(maxsize=4096)  # So that a million sets share their terms.
-def _term(part: str) -> Term:
-    return (part[1:].strip(), True) if part[0] == "!" and len(part) > 1 else (part, False)
+def _term(part: str, negates: bool | None) -> Term:
+    if part[0] != "!" or len(part) == 1:
+        return part, False
+    return part[1:].strip() if negates else part, negates
 
 
-def _answer(cell: str, separator: str | None, reading: Reading, negates: bool = False) -> Answer:
+def _answer(cell: str, separator: str | None, reading: Reading, negates: bool | None) -> Answer:
+    """Parse a cell. `negates` is whether a `!` excludes a class, or None if that is still open."""
     if (names := _listed(cell)) is not None:
         return allowing(sorted(names))  # In a list, names are literal.
     parts = [cell] if reading.is_class(cell) else _parts(cell, separator)
-    return tuple(_term(p) if negates and not reading.is_class(p) else (p, False) for p in parts)
+    return tuple(_term(part, False if reading.is_class(part) else negates) for part in parts)
 
 
 def _negates(cells: list[str], separator: str | None, reading: Reading) -> bool:
     """Whether `!` excludes classes in these cells, and is not just the first letter of a name."""
+    cells = list(set(cells))
     if not any("!" in cell for cell in cells):
         return False
     answers = [_answer(cell, separator, reading, True) for cell in cells]
@@ -123,7 +127,7 @@ def _named(answer: Answer, names: Sequence[str]) -> Answer:
 
 
 def _parse(
-    sheet: Sheet, column: str, reading: Reading, separator: str | None, *, sets: bool
+    sheet: Sheet, column: str, reading: Reading, separator: str | None, negates: bool | None
 ) -> list[Answer]:
     distinct = list(dict.fromkeys(cells := sheet.text(column)))
     parsed = _as_ticks(distinct)
@@ -133,7 +137,7 @@ def _parse(
                 f"{sheet.where(cells.index(cell))}: {listing([cell])} in {column!r} is not a list "
                 'of class names. Write it as a|b or ["a", "b"].'
             )
-    negates = plain(column) in SET_NAMES or (sets and _negates(distinct, separator, reading))
+    negates = plain(column) in SET_NAMES or negates
     parsed = parsed or {cell: _answer(cell, separator, reading, negates) for cell in distinct}
     if names := sheet.class_names.get(column):
         parsed = {cell: _named(answer, names) for cell, answer in parsed.items()}
@@ -149,12 +153,16 @@ def vote_separator(cells: Iterable[str], reading: Reading, source: object) -> st
     if reading.separator:
         return reading.separator
     names = sorted(cell for cell in cells if cell and _listed(cell) is None)
+
+    def key(part: str) -> str:
+        return normalise(part.removeprefix("!"))
+
     for mark in _VOTE_SEPARATORS:
         joined = [cell for cell in names if mark in cell and not reading.is_class(cell)]
-        rows = [row for c in joined if len(row := tuple(map(normalise, _parts(c, mark)))) > 1]
+        rows = [row for c in joined if len(row := tuple(map(key, _parts(c, mark)))) > 1]
         if not rows:
             continue
-        alone = {normalise(cell) for cell in names if mark not in cell}
+        alone = {key(cell) for cell in names if mark not in cell}
         firsts, ends = {row[0] for row in rows}, {part for row in rows for part in row[1:]}
         classes = alone | (firsts & ends) | set(filter(reading.is_class, firsts | ends))
         share = min(len(classes & parts) / len(parts) for parts in (firsts, ends))
@@ -179,7 +187,8 @@ def split_votes(
     separator = reading.separator or default
     if separator is None:
         separator = vote_separator(set(sheet.text(column)), reading, sheet.path)
-    return _parse(sheet, column, reading, separator, sets=bool(reading.separator))
+    negates = reading.separator and _negates(sheet.text(column), separator, reading)
+    return _parse(sheet, column, reading, separator, negates=True if negates else None)
 
 
 def _are_lists(cells: list[str], separator: str, reading: Reading) -> bool | None:
@@ -204,10 +213,14 @@ def _are_lists(cells: list[str], separator: str, reading: Reading) -> bool | Non
 def split_sets(sheet: Sheet, column: str, reading: Reading) -> list[Answer]:
     """Split a column of candidate sets."""
     cells, holds_sets = sheet.text(column), plain(column) in SET_NAMES
+
+    def split(mark: str | None) -> list[Answer]:
+        return _parse(sheet, column, reading, mark, holds_sets or _negates(cells, mark, reading))
+
     if reading.separator or column in sheet.class_names:
-        return _parse(sheet, column, reading, reading.separator, sets=True)
+        return split(reading.separator)
     if not holds_sets and {"runner_up_confidence", "best_class_confidence"} & sheet.columns.keys():
-        return _parse(sheet, column, reading, None, sets=False)  # Our own output: a class a cell.
+        return _parse(sheet, column, reading, None, negates=False)  # Our output has a class a cell.
     open_cells = [c for c in dict.fromkeys(cells) if _listed(c) is None and not reading.is_class(c)]
     separator = next((s for s in _SEPARATORS if any(s in cell for cell in open_cells)), "|")
     if separator != "|" and not holds_sets:
@@ -219,8 +232,8 @@ def split_sets(sheet: Sheet, column: str, reading: Reading) -> list[Answer]:
                 f"several. Use --separator {separator!r} for several, or --separator '|' for one."
             )
         if not are_lists:
-            return _parse(sheet, column, reading, "|", sets=True)
-    answers = _parse(sheet, column, reading, separator, sets=True)
+            return split("|")
+    answers = split(separator)
     mixed = [
         cell for cell in open_cells if not set(_SEPARATORS).isdisjoint(cell.replace(separator, ""))
     ]
