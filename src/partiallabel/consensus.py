@@ -15,12 +15,12 @@ from partiallabel.analysis.classes import class_counts
 from partiallabel.analysis.rows import resolved_rows
 from partiallabel.analysis.scores import measured_accuracy
 from partiallabel.data.dataset import Dataset
+from partiallabel.data.knowledge import Knowledge
 from partiallabel.data.labels import Labels
 from partiallabel.data.table import Table
 from partiallabel.errors import InputError, warn
 from partiallabel.pipeline.validation import check_labels
 from partiallabel.reading.frames import as_pandas
-from partiallabel.reading.gold import gold_sheet
 from partiallabel.reading.options import Reading
 from partiallabel.reading.pairing import by_text, frame_ids
 from partiallabel.reading.probabilities import lined_up, probability_ids
@@ -30,6 +30,7 @@ from partiallabel.reading.tables import read_sheet
 from partiallabel.reading.tables.frame import from_frame, is_frame
 from partiallabel.reading.targets import given_labels, numbered_classes, read_targets
 from partiallabel.report.page import render_opening
+from partiallabel.runs.assembling import assemble
 from partiallabel.runs.resolving import resolved_run
 from partiallabel.runs.run import Run
 
@@ -129,8 +130,11 @@ def resolve(
     if sheet and labels.id_values and is_frame(probabilities):  # They may add rows.
         added = frame_ids(probabilities, probability_ids(sheet, labels))
         labels = replace(labels, id_values={**added, **labels.id_values})
-    data = Dataset(labels.ids, Table(len(labels)), labels, notes=notes)
-    run = resolved_run(data, sheet, None if gold is None else gold_sheet(gold), None, order, model)
+    knowledge = Knowledge(gold=gold, probabilities=sheet, order=order)
+    data = assemble(
+        Dataset(labels.ids, Table(len(labels)), labels, notes=notes), knowledge, Reading()
+    )
+    run = resolved_run(data, model)
     for message in [*data.notes, *run.record.cautions]:
         warn(message)
     return Consensus(run, numbered_classes(run.record.classes, given))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -20,27 +19,26 @@ from partiallabel.analysis.cautions import cautions
 from partiallabel.analysis.classes import class_counts
 from partiallabel.analysis.scores import covered, measured_accuracy
 from partiallabel.data.dataset import Dataset, readable
-from partiallabel.data.labels import Labels, positions
-from partiallabel.data.scales import with_order
+from partiallabel.data.knowledge import Knowledge
+from partiallabel.data.labels import Labels
 from partiallabel.data.table import Table, table_from_array
 from partiallabel.errors import InputError, warn
 from partiallabel.learners.base import Runtime
 from partiallabel.learners.outside import NOT_STORED
 from partiallabel.pipeline.fit import FitInput, fit
-from partiallabel.reading.descriptions import by_class
 from partiallabel.reading.frames import as_pandas, from_frame, from_sequence
-from partiallabel.reading.gold import gold_ids, gold_in, gold_sheet
+from partiallabel.reading.gold import gold_ids, gold_sheet
 from partiallabel.reading.options import Reading
-from partiallabel.reading.pairing import Pairing, ids_for, row_names
+from partiallabel.reading.pairing import Pairing, ids_for
 from partiallabel.reading.reader import with_given_taxonomy
 from partiallabel.reading.reserved import with_reserved
 from partiallabel.reading.targets import read_targets
 from partiallabel.reading.taxonomies import with_taxonomy
 from partiallabel.report.page import render_opening
+from partiallabel.runs.assembling import assemble
 from partiallabel.runs.fitting import run_of, started
 from partiallabel.runs.folder import REPORT
 from partiallabel.runs.run import Run, RunFolder
-from partiallabel.support.devices import choose_device
 from partiallabel.support.settings import Request
 from partiallabel.training.world import World
 
@@ -164,6 +162,7 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         *,
         classes: Sequence[Any] | None = None,
         gold: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Train, and resolve the labels.
 
@@ -186,53 +185,35 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         classes = self.classes if classes is None else classes
         notes: list[str] = []
         reading = with_taxonomy(with_given_taxonomy(Reading(), self.taxonomy), notes)
-        read = partial(read_targets, X=X, count=len(examples), reading=reading, classes=classes)
         pairing = Pairing(X, examples, notes)
-        y = pairing.targets(y, lambda ordered: read(_one_column(ordered))[0])
-        groups = pairing.like_targets(groups, "groups")
-        labels, values, more = read(_one_column(y))
-        notes += more
-        labels = with_order(labels, self.order)
-        if groups is not None and len(groups) != len(examples):
-            raise InputError(f"X has {len(examples)} rows and groups has {len(groups)}.")
-        examples = with_reserved(examples, labels, reading, notes, "X", groups)
-        truth = None
-        if gold is not None:
-            gold = gold if isinstance(y, Labels) else pairing.gold(gold, labels)
-            sheet, called = gold_sheet(gold), None
-            if not isinstance(y, Labels):
-                called = list(ids_for(X, len(labels), *gold_ids(sheet))[1])
-            labels, truth = gold_in(sheet, labels, notes, reading, admits_classes=False, ids=called)
-        if not (isinstance(y, Labels) or labels.id_values):
-            ids = next((ids for _, ids in row_names(X, "id")), {})
-            if ids and list(ids) != positions(len(ids)):
-                labels = replace(labels, id_values=dict(zip(labels.ids, ids.values(), strict=True)))
+        labels, class_values = _paired_labels(_one_column(y), pairing, reading, classes)
+        groups = None if groups is None else pairing.groups(groups)
+        data = Dataset(
+            labels.ids,
+            with_reserved(examples, labels, reading, notes, "X", groups),
+            labels if isinstance(y, Labels) else pairing.with_ids_of_X(labels),
+            groups,
+            notes,
+            sample_weight=None if sample_weight is None else pairing.weights(sample_weight),
+        )
+        gold_row_names = None
+        if gold is not None and not isinstance(y, Labels):
+            gold = pairing.gold(gold, labels)
+            gold_row_names = list(ids_for(X, len(labels), *gold_ids(gold_sheet(gold)))[1])
+        knowledge = Knowledge(gold=gold, order=self.order, descriptions=self.descriptions)
+        data = assemble(
+            data, knowledge, reading, gold_row_names=gold_row_names, gold_adds_classes=False
+        )
         for note in dict.fromkeys(notes):
             warn(note)
-        seed = self.random_state
-        request = Request(
-            method=self.method,
-            encoder=self.encoder,
-            epochs=self.epochs,
-            seed=int(
-                seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-            ),
-            recipe=self.recipe,
-            fine_tune=self.fine_tune,
-            balance=self.balance,
-            time_budget=self.time_budget,
-            overrides=self.settings or {},
-            descriptions=by_class(self.descriptions or {}, labels.classes, "descriptions"),
-        )
-        groups = None if groups is None else [str(group) for group in groups]
-        world = World(choose_device(self.device))
-        data = Dataset(labels.ids, examples, labels, groups, notes, gold=truth)
-        fitted = fit(FitInput(data, request), Runtime(world))
+
+        request = self._request(data.knowledge)
+        fitted = fit(FitInput(data, request), Runtime(World(self.device)))
         start = started(data, request)
-        start.class_values = values.tolist()
+        start.class_values = class_values.tolist()
         start.given_classes = None if self.classes is None else np.asarray(self.classes).tolist()
         start.named_columns = hasattr(scratch, "feature_names_in_")
-        self._adopt(run_of(start, fitted, examples), values)
+        self._adopt(run_of(start, fitted, data), class_values)
         for name in ("n_features_in_", "feature_names_in_"):
             self.__dict__.pop(name, None)
             if hasattr(scratch, name):
@@ -241,6 +222,23 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             if caution != NOT_STORED:
                 warn(caution)
         return self
+
+    def _request(self, knowledge: Knowledge) -> Request:
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        return Request(
+            method=self.method,
+            encoder=self.encoder,
+            epochs=self.epochs,
+            seed=int(seed),
+            recipe=self.recipe,
+            fine_tune=self.fine_tune,
+            balance=self.balance,
+            time_budget=self.time_budget,
+            overrides=self.settings or {},
+            descriptions=knowledge.descriptions,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out the examples that the report shows."""
@@ -329,22 +327,16 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         examples, model = self._examples(X, reset=False), self._model
         reading = Reading(tree=model.taxonomy, admits_classes=True)
-        read = partial(
-            read_targets, X=X, count=len(examples), reading=reading, fitted=self.classes_
-        )
-        notes: list[str] = []
-        pairing = Pairing(X, examples, notes)
-        labels, _, more = read(as_pandas(pairing.targets(y, lambda ordered: read(ordered)[0])))
+        pairing = Pairing(X, examples, [])
+        labels, _ = _paired_labels(y, pairing, reading, fitted=self.classes_)
         weights = (labels.sizes > 0).astype(float)
         if not weights.any():
             raise InputError("No row of y has a label, so there is nothing to score.")
         if sample_weight is not None:
-            if np.shape(sample_weight) != weights.shape:
-                raise InputError(f"sample_weight needs a number for each of {len(labels)} rows.")
-            weights *= np.asarray(pairing.like_targets(sample_weight, "sample_weight"), float)
+            weights *= pairing.weights(sample_weight)
         if not weights.sum() > 0:
             raise InputError("sample_weight gives the labelled rows no weight to score by.")
-        for note in notes + more:
+        for note in pairing.notes:
             warn(note)
         best = model.weighted(model.probabilities(model.inputs(examples, self.device))).argmax(1)
         return float(np.average(covered(model.classes, best, labels), weights=weights))
@@ -380,12 +372,26 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             warn(NOT_STORED)
 
 
+def _paired_labels(
+    y: Any, pairing: Pairing, reading: Reading, classes: Any = None, fitted: Any = None
+) -> tuple[Labels, np.ndarray]:
+    """Return `y` as labels in the order of `X`, and the classes as the caller's own values."""
+
+    def read(ordered: Any) -> tuple[Labels, np.ndarray, list[str]]:
+        # A polars object is converted only now, or it would pair by an index that it never had.
+        X, count = pairing.X, len(pairing.examples)
+        return read_targets(as_pandas(ordered), X, count, reading, classes, fitted=fitted)
+
+    labels, class_values, notes = read(pairing.targets(y, lambda ordered: read(ordered)[0]))
+    pairing.notes += notes
+    return labels, class_values
+
+
 def _one_column(y: Any) -> Any:
     """A `y` of one column as a flat one, with scikit-learn's usual warning."""
-    y = as_pandas(y)
     if getattr(y, "shape", ())[1:] != (1,) or issparse(y):
         return y
-    flat = column_or_1d(y, warn=True)
+    flat = column_or_1d(as_pandas(y), warn=True)
     return y.iloc[:, 0] if hasattr(y, "iloc") else flat
 
 

@@ -15,7 +15,6 @@ from partiallabel.cli import (
     data,
     experiments,
     fitting,
-    resolving,
     reviewing,
     scoring,
     simulating,
@@ -34,7 +33,7 @@ app = typer.Typer(
 for command in (
     experiments.demo,
     data.inspect,
-    resolving.resolve,
+    fitting.resolve,
     fitting.fit,
     using.predict,
     scoring.evaluate,

@@ -23,10 +23,9 @@ def demo(
 ) -> None:
     """Resolve ambiguous labels of handwritten digits. Needs no download."""
     from partiallabel.experiments.demo import demo as run_demo
-    from partiallabel.support.devices import choose_device
     from partiallabel.training.world import World
 
-    show(run_demo(out, World(choose_device("cpu")), Console()))
+    show(run_demo(out, World("cpu"), Console()))
 
 
 def _rows(methods: list[str]) -> dict[str, tuple[str, dict[str, Any]]]:
@@ -69,12 +68,11 @@ def reproduce(
     """Run one of the PiCO paper's experiments, or a later one."""
     from partiallabel.experiments.plan import Choices
     from partiallabel.experiments.reproduce import reproduce as run_experiment
-    from partiallabel.support.devices import choose_device
     from partiallabel.training.world import World
 
     rows, changes = _rows(methods or []), flags.parse_overrides(overrides)
     choices = Choices(budget, list(rows), seeds, only or (), encoder, epochs, changes, rows)
-    world = World(choose_device(device))
+    world = World(device)
     show(
         run_experiment(
             experiment,

@@ -1,15 +1,15 @@
-"""The `fit` command."""
+"""The commands that make a run: `fit` and `resolve`."""
 
 import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from partiallabel.cli import flags
 from partiallabel.cli.console import Console, say, show
-from partiallabel.errors import InputError
+from partiallabel.data.knowledge import Knowledge
 from partiallabel.reading.options import Reading
 from partiallabel.support.commands import naming
 
@@ -21,23 +21,19 @@ _METHODS = (
     "crdpll, papi, alim, records, knn, kernel, trees, mixture, or module:object."
 )
 _ENCODERS = "auto, mlp, small-cnn, resnet18-cifar, a transformers or timm name, or module:object."
+_MODELS = (
+    "auto, which averages them, or majority, difficulty, hierarchical, subtypes, ordinal, rules."
+)
 
 NewRun = Annotated[Path, flags.text("A new folder for the run.", "RUN")]
-Gold = Annotated[
-    Path | None, flags.text("id,label of random rows that a person checked, to measure by.", "FILE")
-]
-Order = Annotated[
-    str | None, flags.text("The classes are a scale: all of them, from lowest to highest.", "A,B,C")
-]
-Corrections = Annotated[
-    list[Path] | None, flags.text("id,label decisions to keep. Repeatable.", "FILE")
-]
 
 
 @flags.with_reading
+@flags.with_knowledge
 def fit(
     data: flags.Data,
     reading: Reading,
+    knowledge: Knowledge,
     out: NewRun,
     method: Annotated[str, Option(help=_METHODS)] = "auto",
     encoder: Annotated[str, Option(help=_ENCODERS)] = "auto",
@@ -51,11 +47,8 @@ def fit(
     ] = False,
     balance: Annotated[bool, flags.switch("--balance", "Give rare classes equal weight.")] = False,
     time_budget: Annotated[float | None, flags.text("Training time to aim for.", "MINUTES")] = None,
-    corrections: Corrections = None,
     skip_unreadable: flags.Skip = False,
     resume: Annotated[bool, flags.switch("--resume", "Go on with RUN, or start it.")] = False,
-    gold: Gold = None,
-    order: Order = None,
     start_from: Annotated[
         Path | None,
         Option(
@@ -70,51 +63,15 @@ def fit(
 ) -> None:
     """Train a classifier and resolve the labels."""
     from partiallabel.data.dataset import readable
-    from partiallabel.data.scales import with_order
     from partiallabel.data.tallies import describe_labels
-    from partiallabel.reading.corrections import with_corrections
-    from partiallabel.reading.descriptions import read_descriptions
-    from partiallabel.reading.gold import gold_in, gold_sheet
-    from partiallabel.reading.reader import read_dataset
+    from partiallabel.runs.assembling import assemble
+    from partiallabel.runs.continuing import EarlierRun, check_in_place
     from partiallabel.runs.folder import check_out
-    from partiallabel.runs.following import check_in_place
-    from partiallabel.runs.reading import continued, source_of
-
-    # Before torch is imported, so that a fault in the input is named at once.
-    old = None
-    if os.environ.get("RANK", "0") == "0":
-        old = check_out(out, resume=resume)
-    added: list[str] = []
-    if start_from:
-        reading, added = continued(reading, start_from)
-    taken = [f"The flags {', '.join(added)} are those of {start_from}."] if added else []
-    try:
-        # A run is compared with its data as that was read when it was fitted.
-        schema = old.model.schema if old and old.outdated and old.model else None
-        dataset = read_dataset(data, reading, schema=schema)
-    except InputError as error:
-        remedy = ["If they no longer hold, give its corrections.csv in place of --from."] * len(
-            taken
-        )
-        raise InputError(" ".join([str(error), *taken, *remedy])) from error
-    dataset.notes += taken
-    assert dataset.labels is not None
-    check_in_place(dataset, [*(corrections or ()), gold])
-    dataset.labels = with_corrections(
-        dataset.labels, corrections or (), dataset.notes, reading.missing
-    )
-    if gold:
-        found = gold_in(gold_sheet(gold), dataset.labels, dataset.notes, reading)
-        dataset.labels, dataset.gold = found
-    described = read_descriptions(describe, dataset.labels.classes, reading) if describe else {}
-
-    from partiallabel.runs.continuing import EarlierRun
-    from partiallabel.runs.fitting import fit_run
-    from partiallabel.support.devices import choose_device
+    from partiallabel.runs.reading import read_for_fit, source_of
     from partiallabel.support.progress import SILENT
     from partiallabel.support.settings import Request
-    from partiallabel.training.world import joined
 
+    resumed = check_out(out, resume=resume) if os.environ.get("RANK", "0") == "0" else None
     request = Request(
         method=method,
         encoder=encoder,
@@ -125,21 +82,24 @@ def fit(
         balance=balance,
         time_budget=time_budget,
         overrides=flags.parse_overrides(overrides),
-        descriptions=described,
     )
+    dataset, reading = read_for_fit(data, reading, resumed, start_from)
+    decision_files = [knowledge.gold, *knowledge.corrections]
+    check_in_place(dataset, decision_files)
     earlier = None
     if start_from:
         earlier = EarlierRun(start_from, encoder if request.own_encoder else None, dataset)
-        dataset.labels = earlier.corrected(dataset.labels, dataset.gold, dataset.notes)
-        if earlier.record.request and not describe:
-            request = replace(request, descriptions=earlier.record.request.descriptions)
-    if order:
-        dataset.labels = with_order(dataset.labels, order)
-    elif earlier:
-        dataset.labels = earlier.ordered(dataset.labels)
-    with joined(choose_device(device)) as world:
+    dataset = assemble(dataset, replace(knowledge, descriptions=describe), reading, earlier)
+    request = replace(request, descriptions=dataset.knowledge.descriptions)
+
+    # These imports are slow, so they wait until any fault in the input has been named.
+    from partiallabel.runs.fitting import fit_run
+    from partiallabel.training.world import joined
+
+    with joined(device) as world:
         progress = Console() if world.leads else SILENT
         usable = readable(dataset, skip=skip_unreadable, progress=progress)
+        assert dataset.labels is not None
         for note in [*dataset.notes, describe_labels(dataset.labels)]:
             progress.say(note)
         try:
@@ -148,7 +108,7 @@ def fit(
                 request,
                 out,
                 world,
-                source=source_of(data, reading, out, gold, *corrections or ()),
+                source=source_of(data, reading, out, *decision_files),
                 usable=usable,
                 earlier=earlier,
                 resume=resume,
@@ -160,10 +120,44 @@ def fit(
             )
             raise
     if record:
-        show_outcome(record, out)
+        _show_outcome(record, out)
 
 
-def show_outcome(record: "Record", out: Path) -> None:
+@flags.with_reading
+@flags.with_knowledge
+def resolve(
+    files: Annotated[list[Path], Argument(metavar="LABELS...", help="Label files, pooled by id.")],
+    reading: Reading,
+    knowledge: Knowledge,
+    out: NewRun,
+    probabilities: Annotated[
+        Path | None,
+        flags.text("id and a column per class, from a model not trained on those rows.", "FILE"),
+    ] = None,
+    model: Annotated[str, Option(help=_MODELS, metavar="NAME")] = "auto",
+) -> None:
+    """Resolve labels from votes alone, without training a classifier."""
+    from partiallabel.data.tallies import describe_labels
+    from partiallabel.reading.reader import read_label_files
+    from partiallabel.runs.assembling import assemble
+    from partiallabel.runs.folder import check_out
+    from partiallabel.runs.reading import source_of
+    from partiallabel.runs.resolving import resolved_run
+
+    check_out(out, resume=False)
+    votes = read_label_files(files, reading)
+    dataset = assemble(votes, replace(knowledge, probabilities=probabilities), reading)
+    pooled = replace(reading, labels=(*files, *reading.label_files))
+    source = source_of(files[0], pooled, out, probabilities, knowledge.gold, *knowledge.corrections)
+    run = resolved_run(dataset, model, source)
+    assert dataset.labels is not None
+    for note in [*dataset.notes, describe_labels(dataset.labels)]:
+        say(note)
+    run.save(out)
+    _show_outcome(run.record, out)
+
+
+def _show_outcome(record: "Record", out: Path) -> None:
     from partiallabel.review.repeating import repeat_command
     from partiallabel.runs.folder import OFFERED_GOLD
     from partiallabel.runs.run import RunFolder

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 from typer.core import TyperCommand, TyperOption
 
+from partiallabel.data.knowledge import Knowledge
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.layouts import LAYOUTS
 from partiallabel.reading.options import Reading
@@ -89,29 +90,60 @@ _READING: dict[str, Any] = {
 }
 
 
-def with_reading(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `reading` parameter with the reading flags."""
+# The fields of `Knowledge` that both `fit` and `resolve` take.
+_KNOWLEDGE: dict[str, Any] = {
+    "corrections": Annotated[
+        list[Path] | None, text("id,label decisions to keep. Repeatable.", "FILE")
+    ],
+    "gold": Annotated[
+        Path | None, text("id,label of random rows that a person checked, to measure by.", "FILE")
+    ],
+    "order": Annotated[
+        str | None, text("The classes are a scale: all of them, from lowest to highest.", "A,B,C")
+    ],
+}
 
-    @functools.wraps(command)
-    def wrapper(**values: Any) -> None:
-        flags = {name: values.pop(name) for name in _READING}
-        for name in ("labels", "ignore", "missing", "keep_class"):
-            flags[name] = tuple(flags[name] or ())
-        command(reading=Reading(**flags), **values)
+Callback = Callable[..., None]
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+
+def _flag_group(
+    parameter: str, group: type, flags: dict[str, Any]
+) -> Callable[[Callback], Callback]:
+    """Return a decorator that replaces a command's `parameter` with `flags`.
+
+    The command receives their values as one `group`, a dataclass with a field for each flag.
+    """
     added = [
         inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
-            default=False if name == "exact_names" else None,
+            default=False if getattr(group, name) is False else None,
             annotation=kind,
         )
-        for name, kind in _READING.items()
+        for name, kind in flags.items()
     ]
-    wrapper.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {p.name: p.annotation for p in own + added}
-    return wrapper
+
+    def decorate(command: Callback) -> Callback:
+        @functools.wraps(command)
+        def wrapper(**values: Any) -> None:
+            options = {name: values.pop(name) for name in flags}
+            options = {
+                name: tuple(value) if isinstance(value, list) else value
+                for name, value in options.items()
+                if value is not None
+            }
+            command(**values, **{parameter: group(**options)})
+
+        kept = [p for p in inspect.signature(command).parameters.values() if p.name != parameter]
+        wrapper.__signature__ = inspect.Signature(kept + added)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {p.name: p.annotation for p in kept + added}
+        return wrapper
+
+    return decorate
+
+
+with_reading = _flag_group("reading", Reading, _READING)
+with_knowledge = _flag_group("knowledge", Knowledge, _KNOWLEDGE)
 
 
 def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:

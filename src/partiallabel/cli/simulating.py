@@ -54,11 +54,10 @@ def simulate(
     rows, logits = simulation.long_tail(truth, imbalance, seed), None
     if instance_dependent:
         from partiallabel.experiments.simulating import supervised_logits
-        from partiallabel.support.devices import choose_device
         from partiallabel.support.settings import Request
         from partiallabel.training.world import World
 
-        request, world = Request(encoder=encoder, seed=seed), World(choose_device("auto"))
+        request, world = Request(encoder=encoder, seed=seed), World("auto")
         logits = supervised_logits(dataset.examples, truth, request, world, Console())
     labels = simulation.simulate(truth, q, noise=noise, within=taxonomy, seed=seed, logits=logits)
     labels = labels.take(rows)

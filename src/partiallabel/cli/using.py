@@ -39,16 +39,14 @@ def predictions_for(
     """The rows of `dataset` that can be read, and their predictions."""
     from partiallabel.analysis.predictions import Predictions
     from partiallabel.data.dataset import readable
+    from partiallabel.support.devices import check_device
 
     progress = Console()
     usable = readable(dataset, skip=skip, progress=progress)
     for note in dataset.notes:
         say(note)
     dataset = dataset if usable.all() else dataset.take(usable.nonzero()[0])
-    if device != "auto":  # Most models need no device, and no torch.
-        from partiallabel.support.devices import choose_device
-
-        choose_device(device)
+    check_device(device)
     inputs = model.inputs(dataset.examples, device, progress)
     found = Predictions(model, inputs, coverage)
     for remark in found.remarks():

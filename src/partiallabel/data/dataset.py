@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from partiallabel.data.knowledge import Knowledge
 from partiallabel.data.labels import Labels
 from partiallabel.data.table import Table
 from partiallabel.errors import InputError
@@ -14,12 +15,29 @@ from partiallabel.support.progress import SILENT, Progress
 
 @dataclass
 class Dataset:
-    """`notes` tell the user of every choice and change that reading made.
+    """The examples, their labels, and whatever else is known of them.
 
-    Attributes:
-        gold: Each row's class in `--gold`, or -1.
-        golden: By id, the golden answers inside an export. They are only offered to the user.
-        sample_weight: Each row's weight in a fit, or None if all rows count alike.
+    A reader fills the fields down to `golden`, and `runs.assembling.assemble` most of the others.
+
+    Attributes
+    ----------
+    groups
+        A name for each row. Rows with the same name are held out together.
+    notes
+        Sentences that tell the user of every choice and change that reading made.
+    has_ids
+        False where the input had no ids, so that `ids` are mere row numbers.
+    golden
+        The golden answers inside an annotation tool's export, by id. They are only offered to the
+        user, and never enter a fit.
+    gold
+        The index of each row's true class, or -1 where the user gave none.
+    sample_weight
+        Each row's weight in a fit, or None if all rows count alike.
+    probabilities
+        The rows that another model predicted, and its (rows, classes) probabilities for them.
+    knowledge
+        The user's options, once they have been checked.
     """
 
     ids: Sequence[str]
@@ -28,9 +46,11 @@ class Dataset:
     groups: Sequence[str] | None = None
     notes: list[str] = field(default_factory=list)
     has_ids: bool = True
-    gold: np.ndarray | None = None
     golden: dict[str, str] = field(default_factory=dict)
+    gold: np.ndarray | None = None
     sample_weight: np.ndarray | None = None
+    probabilities: tuple[np.ndarray, np.ndarray] | None = None
+    knowledge: Knowledge = field(default_factory=Knowledge)
 
     def take(self, rows: np.ndarray) -> "Dataset":
         return replace(

@@ -1,6 +1,7 @@
 """Which row of `X` an entry of `y`, `groups`, `sample_weight` or `gold` is about."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 from zlib import crc32
 
@@ -73,7 +74,7 @@ class Pairing:
     """
 
     def __init__(self, X: Any, examples: Table, notes: list[str]) -> None:
-        self._X, self._examples, self._notes = X, examples, notes
+        self.X, self.examples, self.notes = X, examples, notes
         self._ids_of_y: list[str] = []
         self._y_by_id = False
 
@@ -86,13 +87,43 @@ class Pairing:
             if not (given != other).nnz:
                 return False
             rows = _moved(np.full(len(y), -1) if order is None else order)
-            return _second_fits(_features(self._examples.take(rows)), given[rows], other[rows])
+            return _second_fits(_features(self.examples.take(rows)), given[rows], other[rows])
 
         ordered = self._ordered(y, "y", by_id)
         self._ids_of_y, self._y_by_id = _ids_of(y)[0], ordered is not y
         return ordered
 
-    def like_targets(self, values: Any, name: str) -> Any:
+    def groups(self, groups: Any) -> list[str]:
+        """Return the name of each row's group."""
+        groups = self._like_targets(groups, "groups")
+        if len(groups) != len(self.examples):
+            raise InputError(f"X has {len(self.examples)} rows and groups has {len(groups)}.")
+        return [str(group) for group in groups]
+
+    def weights(self, sample_weight: Any) -> np.ndarray:
+        """Return each row's weight."""
+        count, ordered = len(self.examples), self._like_targets(sample_weight, "sample_weight")
+        problem = f"sample_weight needs a number for each of {count} rows."
+        try:
+            weights = np.asarray(ordered).astype(float)
+        except (TypeError, ValueError):
+            raise InputError(problem) from None
+        if weights.shape != (count,):
+            raise InputError(problem)
+        for row in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
+            raise InputError(
+                f"sample_weight is {weights[row]} in row {row}. Give a finite number, 0 or more."
+            )
+        return weights
+
+    def with_ids_of_X(self, labels: Labels) -> Labels:
+        """Give labels without ids of their own those of `X`, by which results name the rows."""
+        ids = {} if labels.id_values else next((ids for _, ids in row_names(self.X, "id")), {})
+        if not ids or list(ids) == positions(len(ids)):
+            return labels
+        return replace(labels, id_values=dict(zip(labels.ids, ids.values(), strict=True)))
+
+    def _like_targets(self, values: Any, name: str) -> Any:
         """Groups or weights. Where their order is in doubt, it is that of a `y` with their ids."""
         follows = _ids_of(values)[0] == self._ids_of_y
         return self._ordered(values, name, lambda order: self._y_by_id if follows else None)
@@ -101,7 +132,7 @@ class Pairing:
         """Gold whose index may have been reset, with the ids of the rows that it is about."""
         if getattr(gold, "shape", ())[1:] not in ((), (1,)) or not _may_be_reset(gold):
             return gold
-        index, count = _ids_of(self._X)[0], len(gold)
+        index, count = _ids_of(self.X)[0], len(gold)
         place = {id_: row for row, id_ in enumerate(index)}
         if len(place) < len(index) or not place.keys() >= set(positions(count)):
             return gold
@@ -116,13 +147,13 @@ class Pairing:
                 "by index, pass dict(gold). To pair them by position, give gold the index of its "
                 "rows in X."
             )
-        return gold if by_id else gold.set_axis(self._X.index[:count])
+        return gold if by_id else gold.set_axis(self.X.index[:count])
 
     def _ordered(
         self, values: Any, name: str, by_id: Callable[[np.ndarray | None], bool | None]
     ) -> Any:
         """`by_id` settles a doubt, or gives None. It gets the order by id, if there is one."""
-        (given, key), X = _ids_of(values), self._X
+        (given, key), X = _ids_of(values), self.X
         place = {id_: row for row, id_ in enumerate(given)}
         for title, ids in row_names(X, key) if given and len(place) == len(given) else ():
             if ids.keys() != place.keys():
@@ -143,7 +174,7 @@ class Pairing:
                 )
             how = "id" if moves else "position"
             why = ", by which the features go with the labels" * in_doubt
-            self._notes.append(
+            self.notes.append(
                 f"{name} is in another order than {title}, and was paired with it by {how}{why}."
             )
             return values.take(order) if moves else values

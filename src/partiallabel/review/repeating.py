@@ -2,11 +2,15 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import fields
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from partiallabel.data.cells import write_csv
+from partiallabel.data.knowledge import Knowledge
 from partiallabel.inference.resolution import Resolution
 from partiallabel.reading.corrections import is_none_of_these
 from partiallabel.runs.decisions import open_journal
@@ -17,38 +21,57 @@ from partiallabel.support.commands import command_line
 
 
 def repeat_command(run: RunFolder, resolution: Resolution, flag: str, path: Path) -> str:
-    """With `path` as its `flag`, and a new `--out`. It is empty for a run saved from Python.
+    """Return the run's command, with `path` as its `flag` and with a new `--out`.
 
-    The decisions that the run was made with are first copied into its folder.
+    The decisions that the run was made with are first copied into its folder. A run that was saved
+    from Python has no command, so the result is then empty.
     """
-    folder, record, given = run.folder, run.record, dict[str, Any]()
+    folder, record, decision_files = run.folder, run.record, dict[str, Any]()
     for name, file in (("corrections", CORRECTIONS), ("gold", GOLD)):
         (journal := open_journal(folder, resolution, file)).save()
         labels = [cells.get("label", "") for cells in journal.rows().values()]
         # Skips and notes alone are worth carrying, but they are no gold.
         if any(text and not is_none_of_these(text) for text in labels) if file == GOLD else labels:
-            given[name] = journal.path
+            decision_files[name] = journal.path
     if not (source := record.data):
         return ""
-    flags: dict[str, Any] = stored_flags(source, folder) | given | {flag.removeprefix("--"): path}
-    if request := record.request:
+    flags = stored_flags(source, folder) | decision_files | {flag.removeprefix("--"): path}
+    knowledge = record.knowledge | {"order": record.order}
+    if record.request:
         words = ["fit", folder.resolve() / source.path]
-        flags |= {name: getattr(request, name) for name in request.__struct_fields__}
+        flags |= {name: value for name, value in asdict(record.request).items() if value != "auto"}
         flags["set"] = [f"{key}={value}" for key, value in flags.pop("overrides").items()]
-        flags |= {name: None for name in ("method", "encoder") if flags[name] == "auto"}
-        if described := flags.pop("descriptions"):
-            flags["describe"] = folder / "descriptions.csv"
-            write_csv(flags["describe"], ["class", "description"], described.items())
         flags["skip_unreadable"] = run.has_unreadable_rows()
+        knowledge["descriptions"] = flags.pop("descriptions")
     else:
         words = ["resolve", *flags.pop("labels")]
         flags["model"] = record.settings.get("model")
         if record.held_out:
             flags["probabilities"] = folder.resolve() / source.others[0]
-    flags["order"], place = ",".join(record.order), folder.resolve()
+    flags |= _knowledge_flags(knowledge, folder)
+    place = folder.resolve()
     names = (place.with_name(f"{place.name}-{number}") for number in count(2))
     flags["out"] = next(name for name in names if not name.exists())
     return command_line(*map(_short, [*words, *_words(flags)]))
+
+
+def _knowledge_flags(knowledge: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Return stored fields of `Knowledge` as flags. Those that take a file get one in `folder`."""
+    flags = {}
+    for option in fields(Knowledge):
+        value = knowledge.get(option.name)
+        if value and "columns" in option.metadata:
+            write_csv(
+                path := folder / f"{option.name}.csv", option.metadata["columns"], value.items()
+            )
+            value = path
+        elif isinstance(value, dict):
+            value = ",".join(f"{key}={entry}" for key, entry in value.items())
+        elif isinstance(value, list):
+            value = ",".join(value)
+        if value:
+            flags[option.metadata.get("flag", option.name)] = value
+    return flags
 
 
 def _words(flags: dict[str, Any]) -> Iterator[Any]:
@@ -59,7 +82,7 @@ def _words(flags: dict[str, Any]) -> Iterator[Any]:
 
 
 def _short(word: Any) -> Any:
-    """A path from the working folder, if it lies below that."""
+    """Make a path relative to the working folder, if it lies below that."""
     if not isinstance(word, Path):
         return word
     path = Path(os.path.abspath(word))  # noqa: PTH100

@@ -4,7 +4,6 @@ import shutil
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +12,6 @@ import numpy as np
 
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.fingerprint import fingerprint, row_hashes
-from partiallabel.data.table import Table
 from partiallabel.errors import InputError, counted
 from partiallabel.features.numbers import whole_name
 from partiallabel.features.pixels import Pixels
@@ -33,7 +31,7 @@ from partiallabel.runs.record import Record, Source, StoredRequest
 from partiallabel.runs.run import Run, finished, write_history
 from partiallabel.support.progress import SILENT, Progress
 from partiallabel.support.settings import Request
-from partiallabel.training.checkpoint import FOLD_PREFIX, MAIN
+from partiallabel.training import FOLD_PREFIX, MAIN
 from partiallabel.training.world import World
 
 
@@ -43,12 +41,13 @@ def started(data: Dataset, request: Request, source: Source | None = None) -> Re
         request=StoredRequest(**describe_request(request)),
         fingerprint=fingerprint(data),
         data=source,
+        knowledge=data.knowledge.stored(),
         notes=data.notes,
     )
 
 
 def run_of(
-    start: Record, fitted: Fitted, examples: Table, all_ids: Sequence[str] | None = None
+    start: Record, fitted: Fitted, data: Dataset, all_ids: Sequence[str] | None = None
 ) -> Run:
     model, outcome = fitted.model, fitted.outcome
     record = finished(
@@ -66,12 +65,14 @@ def run_of(
         record.cautions.append(NOT_STORED)
     gallery = collect_gallery(
         outcome.resolution,
-        partial(preview, examples),
+        partial(preview, data.examples),
         partial(model.embeddings, fitted.X),
     )
     is_numbered = all(map(str.isdecimal, outcome.resolution.labels.ids))
-    hashes = row_hashes(examples) if is_numbered else None
-    return Run(record, outcome, model, fitted.history, gallery, all_ids, hashes=hashes)
+    hashes = row_hashes(data.examples) if is_numbered else None
+    return Run(
+        record, outcome, model, fitted.history, gallery, all_ids, golden=data.golden, hashes=hashes
+    )
 
 
 def column_summary(features: Features | Pixels) -> dict[str, tuple[str, str]]:
@@ -86,11 +87,15 @@ def _check_resume(out: Path, old: Record, new: Record) -> None:
     starts_again = old.outdated and not old.finished
     if (old.fingerprint != new.fingerprint and not starts_again) or old.request is None:
         raise InputError(f"The data or labels differ from those of the run in {out}. {remedy}")
-    for name, value in msgspec.to_builtins(new.request).items():
-        if (before := getattr(old.request, name)) != value:
-            flag = {"overrides": "set", "descriptions": "describe"}.get(name, name)
-            name = "--" + flag.replace("_", "-")
-            raise InputError(f"The run in {out} has {name} {before}, not {value}. {remedy}")
+    before, now = (msgspec.to_builtins(run.request) | run.knowledge for run in (old, new))
+    for name in before | now:
+        if before.get(name) != now.get(name):
+            flag = {"overrides": "set", "descriptions": "describe"}.get(name, name).replace(
+                "_", "-"
+            )
+            raise InputError(
+                f"The run in {out} has --{flag} {before.get(name)}, not {now.get(name)}. {remedy}"
+            )
 
 
 def fit_run(
@@ -115,7 +120,9 @@ def fit_run(
     start, checkpoints = started(data, request, source), out / files.CHECKPOINTS
     if earlier:
         start.continues = earlier.record.fingerprint or "labels alone"
-    alike = msgspec.json.encode([start.fingerprint, start.request, start.continues])
+    alike = msgspec.json.encode(
+        [start.fingerprint, start.request, start.knowledge, start.continues]
+    )
     if ranks := world.differing(alike):
         raise InputError(
             f"The process of rank {ranks[0]} has other data, labels or flags than the first. Give "
@@ -158,7 +165,7 @@ def fit_run(
         )
         if not world.leads:
             return None
-        run = replace(run_of(start, fitted, data.examples, all_ids), golden=data.golden)
+        run = run_of(start, fitted, data, all_ids)
         if earlier:
             write_frame(out / files.CHANGES, changes := earlier.changes(run.outcome.resolution))
             changed = counted(len(changes), "label has", "labels have")

@@ -12,6 +12,7 @@ from partiallabel.data.dataset import Dataset
 from partiallabel.data.labels import Labels
 from partiallabel.data.table import Table
 from partiallabel.data.taxonomy import Taxonomy
+from partiallabel.errors import InputError
 from partiallabel.reading.joining import Join
 from partiallabel.reading.options import Reading
 from partiallabel.reading.reader import Wanted, read_dataset
@@ -66,16 +67,36 @@ def moved_source(source: Source, old: Path, new: Path) -> Source:
     return Source(path, source.reading | flags, others)
 
 
-def continued(reading: Reading, folder: Path) -> tuple[Reading, list[str]]:
-    """`reading` on top of the flags of the run in `folder`, and the flags that this added."""
-    source, added = read_record(folder).data, dict[str, Any]()
-    for name, value in stored_flags(source, folder).items() if source else ():
-        if name != "labels" and (own := getattr(reading, name)) != value:
-            if isinstance(value, tuple) and not set(value) <= set(own):
-                added[name] = tuple(dict.fromkeys((*own, *value)))
-            elif not own:
+def read_for_fit(
+    path: Path, reading: Reading, resumed: Record | None, earlier: Path | None
+) -> tuple[Dataset, Reading]:
+    """Read the data of a fit, and return it with the reading flags that applied.
+
+    The flags of the run in the folder `earlier` are added to `reading`. `resumed` is the record of
+    the run that the fit goes on with.
+    """
+    source, added = read_record(earlier).data if earlier else None, dict[str, Any]()
+    for name, value in stored_flags(source, earlier).items() if source and earlier else ():
+        if name != "labels" and (current := getattr(reading, name)) != value:
+            if isinstance(value, tuple) and not set(value) <= set(current):
+                added[name] = tuple(dict.fromkeys((*current, *value)))
+            elif not current:
                 added[name] = value
-    return replace(reading, **added), ["--" + name.replace("_", "-") for name in added]
+    reading = replace(reading, **added)
+    flags = ", ".join("--" + name.replace("_", "-") for name in added)
+    note = f"The flags {flags} are those of {earlier}."
+    # A run is compared with its data as that was read when it was fitted.
+    schema = resumed.model.schema if resumed and resumed.outdated and resumed.model else None
+    try:
+        data = read_dataset(path, reading, schema=schema)
+    except InputError as error:
+        if not added:
+            raise
+        remedy = "If they no longer hold, give its corrections.csv in place of --from."
+        raise InputError(f"{error} {note} {remedy}") from error
+    if added:
+        data.notes.append(note)
+    return data, reading
 
 
 def reading_like(

@@ -78,6 +78,7 @@ class Record(Struct, kw_only=True):
 
     Attributes:
         request: None for a run without a classifier, which has no `model` either.
+        knowledge: The user's options, as `Knowledge.stored` returns them.
         class_values: The classes as the Python values that `y` held.
         named_columns: Whether `X` was a DataFrame.
         min_confidence: The classifier's parameter of that name.
@@ -95,6 +96,7 @@ class Record(Struct, kw_only=True):
     request: StoredRequest | None
     fingerprint: str
     data: Source | None
+    knowledge: dict[str, Any] = {}
     notes: list[str]
     class_values: list[Any] | None = None
     named_columns: bool | None = None

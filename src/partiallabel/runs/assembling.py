@@ -1,0 +1,92 @@
+"""The one way in: examples and labels as they were read, joined with what else the user knows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from partiallabel.data.dataset import Dataset
+from partiallabel.data.knowledge import Knowledge
+from partiallabel.data.scales import with_order
+from partiallabel.pipeline.validation import check_labels
+from partiallabel.reading.corrections import with_corrections
+from partiallabel.reading.descriptions import read_descriptions
+from partiallabel.reading.gold import gold_in, gold_sheet
+from partiallabel.reading.options import Reading
+from partiallabel.reading.probabilities import probabilities_in
+from partiallabel.reading.tables import read_sheet
+from partiallabel.runs.continuing import EarlierRun
+
+
+def assemble(
+    data: Dataset,
+    knowledge: Knowledge,
+    reading: Reading,
+    earlier: EarlierRun | None = None,
+    *,
+    gold_row_names: Sequence[str] | None = None,
+    gold_adds_classes: bool = True,
+) -> Dataset:
+    """Return the whole input of `fit` or `resolve`, for the command and for Python alike.
+
+    Parameters
+    ----------
+    data
+        The examples and labels as they were read. Its notes gain whatever is left out or added.
+    knowledge
+        What the user knows besides. The result holds it in its checked form.
+    reading
+        The options that `data` was read with. They also apply to the files in `knowledge`.
+    earlier
+        The run of `--from`. It adds its decisions, and the options that `knowledge` leaves open.
+    gold_row_names
+        What the gold calls each row, if that is not the row's id in the labels.
+    gold_adds_classes
+        Whether a class that only the gold names is added to the classes. Otherwise it is refused.
+    """
+    labels, notes = data.labels, data.notes
+    assert labels is not None
+    if earlier:
+        knowledge = replace(knowledge, **earlier.record.knowledge | knowledge.stored())
+
+    # What is known of single rows. Each step may add classes, and probabilities may add rows.
+    labels = with_corrections(labels, knowledge.corrections, notes, reading.missing)
+    gold, probabilities = None, None
+    if (sheet := knowledge.probabilities) is not None:
+        check_labels(labels)
+        sheet = read_sheet(sheet) if isinstance(sheet, Path) else sheet
+        labels, covered_rows, chances = probabilities_in(sheet, labels, notes)
+    if knowledge.gold is not None:
+        labels, gold = gold_in(
+            gold_sheet(knowledge.gold),
+            labels,
+            notes,
+            reading,
+            admits_classes=gold_adds_classes,
+            ids=gold_row_names,
+        )
+    if earlier:
+        labels = earlier.corrected(labels, gold, notes)
+
+    # What is known of the classes, which are now complete.
+    if sheet is not None:
+        added_classes = len(labels.classes) - chances.shape[1]
+        probabilities = covered_rows, np.pad(chances, ((0, 0), (0, added_classes)))
+    descriptions = earlier.descriptions if earlier else {}
+    if knowledge.descriptions is not None:
+        descriptions = read_descriptions(knowledge.descriptions, labels.classes, reading)
+    if knowledge.order is not None:
+        labels = with_order(labels, knowledge.order)
+    elif earlier:
+        labels = earlier.ordered(labels)
+
+    return replace(
+        data,
+        ids=labels.ids,
+        labels=labels,
+        groups=data.groups and [*data.groups, *[""] * (len(labels) - len(data.groups))],
+        gold=gold,
+        probabilities=probabilities,
+        knowledge=replace(knowledge, descriptions=descriptions),
+    )
