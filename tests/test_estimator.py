@@ -20,7 +20,18 @@ def quick(method="proden", **more):
     return PartialLabelClassifier(method, epochs=4, settings={"folds": 1}, random_state=0, **more)
 
 
-@parametrize_with_checks([quick("auto"), quick(PiCO())])
+REPEATS = (
+    "A weight scales a row's loss, but repeating the row also changes the batches, the number of "
+    "steps and the held-out rows, so the two fits do not agree to seven digits."
+)
+EXPECTED_FAILURES = {
+    f"check_sample_weight_equivalence_on_{kind}_data": REPEATS for kind in ("dense", "sparse")
+}
+
+
+@parametrize_with_checks(
+    [quick("auto"), quick(PiCO())], expected_failed_checks=lambda _: EXPECTED_FAILURES
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -114,6 +114,8 @@ class Pairing:
             raise InputError(
                 f"sample_weight is {weights[row]} in row {row}. Give a finite number, 0 or more."
             )
+        if not weights.any():
+            raise InputError("sample_weight is zero in every row, so no row has any weight.")
         return weights
 
     def with_ids_of_X(self, labels: Labels) -> Labels:
