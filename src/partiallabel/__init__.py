@@ -1,4 +1,7 @@
-"""Classifiers and resolved labels from candidate sets. Names load lazily, as torch is slow to."""
+"""Classifiers and resolved labels from candidate sets and votes.
+
+A name is imported when it is first used, so that the command starts quickly.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""`resolve`: labels from votes alone, or with your own model's probabilities. No torch."""
+"""`resolve`: labels from votes alone, or with your own model's probabilities."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -36,7 +36,21 @@ from partiallabel.runs.run import Run
 
 
 class Consensus:
-    """What `resolve` returns."""
+    """The resolved labels and the judgement of the annotators, as `resolve` returns them.
+
+    Printing it gives a summary. In a notebook, it shows the opening of the report.
+
+    Attributes
+    ----------
+    labels : DataFrame
+        Each row's label and confidence, with the columns of `labels.csv`, indexed by id.
+    probabilities : DataFrame
+        Each row's probabilities, with a column per class, indexed by id.
+    annotators, confusions, classes : DataFrame
+        The columns of the CSV files of those names.
+    measured : DataFrame
+        With `gold`, the accuracy of the labels, the majority and the best annotator.
+    """
 
     def __init__(self, run: Run, class_values: Sequence[Any]) -> None:
         self._values = dict(zip(run.record.classes, class_values, strict=True))
@@ -46,7 +60,7 @@ class Consensus:
             self._ids.name = "id"
 
     def _with_values(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
-        """`table` with the caller's own values for the classes in `columns`."""
+        """Put the caller's own values for the classes into `columns` of `table`."""
         if any(not isinstance(value, str) for value in self._values.values()):
             for column in columns:
                 values = [self._values.get(name) for name in table[column]]
@@ -54,6 +68,7 @@ class Consensus:
         return table
 
     def __repr__(self) -> str:
+        """Return the summary that the command prints."""
         return "\n".join(self._run.record.summary)
 
     def _repr_html_(self) -> str:
@@ -61,38 +76,44 @@ class Consensus:
 
     @cached_property
     def labels(self) -> pd.DataFrame:
-        """The columns of `labels.csv`, indexed by id."""
+        """Each row's label and confidence, with the columns of `labels.csv`, indexed by id."""
         table = self._with_values(resolved_rows(self._resolution), "label", "runner_up", "majority")
         return table.drop(columns="id").set_axis(self._ids)
 
     @cached_property
     def probabilities(self) -> pd.DataFrame:
-        """A column per class, indexed by id."""
+        """Each row's probabilities, with a column per class, indexed by id."""
         classes = list(self._values.values())
         return pd.DataFrame(self._resolution.distributions, self._ids, classes)
 
     @cached_property
     def annotators(self) -> pd.DataFrame:
-        """The columns of `annotators.csv`."""
+        """Each annotator's quality, with the columns of `annotators.csv`."""
         return annotator_quality(self._run.outcome)
 
     @cached_property
     def confusions(self) -> pd.DataFrame:
-        """The columns of `confusions.csv`."""
+        """How each annotator answers for each true class, as in `confusions.csv`."""
         return self._with_values(confusions(self._run.outcome), "truth", "answer")
 
     @cached_property
     def classes(self) -> pd.DataFrame:
-        """The columns of `classes.csv`."""
+        """How many rows each class has, with the columns of `classes.csv`."""
         return self._with_values(class_counts(self._resolution), "class")
 
     @property
     def measured(self) -> pd.DataFrame:
-        """With gold, the `accuracy` of the labels, the majority and the best annotator."""
+        """The accuracy on the gold rows of the labels, the majority and the best annotator."""
         return measured_accuracy(self._run.outcome.measured)
 
     def save(self, path: str | Path) -> None:
-        """Write a run folder, with the report. `path` must be new or empty."""
+        """Write a run folder with the report, the same as the command's.
+
+        Parameters
+        ----------
+        path : str or Path
+            A new or empty folder.
+        """
         self._run.save(Path(path))
 
 
@@ -106,27 +127,57 @@ def resolve(
 ) -> Consensus:
     """Resolve each row's label from the votes on it, and judge the annotators.
 
-    Args:
-        votes: A path, a long or wide DataFrame, an array with a column per annotator, or
-            `Labels`, which `read_labels` gives with any reading flags and corrections.
-        probabilities: From any model, for rows that it did not train on: a path, a DataFrame with
-            ids and a column per class, or an array in the order of the rows and the classes.
-        gold: The true labels of random rows: a path, a DataFrame, or a Series or dict by id.
-        order: Where the classes are a scale, all of them from lowest to highest.
-        model: One model of votes, such as "majority", in place of the average of all.
+    Parameters
+    ----------
+    votes : path, DataFrame, array-like or Labels
+        A label file, a long or wide DataFrame, or an array with a column per annotator. To give
+        reading options or corrections, pass what `read_labels` returns.
+    probabilities : path, DataFrame or array-like, optional
+        Any model's probabilities for rows that it did not train on. A table has ids and a column
+        per class. An array is in the order of the rows and of the classes.
+    gold : path, DataFrame, Series or dict, optional
+        The true labels of random rows, by id, to measure the accuracy by.
+    order : sequence, optional
+        Where the classes are a scale, all of them from lowest to highest.
+    model : str, default="auto"
+        One model of votes, such as "majority", in place of the average of the models.
+
+    Returns
+    -------
+    Consensus
+        The labels, their probabilities, and the annotators' quality.
+
+    Raises
+    ------
+    InputError
+        If the input is wrong or ambiguous.
+
+    Examples
+    --------
+    Three annotators label 30 pictures, and the third says "dog" for every one.
+
+    >>> import pandas as pd
+    >>> from partiallabel import resolve
+    >>> truth = ["cat", "dog"] * 15
+    >>> votes = pd.DataFrame({"rater1": truth, "rater2": truth, "rater3": "dog"})
+    >>> result = resolve(votes)
+    >>> result.labels["label"].tolist() == truth
+    True
+    >>> result.annotators["annotator"].iloc[0]
+    'rater3'
     """
     if isinstance(votes, list) and votes and isinstance(votes[0], list):
         votes = np.array(votes, object)
     if isinstance(votes, np.ndarray) and votes.ndim == 2:
         labels, values, notes = read_targets(votes, None, len(votes), Reading())
-        given: Iterable[Any] = values.tolist()
+        answers: Iterable[Any] = values.tolist()
         labels = replace(labels, id_values=by_text(range(len(votes))))
     else:
         labels, notes = votes if isinstance(votes, Labels) else read_labels(votes), []
         frame = as_pandas(votes.to_frame("label") if hasattr(votes, "to_frame") else votes)
-        given = given_labels(frame, labels) if is_frame(frame) else ()
+        answers = given_labels(frame, labels) if is_frame(frame) else ()
     check_labels(labels)
-    sheet = _sheet(probabilities, labels, notes)
+    sheet = _probability_sheet(probabilities, labels, notes)
     if sheet and labels.id_values and is_frame(probabilities):  # They may add rows.
         added = frame_ids(probabilities, probability_ids(sheet, labels))
         labels = replace(labels, id_values={**added, **labels.id_values})
@@ -137,10 +188,11 @@ def resolve(
     run = resolved_run(data, model)
     for message in [*data.notes, *run.record.cautions]:
         warn(message)
-    return Consensus(run, numbered_classes(run.record.classes, given))
+    return Consensus(run, numbered_classes(run.record.classes, answers))
 
 
-def _sheet(probabilities: Any, labels: Labels, notes: list[str]) -> Sheet | None:
+def _probability_sheet(probabilities: Any, labels: Labels, notes: list[str]) -> Sheet | None:
+    """Return the probabilities as a table with ids, whatever form they came in."""
     if probabilities is None:
         return None
     if isinstance(probabilities, str | PathLike):

@@ -5,26 +5,49 @@ from collections.abc import Iterable
 
 
 class PartialLabelError(Exception):
-    """A failure that is explained in its message. The command exits with status 1."""
+    """A failure whose message explains it, such as a folder that cannot be written.
+
+    Every error that the library raises on purpose derives from it. The command prints the message
+    and exits with status 1.
+    """
 
 
 class InputError(PartialLabelError, ValueError):
-    """The input or the usage is wrong. The command exits with status 2."""
+    """The input or the usage is wrong, or can be read in two ways.
+
+    The message names the file or argument, the row, and a remedy. The command exits with status 2.
+
+    Examples
+    --------
+    >>> from partiallabel import InputError, read_labels
+    >>> try:
+    ...     read_labels(42)
+    ... except InputError as error:
+    ...     print(error)
+    The labels, if no DataFrame, must be a path or a list of paths, not int.
+    """
 
 
 class PartialLabelWarning(UserWarning):
-    """Something in the data or the result deserves a look."""
+    """Something in the data or the result deserves a look.
+
+    It also tells of what reading merged or left out. To make it an error, call
+    `warnings.simplefilter("error", PartialLabelWarning)`.
+    """
 
 
 def warn(message: str) -> None:
+    """Issue a `PartialLabelWarning` from the line that called the calling function."""
     warnings.warn(message, PartialLabelWarning, stacklevel=3)
 
 
 def counted(count: float, one: str, several: str) -> str:
+    """Write a count with its noun, as in "1 row" and "1,200 rows"."""
     return f"{round(count):,} {one if round(count) == 1 else several}"
 
 
 def shorten(text: str, length: int | None) -> str:
+    """Cut a text to `length` characters, with an ellipsis. None leaves it whole."""
     return text if length is None or len(text) <= length else text[: length - 1] + "…"
 
 

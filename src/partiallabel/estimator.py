@@ -44,32 +44,77 @@ from partiallabel.training.world import World
 
 
 class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
-    """A classifier trained on candidate sets, votes or plain labels.
+    """A classifier that is trained on candidate sets, votes or plain labels.
 
-    Args:
-        method: A name such as "auto" or "pico", an object that meets `methods.Method`, or a
-            scikit-learn classifier with `predict_proba` and `sample_weight`.
-        encoder: "auto", a built-in or pretrained encoder's name, or your own module or factory.
-        epochs: None scales it to the data.
-        classes: All classes. They name the columns when `y` is a matrix.
-        settings: Any other settings by name, as with the command's `--set`.
-        recipe: "paper" takes the paper's constants.
-        fine_tune: Train the pretrained image backbone too.
-        balance: Keep frequent classes from swallowing rare ones.
-        time_budget: Minutes of training to aim for.
-        device: "auto", "cpu", "cuda" or "mps".
-        random_state: The seed.
-        taxonomy: Groups of classes: a file, a DataFrame, or a dict from each group to its members.
-        min_confidence: Below this, `predict` answers with a group, or with None.
-        descriptions: Words for some classes, where their names say little to a pretrained model.
-        order: Where the classes are a scale, all of them from lowest to highest.
+    A fit also resolves the training labels: it gives each row its likeliest class and a calibrated
+    confidence.
 
-    Attributes:
-        classes_: The classes.
-        labels_: The resolved label of each training row, or None where a correction excluded it.
-        label_distributions_: (rows, classes): the calibrated distribution of each training row.
-        measured_: With gold, the accuracy of the labels, the majority and the classifier.
-        history_: A row per epoch of the best network.
+    Parameters
+    ----------
+    method : str or object, default="auto"
+        A name such as "pico" or "trees", an object that meets `methods.Method`, or a scikit-learn
+        classifier with `predict_proba` and `sample_weight`. "auto" chooses by cross-validation.
+    encoder : str, torch.nn.Module or callable, default="auto"
+        The name of a built-in or pretrained encoder, your own module, or a function that makes it.
+    epochs : int, optional
+        How long a network trains. By default it is scaled to the data.
+    classes : sequence, optional
+        All the classes. They also name the columns when `y` is a matrix.
+    settings : dict, optional
+        Any other settings by name, as with the command's `--set`.
+    recipe : {"paper"}, optional
+        "paper" takes the constants of the PiCO paper.
+    fine_tune : bool, default=False
+        Whether to train the pretrained image backbone too.
+    balance : bool, default=False
+        Whether to predict as if all classes were equally frequent.
+    time_budget : float, optional
+        The minutes of training to aim for.
+    device : str, default="auto"
+        "auto", "cpu", "cuda", "cuda:N" or "mps".
+    random_state : int or numpy.random.RandomState, optional
+        The seed of every random draw.
+    taxonomy : path, DataFrame or dict, optional
+        Groups of classes, as a table of parents and children or a dict of each group's members.
+    min_confidence : float, default=0.0
+        Below this confidence, `predict` answers with a group, or with None.
+    descriptions : dict, optional
+        Words for those classes whose names say little to a pretrained model.
+    order : sequence, optional
+        Where the classes are a scale, all of them from lowest to highest.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+        The classes, in the order of the columns of `predict_proba`.
+    labels_ : ndarray of shape (rows,)
+        The resolved label of each training row, or None where a correction excluded the row.
+    label_distributions_ : ndarray of shape (rows, classes)
+        The calibrated probabilities of each training row's classes.
+    measured_ : DataFrame
+        After a fit with `gold`, the accuracy of the labels, the majority and the classifier.
+    history_ : DataFrame
+        A row for each epoch of the best network. It is empty if no network was trained.
+    n_features_in_ : int
+        The number of columns of `X`, if that was a matrix or a DataFrame.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if they had any.
+
+    Examples
+    --------
+    Each wine has two candidate classes, or one. The fit finds out which is right.
+
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_wine
+    >>> from partiallabel import PartialLabelClassifier
+    >>> X, truth = load_wine(return_X_y=True)
+    >>> wrong = np.random.default_rng(0).integers(3, size=len(truth))
+    >>> y = [{int(a), int(b)} for a, b in zip(truth, wrong)]
+    >>> classifier = PartialLabelClassifier("kernel", random_state=0).fit(X, y)
+    >>> bool((classifier.labels_ == truth).mean() > 0.95)
+    True
+    >>> classifier.predict(X[[0, 100, 177]])
+    array([0, 1, 2])
     """
 
     def __init__(
@@ -108,13 +153,14 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.order = order
 
     def __sklearn_tags__(self) -> Any:
+        """Tell scikit-learn that `X` may be sparse or have gaps."""
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
     def _repr_html_(self) -> str:
-        """Once fitted, the report's opening stands above scikit-learn's diagram."""
+        """Show the opening of the report above scikit-learn's diagram, once fitted."""
         diagram = str(estimator_html_repr(self))
         if not hasattr(self, "_outcome"):
             return diagram
@@ -125,6 +171,7 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _examples(self, X: Any, *, reset: bool) -> Table:
+        """Return `X` as a table. With `reset`, as in a fit, record its columns."""
         schema = None if reset else self._schema
         X = [X] if isinstance(X, str | Path | Image) and not reset else as_pandas(X)
         named = hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
@@ -164,16 +211,35 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         gold: Any = None,
         sample_weight: Any = None,
     ) -> Self:
-        """Train, and resolve the labels.
+        """Train the classifier, and resolve the labels.
 
-        Args:
-            X: A matrix or DataFrame, an (n, height, width, 3) array, images, their paths, or texts.
-            y: `Labels`, a list of sets, a 0/1 or count matrix, plain labels, or a DataFrame in any
-                layout that a label file may have.
-            groups: Rows with the same value stay on one side of every internal split.
-            classes: Takes the place of the constructor's `classes`.
-            gold: The true labels of random rows: a path, a DataFrame, or a Series or dict. Its ids
-                are those of `Labels`, or else of `X`, or else positions.
+        Parameters
+        ----------
+        X : array-like, DataFrame or list
+            A matrix, a DataFrame, an (n, height, width, 3) array, or a list of images, of their
+            paths, or of texts.
+        y : array-like, DataFrame or Labels
+            A list of sets, a 0/1 or count matrix, plain labels, or a DataFrame in any layout that a
+            label file may have. A `y` with ids is paired with `X` by them, or else by position.
+        groups : array-like of shape (rows,), optional
+            Rows with the same value stay on one side of every internal split.
+        classes : sequence, optional
+            Takes the place of the constructor's `classes`.
+        gold : path, DataFrame, Series or dict, optional
+            The true labels of random rows, to measure the accuracy by. Its ids are those of
+            `Labels`, or else those of `X`, or else positions.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts in training. It is paired with `X` as `y` is.
+
+        Returns
+        -------
+        PartialLabelClassifier
+            The classifier itself.
+
+        Raises
+        ------
+        InputError
+            If the input is wrong or ambiguous. The classifier then stays as it was.
         """
         if y is None:
             raise InputError(
@@ -196,7 +262,7 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             notes,
             sample_weight=None if sample_weight is None else pairing.weights(sample_weight),
         )
-        gold_row_names = None
+        gold_row_names = None  # Gold goes by the ids of `Labels`, or else by those of `X`.
         if gold is not None and not isinstance(y, Labels):
             gold = pairing.gold(gold, labels)
             gold_row_names = list(ids_for(X, len(labels), *gold_ids(gold_sheet(gold)))[1])
@@ -241,7 +307,7 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle leaves out the examples that the report shows."""
+        """Leave the examples that the report shows out of a pickle."""
         state = dict(super().__getstate__())
         if run := state.get("_run"):
             gallery = replace(run.gallery, previews={row: {} for row in run.gallery.previews})
@@ -250,14 +316,15 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return state
 
     def _adopt(self, run: Run, classes: np.ndarray) -> None:
+        """Set the fitted attributes from a run, and the caller's own values for its classes."""
         model, outcome = run.model, run.outcome
         assert model is not None
         self._run, self._model = run, model
         self._outcome, self._resolution = outcome, outcome.resolution
         self._schema, self.classes_ = model.features.schema, classes
         self.labels_ = classes[self._resolution.chosen]
-        if (gone := rows.is_excluded(self._resolution)).any():
-            self.labels_ = np.where(gone, np.array(None), self.labels_)
+        if (excluded := rows.is_excluded(self._resolution)).any():
+            self.labels_ = np.where(excluded, np.array(None), self.labels_)
         self.label_distributions_ = self._resolution.distributions
         self.measured_ = measured_accuracy(outcome.measured)
         self.history_ = pd.DataFrame(list(run.history))
@@ -271,14 +338,41 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self._model.inputs(self._examples(X, reset=False), self.device, checked=checked)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities. With `balance`, as if all classes were equally frequent."""
+        """Return the calibrated probability of each class.
+
+        With `balance`, they are what they would be if all classes were equally frequent.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or list
+            The examples, in the form that `fit` was given. One text or one path is also taken.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The probabilities, in the order of `classes_`.
+        """
         inputs = self._inputs(X)
         model = self._model
         scores = model.weighted(model.probabilities(inputs)).astype(np.float64)
         return scores / scores.sum(axis=1, keepdims=True)
 
     def predict(self, X: Any, *, min_confidence: float | None = None) -> np.ndarray:
-        """Each row's class. `min_confidence` takes the place of the constructor's."""
+        """Return each row's class.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or list
+            The examples, in the form that `fit` was given. One text or one path is also taken.
+        min_confidence : float, optional
+            Takes the place of the constructor's `min_confidence`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The likeliest class. A row below `min_confidence` gets the deepest group of the taxonomy
+            that reaches it, or None.
+        """
         least = self.min_confidence if min_confidence is None else min_confidence
         if not 0 <= least <= 1:
             raise InputError(f"min_confidence is {least}. Give a probability, from 0 to 1.")
@@ -294,36 +388,102 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return np.array([value.get(name, name or None) for name in answers["label"]], dtype=object)
 
     def predict_set(self, X: Any, coverage: float = 0.95) -> list[set[Any]]:
-        """For each row, a set of classes that holds the truth with probability `coverage`.
+        """Return a set of classes for each row that is likely to hold the truth.
 
-        That is a guarantee after a fit with `gold`, and otherwise an estimate.
+        Parameters
+        ----------
+        X : array-like, DataFrame or list
+            The examples, in the form that `fit` was given. One text or one path is also taken.
+        coverage : float, default=0.95
+            The share of the sets that hold the truth. That is a guarantee after a fit with `gold`,
+            and otherwise an estimate.
+
+        Returns
+        -------
+        list of set
+            Each row's classes.
         """
         inputs = self._inputs(X)
         sets = predictions.Predictions(self._model, inputs, coverage).sets
-        return [set(self.classes_[own].tolist()) for own in sets]
+        return [set(self.classes_[members].tolist()) for members in sets]
 
     def unfamiliarity(self, X: Any) -> np.ndarray:
-        """From 0 to 1: the share of the training rows that are nearer to the rest than this row."""
+        """Measure how unlike the training rows each row is.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or list
+            The examples, in the form that `fit` was given. One text or one path is also taken.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The share of the training rows that are nearer to the rest than this row is.
+        """
         inputs = self._inputs(X, checked=False)
         return self._model.unfamiliarity(inputs)
 
     def class_counts(self) -> pd.DataFrame:
-        """How many training rows each class has, with a 95% interval, overall and by group."""
+        """Estimate how many training rows each class has.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `classes.csv`: each count with a 95% interval, overall and by group.
+        """
         check_is_fitted(self)
         return class_counts(self._resolution)
 
     def transform(self, X: Any) -> np.ndarray:
-        """Unit-length embeddings: the best network's, or without one the centred logits."""
+        """Return an embedding of each row.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or list
+            The examples, in the form that `fit` was given. One text or one path is also taken.
+
+        Returns
+        -------
+        ndarray of shape (rows, dimensions)
+            Unit vectors: the best network's embeddings, or without a network the centred logits.
+        """
         inputs = self._inputs(X)
         return self._model.embeddings(inputs)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns that `transform` returns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            Not used. scikit-learn's pipelines pass it.
+
+        Returns
+        -------
+        ndarray of str
+            "embedding0", "embedding1" and so on.
+        """
         check_is_fitted(self)
         size = self._model.embeddings(self._model.features.example()).shape[1]
         return np.array([f"embedding{index}" for index in range(size)], dtype=object)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The covering rate: the share of labelled rows whose prediction is a candidate."""
+        """Return the covering rate, which on plain labels is the accuracy.
+
+        Parameters
+        ----------
+        X : array-like, DataFrame or list
+            The examples, in the form that `fit` was given.
+        y : array-like, DataFrame or Labels
+            Their labels, in any form that `fit` takes. Unlabelled rows do not count.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts. It is paired with `X` as `y` is.
+
+        Returns
+        -------
+        float
+            The share of the labelled rows whose prediction is one of their candidates.
+        """
         check_is_fitted(self)
         examples, model = self._examples(X, reset=False), self._model
         reading = Reading(tree=model.taxonomy, admits_classes=True)
@@ -346,25 +506,55 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return rows.resolved_rows(self._resolution).assign(id=self._resolution.labels.given_ids())
 
     def review_queue(self) -> pd.DataFrame:
-        """The training rows, most worth a look first. The index is each row's position."""
+        """List the training rows, with those first that are most worth a person's look.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `labels.csv`. The index is each row's position in `X`.
+        """
         return rows.review_queue(self._rows())
 
     def suspect_rows(self) -> pd.DataFrame:
-        """The training rows whose truth is probably outside their set."""
+        """List the training rows whose true class is probably not among their candidates.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `labels.csv`. The index is each row's position in `X`.
+        """
         return rows.suspect_rows(self._rows())
 
     def annotator_quality(self) -> pd.DataFrame:
-        """The columns of `annotators.csv`, the most harmful annotator first."""
+        """Judge each annotator.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `annotators.csv`, with the most harmful annotator first.
+        """
         check_is_fitted(self)
         return annotators.annotator_quality(self._outcome)
 
     def confusions(self) -> pd.DataFrame:
-        """For each annotator, the probability of each answer given each true class."""
+        """Estimate how likely each annotator is to give each answer for each true class.
+
+        Returns
+        -------
+        DataFrame
+            The columns of `confusions.csv`.
+        """
         check_is_fitted(self)
         return annotators.confusions(self._outcome)
 
     def save(self, path: str | Path) -> None:
-        """Write a run folder. `path` must be new or empty."""
+        """Write a run folder, which `load` and the command can open.
+
+        Parameters
+        ----------
+        path : str or Path
+            A new or empty folder.
+        """
         check_is_fitted(self)
         self._run.record.min_confidence = float(self.min_confidence)  # It may be set after a fit.
         self._run.save(Path(path))
@@ -388,7 +578,7 @@ def _paired_labels(
 
 
 def _one_column(y: Any) -> Any:
-    """A `y` of one column as a flat one, with scikit-learn's usual warning."""
+    """Flatten a `y` of one column, with scikit-learn's usual warning."""
     if getattr(y, "shape", ())[1:] != (1,) or issparse(y):
         return y
     flat = column_or_1d(as_pandas(y), warn=True)
@@ -396,7 +586,36 @@ def _one_column(y: Any) -> Any:
 
 
 def load(path: str | Path, *, encoder: Any = None, device: str = "auto") -> PartialLabelClassifier:
-    """Open a run folder. No code that it names is imported: pass your own `encoder` again."""
+    """Open a run folder as a fitted classifier. No code that the run names is imported.
+
+    Parameters
+    ----------
+    path : str or Path
+        A folder that the `fit` command or `PartialLabelClassifier.save` wrote.
+    encoder : torch.nn.Module or callable, optional
+        Your own encoder, if the run was fitted with one.
+    device : str, default="auto"
+        Where a backbone runs: "auto", "cpu", "cuda", "cuda:N" or "mps".
+
+    Returns
+    -------
+    PartialLabelClassifier
+        The classifier, with the parameters that it was fitted with.
+
+    Raises
+    ------
+    InputError
+        If the folder is no finished run, is damaged, or holds no classifier.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from partiallabel import PartialLabelClassifier, load
+    >>> X, y = load_wine(return_X_y=True)
+    >>> PartialLabelClassifier("kernel", random_state=0).fit(X, y).save("wine-run")
+    >>> load("wine-run").predict(X[[0, 100, 177]])
+    array([0, 1, 2])
+    """
     run = RunFolder(Path(path)).whole(encoder)
     request, edges = run.record.request, run.record.taxonomy
     assert request is not None
@@ -425,6 +644,8 @@ def load(path: str | Path, *, encoder: Any = None, device: str = "auto") -> Part
     if not classifier._takes_images:
         classifier.n_features_in_ = len(schema)
         named = run.record.named_columns
-        if list(schema) != [f"x{i}" for i in range(len(schema))] if named is None else named:
+        if named is None:  # The command's runs do not say. An array's columns are x0, x1 and so on.
+            named = list(schema) != [f"x{i}" for i in range(len(schema))]
+        if named:
             classifier.feature_names_in_ = np.array(list(schema), dtype=object)
     return classifier

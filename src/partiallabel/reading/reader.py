@@ -205,11 +205,60 @@ def read_labels(
     encoding: str | None = None,
     keep_class: Sequence[object] = (),
 ) -> Labels:
-    """Read labels in any format that the command reads. The keywords are its flags.
+    """Read labels in any format that the command reads.
 
-    `path` is a file, a list of files to combine, or a DataFrame of pandas or polars. Rows come in
-    the input's order, or in the order of `ids`: give those of your examples. What reading merged
-    or left out is reported as a `PartialLabelWarning`.
+    The keywords are the command's flags. What reading merged or left out is reported as a
+    `PartialLabelWarning`.
+
+    Parameters
+    ----------
+    path : path, list of paths, DataFrame or Series
+        A label file, several to pool by id, or a table of pandas or polars.
+    ids : sequence, optional
+        The ids of your examples. The rows come in their order, and an id without an answer is
+        unlabelled. By default the rows keep the input's order.
+    layout : str, optional
+        How the labels are laid out, such as "annotators" or "counts". By default it is recognised.
+    label_column : str, optional
+        The column, or the question, that holds the labels.
+    id_column : str, optional
+        The column that names each row.
+    ignore : sequence of str, default=()
+        Columns to leave out.
+    separator : str, optional
+        What separates the candidates in a cell.
+    missing : sequence, default=()
+        Cells that mean no answer.
+    exact_names : bool, default=False
+        Whether to keep names such as "Cat" and "cat" apart.
+    taxonomy : path, DataFrame or dict, optional
+        Groups of classes, as a table of parents and children or a dict of each group's members.
+    corrections : path or list of paths, optional
+        Files with the columns id and label, whose decisions overrule the labels.
+    encoding : str, optional
+        The encoding of text files, such as "cp1251". By default it is detected.
+    keep_class : sequence, default=()
+        Names, such as "skip", that are classes just as they are written.
+
+    Returns
+    -------
+    Labels
+        What `PartialLabelClassifier.fit` takes as `y`, and `resolve` as `votes`.
+
+    Raises
+    ------
+    InputError
+        If the labels cannot be read, or can be read in two ways.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from partiallabel import read_labels
+    >>> votes = pd.DataFrame(
+    ...     {"task": ["a", "a", "b"], "worker": ["u", "v", "u"], "label": ["cat", "dog", "dog"]}
+    ... )
+    >>> read_labels(votes, ids=["b", "a"]).sets()
+    [['dog'], ['cat', 'dog']]
     """
     reading = Reading(
         layout=layout,
