@@ -12,8 +12,14 @@ from scipy.sparse import csr_array
 
 from partiallabel.data.labels import Labels
 
-_MOST_ROWS = 20_000  # They show any association that is worth a feature.
-_SIGNIFICANCE = 1e-3  # Strict, because a table has many columns.
+_MOST_ROWS = 20_000  # This many rows show any association that is worth a feature.
+_SIGNIFICANCE = 1e-3  # The level is strict, because a table has many columns.
+
+
+def shares_of(labels: Labels, rows: np.ndarray) -> csr_array:
+    """Return each class's share of the labels of these rows. A row of -1 has no labels."""
+    counts = labels.take(rows, [""] * len(rows)).counts()
+    return csr_array(counts.multiply(1 / counts.sum(axis=1).clip(1e-9)[:, None]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,25 +34,28 @@ class Targets:
 
     @staticmethod
     def of(labels: Labels, among: np.ndarray | bool = True) -> "Targets":
+        """Return a sample of the labelled rows, out of those where `among` is true."""
         labelled = np.flatnonzero((labels.sizes > 0) & among)
         rows = np.sort(np.random.default_rng(0).permutation(labelled)[:_MOST_ROWS])
-        weights = csr_array(labels.counts() if labels.votes else labels.candidates)[rows] * 1.0
-        return Targets(rows, csr_array(weights / np.maximum(weights.sum(axis=1), 1e-9)[:, None]))
+        return Targets(rows, shares_of(labels, rows))
 
     def _groups(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
-        """Each row's group, and the groups' sizes and mean targets, in the order of the values."""
+        """Return each row's group, and the groups' sizes and mean targets, ordered by value."""
         _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
         averaging = csr_array((1 / sizes[group], (group, np.arange(len(group)))))
         return group, sizes, averaging @ self.shares
 
     def _residual(self, values: np.ndarray) -> tuple[float, int]:
-        """The sum of squares within the groups, and its degrees of freedom."""
+        """Return the sum of squares within the groups, and its degrees of freedom."""
         _, sizes, means = self._groups(values)
         within = (self.shares**2).sum() - sizes @ (means**2).sum(axis=1)
         return max(float(within), 1e-6), len(values) - len(sizes)
 
     def differ_by(self, values: np.ndarray, beyond: np.ndarray | None = None) -> bool:
-        """The F test of the groups against the coarser groups `beyond`, by default a single one."""
+        """Return whether the groups' targets differ, by an F test.
+
+        With `beyond`, they must differ by more than those coarser groups explain.
+        """
         from scipy.special import fdtrc
 
         if not len(values):
@@ -59,7 +68,7 @@ class Targets:
         return bool(fdtrc(added, fine_freedom, ratio) < _SIGNIFICANCE)
 
     def roughness(self, values: np.ndarray) -> float:
-        """How much neighbouring groups differ, relative to any two (von Neumann 1941).
+        """Return how much neighbouring groups differ, relative to any two (von Neumann 1941).
 
         With means m and sizes n, it is the mean of |mᵢ₊₁ − mᵢ|² / (1/nᵢ + 1/nᵢ₊₁) over the mean
         square between the groups, each less the mean square within them. It is near 1 where the
@@ -72,7 +81,7 @@ class Targets:
         return float((steps.mean() - within / freedom) / (between - within / freedom))
 
     def errors(self, values: np.ndarray) -> int:
-        """In how many rows the commonest class of the row's group is not among the row's best."""
+        """Count the rows whose likeliest classes do not include the commonest of their group."""
         group, _, means = self._groups(values)
-        given = self.shares[np.arange(len(group)), means.argmax(axis=1)[group]]
-        return int((given < self.shares.max(axis=1).toarray().ravel()).sum())
+        group_class_share = self.shares[np.arange(len(group)), means.argmax(axis=1)[group]]
+        return int((group_class_share < self.shares.max(axis=1).toarray().ravel()).sum())

@@ -17,6 +17,7 @@ NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r])")  # noqa: RUF001
 _NEEDS_JSON = re.compile(r"[|;,\n\r]|^[!\[{]")
 _JSON_TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[\[\]{}]', re.S)
+_LARGEST_WHOLE = 1e16  # From here on, Python writes a float with an exponent, as digits are lost.
 
 
 def _would_run(text: str) -> bool:
@@ -29,11 +30,12 @@ def escape(text: str) -> str:
 
 
 def unescape(text: str) -> str:
+    """Remove the apostrophe that `escape` put before a formula."""
     return text[1:] if text.startswith("'") and _would_run(text) else text
 
 
 def set_cell(names: Sequence[str]) -> str:
-    """`cat|dog`, or a JSON list where a name would be misread."""
+    """Return the names as `cat|dog`, or as a JSON list where one of them would be misread."""
     if any(map(_NEEDS_JSON.search, names)):
         return json.dumps(list(names), ensure_ascii=False)
     return "|".join(names)
@@ -51,6 +53,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]
 
 
 def parse_json(text: str, where: str) -> Any:
+    """Parse JSON, and stop with a message that names `where` if it is invalid or too deep."""
     if text.count("[") + text.count("{") > limits.JSON_DEPTH:
         depth = 0
         for token in _JSON_TOKEN.finditer(text):
@@ -66,7 +69,7 @@ def parse_json(text: str, where: str) -> Any:
 
 
 def parse_literal(cell: Any) -> Any:
-    """A list or an object that was saved as JSON or as Python prints it. Anything else as it is."""
+    """Parse a list or object that was saved as JSON or printed by Python. Keep anything else."""
     if not isinstance(cell, str) or cell[:1] + cell[-1:] not in ("[]", "{}", "()"):
         return cell
     try:
@@ -74,7 +77,7 @@ def parse_literal(cell: Any) -> Any:
     except InputError:
         pass
     try:
-        with warnings.catch_warnings(action="ignore"):  # Of backslashes that escape nothing.
+        with warnings.catch_warnings(action="ignore"):  # Python warns of stray backslashes.
             value = ast.literal_eval(cell)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return cell
@@ -86,12 +89,12 @@ def parse_literal(cell: Any) -> Any:
 
 
 def cell_text(value: object) -> str:
-    """A typed cell (Excel, JSON, Parquet) as the text that a CSV file would hold."""
+    """Return a typed cell of Excel, JSON or Parquet as the text that a CSV file would hold."""
     if isinstance(value, str):
         return value.strip()
     if value is None or (isinstance(value, float) and value != value):
         return ""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+    if isinstance(value, float) and value.is_integer() and abs(value) < _LARGEST_WHOLE:
         return str(int(value))
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)

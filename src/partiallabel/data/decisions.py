@@ -9,19 +9,19 @@ from partiallabel.data.labels import Labels, Votes
 
 
 def excluded(labels: Labels) -> np.ndarray:
-    """Whether each row was found to be of none of the classes."""
+    """Return whether each row was decided to be of none of the classes."""
     ids = {id_ for id_, names in labels.decisions.allowed.items() if not names}
     return np.array([id_ in ids for id_ in labels.ids]) if ids else np.zeros(len(labels), bool)
 
 
 def classless_rows(labels: Labels) -> np.ndarray:
-    """The gold rows whose answer is "none of these". Any label of such a row is wrong."""
+    """Return the gold rows whose answer is "none of these". Any label of such a row is wrong."""
     ids = {id_ for id_, cells in labels.decisions.audited.items() if cells.get("label")}
     return np.flatnonzero([id_ in ids for id_ in labels.ids] if ids else [])
 
 
 def decided_sets(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that were corrected to a set, and the sets as dense booleans."""
+    """Return the rows that were corrected to a set, and the sets as dense booleans."""
     allowed, column = labels.decisions.allowed, {name: k for k, name in enumerate(labels.classes)}
     rows = [row for row, id_ in enumerate(labels.ids) if allowed.get(id_)] if allowed else []
     sets = np.zeros((len(rows), len(column)), bool)
@@ -31,7 +31,7 @@ def decided_sets(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
 
 
 def narrowed(labels: Labels) -> Labels:
-    """The labels to learn from, where a decided set takes the place of the row's candidates.
+    """Return the labels to learn from, in which a decided set replaces the row's candidates.
 
     A vote for a class that the set rules out is spread over the set.
     """

@@ -14,13 +14,12 @@ from partiallabel.support.chunks import row_chunks
 
 
 def fingerprint(data: Dataset) -> str:
-    """Of everything that training reads. Runs store it, so it must not change."""
+    """Return a hash of everything that training reads. Runs store it, so it must not change."""
     digest, labels, table = hashlib.sha256(), data.labels, data.examples
     assert labels is not None
     texts: list[Any] = [list(data.ids), labels.classes, data.groups and list(data.groups)]
     if table.by_type.keys() != {"image"}:
-        strings = [own for t, own in table.by_type.items() if t not in ("number", "image")]
-        texts += [table["number"].names, *(cells for c in strings for cells in c.values.T.tolist())]
+        texts += [table["number"].names, *(cells.tolist() for _, cells in _string_columns(table))]
     texts += [*sorted(labels.decisions.allowed.items()), *labels.order]
     arrays = [labels.candidates.indices.astype(np.int32), labels.sizes.astype(np.int32)]
     if votes := labels.votes:
@@ -30,14 +29,14 @@ def fingerprint(data: Dataset) -> str:
         for row in range(len(images)):
             digest.update(images.digest(row))
     for array in arrays:
-        for start in range(0, len(array), 8192):
-            digest.update(array[start : start + 8192].tobytes())
+        for rows in row_chunks(len(array), max(array[:1].size, 1)):
+            digest.update(array[rows].tobytes())
     digest.update(json.dumps([*texts, labels.taxonomy and labels.taxonomy.edges]).encode())
     return digest.hexdigest()
 
 
 def row_hashes(table: Table) -> np.ndarray:
-    """A 64-bit hash of each row's cells. Runs store it, so it must not change.
+    """Return a 64-bit hash of each row's cells. Runs store it, so it must not change.
 
     Numbers count in single precision, since one new row can change that of a whole table.
     """
@@ -47,12 +46,16 @@ def row_hashes(table: Table) -> np.ndarray:
         with np.errstate(over="ignore"):
             bits = numbers[rows].astype(np.float32).view(np.uint32)
         hashes[rows] = bits.astype(np.uint64) @ weights
-    others = [columns for t, columns in table.by_type.items() if t not in ("number", "image")]
-    for name, cells in (column for columns in others for column in columns.items()):
+    for name, cells in _string_columns(table):
         hashes += _text_hashes(cells.tolist(), name)
     for images in table.images:
         hashes += _text_hashes([_image_digest(images, row) for row in range(len(images))])
     return hashes
+
+
+def _string_columns(table: Table) -> list[tuple[str, np.ndarray]]:
+    types = [name for name in table.by_type if name not in ("number", "image")]
+    return [column for column_type in types for column in table[column_type].items()]
 
 
 def _text_hashes(texts: list[str], column: str = "") -> np.ndarray:

@@ -14,14 +14,14 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from partiallabel.errors import InputError
 from partiallabel.support import limits
 
-# Named, because some of Pillow's other decoders (EPS) hand the file to an outside program.
+# The formats are named, because some of Pillow's decoders (EPS) run an outside program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 )
-# Listed as rows, so that they are reported as unreadable instead of vanishing.
+# These files become rows, so that they are reported as unreadable instead of vanishing.
 _UNSUPPORTED = frozenset({".heic", ".heif", ".avif", ".jxl", ".jp2", ".dcm", ".dng", ".svg"})
-# Where storage servers and systems keep thumbnails and deleted files.
+# Storage servers and operating systems keep thumbnails and deleted files in these folders.
 _SYSTEM_FOLDERS = frozenset(
     {"__macosx", "@eadir", "@__thumb", "@recycle", "@recently-snapshot", "#recycle", "#snapshot"}
     | {"$recycle.bin", "system volume information", "lost+found"}
@@ -36,7 +36,10 @@ _UPRIGHT: dict[object, Image.Transpose] = {
     8: Image.Transpose.ROTATE_90,
 }
 _GREY = (128, 128, 128)
-_MISSING_SIDE = 32
+_MISSING_SIDE = 32  # A missing image is all grey, so any small size will do.
+_SIDE_SAMPLE, _LEVEL_SAMPLE = 15, 100  # Only this many images are decoded, to save time.
+_DRAFT_SIDE = 256  # To save time, a large JPEG is measured at a reduced size of at least this.
+_HOT_PIXELS = 0.001  # This share of the pixels at either end may be faults of the sensor.
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
@@ -45,10 +48,12 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 class Framing:
     """How an image becomes a square of bytes.
 
-    Attributes:
-        whole: The frame is padded with grey. Otherwise it is cut to its centre square.
-        levels: The values of black and white in images of more than 8 bits. None takes each
-            image's own range.
+    Attributes
+    ----------
+    whole : bool
+        Whether the frame is padded with grey. Otherwise it is cut to its centre square.
+    levels : (float, float) or None
+        The values of black and white in images of more than 8 bits. None takes each image's range.
     """
 
     whole: bool = True
@@ -57,9 +62,10 @@ class Framing:
 
 @dataclass(frozen=True, eq=False)
 class Images:
-    """`items` is an object array of paths, files' bytes or Pillow's images, or an array of pixels.
+    """A column of images, which are decoded on demand.
 
-    That is (n, height, width, 3) of 8 or 16 bits. An empty path is a missing image, and is grey.
+    `items` is an object array of paths, files' bytes or Pillow's images, or an array of 8-bit or
+    16-bit pixels of shape (n, height, width, 3). An empty path is a missing image, and is grey.
     """
 
     items: np.ndarray
@@ -80,7 +86,7 @@ class Images:
         return replace(self, items=self.items[rows])
 
     def digest(self, row: int) -> bytes:
-        """A hash of the image's content, whatever its name."""
+        """Return a hash of the image's content, whatever its name."""
         if isinstance(item := self.items[row], str | bytes) and item:
             with _stream(item) as file:
                 return hashlib.sha256(file.read()).digest()
@@ -88,7 +94,7 @@ class Images:
         return hashlib.sha256(repr(pixels.shape).encode() + pixels.tobytes()).digest()
 
     def _decoded(self, row: int, at_least: int | None) -> Any:
-        """An RGB image, or the array of a deeper one."""
+        """Return an RGB image, or an array if the image has more than 8 bits."""
         item = self.items[row]
         if not self.in_files:
             return Image.fromarray(item) if item.dtype == np.uint8 else item
@@ -121,16 +127,16 @@ class Images:
         return Image.fromarray(scaled.round().clip(0, 255).astype(np.uint8)).convert("RGB")
 
     def square(self, row: int, side: int) -> np.ndarray:
-        """(side, side, 3) bytes."""
+        """Return one image as bytes of shape (side, side, 3)."""
         image, smooth = self.open(row, side), Image.Resampling.BICUBIC
         if image.size != (side, side) and not self.framing.whole:
             image = ImageOps.fit(image, (side, side), smooth)
         elif image.size != (side, side):
-            width, height = (max(round(side * own / max(image.size)), 1) for own in image.size)
-            inner, image = (
-                image.resize((width, height), smooth),
-                Image.new("RGB", (side,) * 2, _GREY),
+            width, height = (
+                max(round(side * length / max(image.size)), 1) for length in image.size
             )
+            inner = image.resize((width, height), smooth)
+            image = Image.new("RGB", (side, side), _GREY)
             image.paste(inner, ((side - width) // 2, (side - height) // 2))
         return np.asarray(image)
 
@@ -139,17 +145,20 @@ class Images:
         return np.unique(rows[np.linspace(0, len(rows) - 1, most).astype(int)]).tolist()
 
     def typical_side(self) -> int:
-        """The median longer side, over a sample."""
-        return int(np.median([max(self.open(row, 256).size) for row in self._sample(15)]))
+        """Return the median of the longer side, over a sample of the images."""
+        return int(
+            np.median([max(self.open(row, _DRAFT_SIDE).size) for row in self._sample(_SIDE_SAMPLE)])
+        )
 
     def levels(self) -> tuple[float, float] | None:
-        """One range for all deep images, so that they keep their relative brightness.
+        """Return one range for all images of over 8 bits, which keeps their relative brightness.
 
-        The type's own would leave a 12-bit sensor's images black. So it ends at the powers of two
-        beyond a sample's values, apart from its hot pixels.
+        The range of their type would leave a 12-bit sensor's images black. So this one ends at the
+        powers of two beyond a sample's values, apart from its hot pixels.
         """
-        decoded = (self._decoded(row, 8) for row in self._sample(100))
-        ends = [np.quantile(own, [0.001, 0.999]) for own in decoded if isinstance(own, np.ndarray)]
+        decoded = (self._decoded(row, 8) for row in self._sample(_LEVEL_SAMPLE))
+        deep = (image for image in decoded if isinstance(image, np.ndarray))
+        ends = [np.quantile(image, [_HOT_PIXELS, 1 - _HOT_PIXELS]) for image in deep]
         if not np.any(ends):
             return None
         with np.errstate(divide="ignore"):
@@ -162,7 +171,7 @@ def _stream(item: str | bytes) -> BinaryIO:
 
 
 def _upright(file: Image.Image) -> Image.Image | np.ndarray:
-    # Not `exif_transpose`, which writes the tags anew and fails on any that is mistyped.
+    # Pillow's `exif_transpose` is avoided, as it writes the tags anew and fails on a mistyped one.
     turn = _UPRIGHT.get(file.getexif().get(ExifTags.Base.Orientation))
     image = file if turn is None else file.transpose(turn)
     if image.mode.startswith(("I", "F")):
@@ -174,8 +183,8 @@ def _upright(file: Image.Image) -> Image.Image | np.ndarray:
 
 
 def list_images(folder: Path) -> list[str]:
-    """Relative paths of the images below `folder`, sorted. Hidden files are not images."""
-    found: list[str] = []
+    """Return the sorted relative paths of the images below `folder`, without hidden files."""
+    paths: list[str] = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
         ancestors = {path.resolve() for path in (here, *here.parents)}
@@ -187,8 +196,8 @@ def list_images(folder: Path) -> list[str]:
             and (here / name).resolve() not in ancestors
         ]
         prefix = "" if here == folder else here.relative_to(folder).as_posix() + "/"
-        found += [prefix + name for name in names if is_image_name(name) and name[0] != "."]
-    return sorted(found)
+        paths += [prefix + name for name in names if is_image_name(name) and name[0] != "."]
+    return sorted(paths)
 
 
 def is_image_name(name: str) -> bool:
@@ -196,7 +205,7 @@ def is_image_name(name: str) -> bool:
 
 
 def pixels_from_array(array: np.ndarray, source: str) -> np.ndarray:
-    """The items of `Images`, from grey or colour, channels first or last, integers or fractions."""
+    """Return `Images` items from grey or colour, channels first or last, integers or fractions."""
     if array.ndim == 3:
         array = array[..., None]
     if array.ndim == 4 and array.shape[-1] not in (1, 3) and array.shape[1] in (1, 3):

@@ -8,12 +8,12 @@ from partiallabel.data.names import class_finder
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError, listing
 
-_CHUNK = 4096
-INSTANCE_DEPENDENT_Q = 0.4  # The rate that papers on such sets use.
+_CHUNK = 4096  # Rows are drawn this many at a time. Changing it changes the sets of a seed.
+INSTANCE_DEPENDENT_Q = 0.4  # Papers on instance-dependent sets use this rate.
 
 
 def single_labels(labels: Labels) -> np.ndarray:
-    """Each row's one class."""
+    """Return each row's one class, and stop if a row has none or several."""
     if odd := np.flatnonzero(labels.sizes != 1).tolist():
         raise InputError(
             f"True labels are needed, one per row, but ids {listing(labels.ids[r] for r in odd)} "
@@ -23,7 +23,7 @@ def single_labels(labels: Labels) -> np.ndarray:
 
 
 def _families(classes: tuple[str, ...], taxonomy: Taxonomy) -> csr_array:
-    """(classes, classes): whether two classes share a parent."""
+    """Return a (classes, classes) matrix of whether two classes share a parent."""
     column = class_finder([name.replace("_", " ") for name in classes])
     parents = {parent: index for index, parent in enumerate(taxonomy.children)}
     member = np.zeros((len(classes), len(parents)), bool)
@@ -40,6 +40,7 @@ def _families(classes: tuple[str, ...], taxonomy: Taxonomy) -> csr_array:
 
 
 def check_simulation(truth: Labels, q: float, noise: float) -> None:
+    """Stop unless `q` and `noise` are probabilities, and each row has one of several classes."""
     for flag, value in (("--q", q), ("--noise", noise)):
         if not 0 <= value <= 1:
             raise InputError(f"{flag} is {value}. It is a probability, from 0 to 1.")
@@ -49,10 +50,24 @@ def check_simulation(truth: Labels, q: float, noise: float) -> None:
 
 
 def long_tail(truth: Labels, ratio: float, seed: int = 0) -> np.ndarray:
-    """The rows to keep, so that the c-th of K classes has ⌊n · ratio^(−c / (K − 1))⌋, c from 0.
+    """Choose rows so that the sizes of the classes fall off exponentially.
 
-    Classes go by falling size, equal ones in their own order. n is as large as they allow. A ratio
-    of 1 keeps every row.
+    The c-th of K classes, counting from 0, keeps ⌊n · ratio^(−c / (K − 1))⌋ rows, where n is as
+    large as the classes allow. They go by falling size, and equal ones stay in their order.
+
+    Parameters
+    ----------
+    truth : Labels
+        The true labels, with one class a row.
+    ratio : float
+        The largest class's size over the smallest's. A ratio of 1 keeps every row.
+    seed : int, default=0
+        The seed of the choice.
+
+    Returns
+    -------
+    ndarray of int
+        The positions of the rows to keep, in rising order.
     """
     if not 1 <= ratio < np.inf:
         raise InputError(
@@ -71,7 +86,7 @@ def long_tail(truth: Labels, ratio: float, seed: int = 0) -> np.ndarray:
             f"A ratio of {ratio:g} would leave a class without rows, as the largest has only "
             f"{sizes.max():,}. Use a smaller ratio."
         )
-    random = np.random.default_rng([seed, 1])  # Not the draws of the sets.
+    random = np.random.default_rng([seed, 1])  # This stream is independent of the sets' draws.
     kept = [
         random.permutation(np.flatnonzero(true == c))[:n]
         for c, n in zip(order, wanted, strict=True)
@@ -79,10 +94,10 @@ def long_tail(truth: Labels, ratio: float, seed: int = 0) -> np.ndarray:
     return np.sort(np.concatenate(kept))
 
 
-def _relative_chances(logits: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Each wrong label's probability, over the mean of the row's wrong labels."""
+def _relative_chances(logits: np.ndarray, true_class: np.ndarray) -> np.ndarray:
+    """Return each wrong label's probability, over the mean of the row's wrong labels."""
     wrong = logits.astype(float)
-    wrong[np.arange(len(own)), own] = -np.inf
+    wrong[np.arange(len(true_class)), true_class] = -np.inf
     weights = np.exp(wrong - wrong.max(axis=1, keepdims=True)) + 1e-300
     return weights * ((logits.shape[1] - 1) / weights.sum(axis=1, keepdims=True))
 
@@ -96,13 +111,38 @@ def simulate(
     seed: int = 0,
     logits: np.ndarray | None = None,
 ) -> Labels:
-    """Each wrong label joins with probability `q`, and the truth is left out with `noise`.
+    """Hide each true label in a set of candidates, among wrong labels drawn at random.
 
-    With a classifier's `logits` the sets depend on the instance (Xu et al., NeurIPS 2021): label j
-    joins with probability min(1, q · p_j / the mean p of the row's wrong labels).
+    Parameters
+    ----------
+    truth : Labels
+        The true labels, with one class a row.
+    q : float
+        The probability that each wrong label joins the set.
+    noise : float, default=0.0
+        The probability that the true label is left out. A set that would be empty gets one wrong
+        label, so this is also the share of the sets that lack the truth.
+    within : Taxonomy, optional
+        If it is given, only wrong labels with the same parent as the true one can join.
+    seed : int, default=0
+        The seed of the draws.
+    logits : ndarray of shape (rows, classes), optional
+        A classifier's logits, which make the sets depend on the instance (Xu et al., NeurIPS
+        2021). Label j then joins with probability min(1, q · p_j / p̄), where p̄ is the mean
+        probability of the row's wrong labels.
 
-    With `within`, only wrong labels of the same parent can join. A set that would be empty gets
-    one wrong label, so that the share of sets without the truth is `noise`.
+    Returns
+    -------
+    Labels
+        The candidate sets, with the ids and classes of `truth`.
+
+    Examples
+    --------
+    >>> truth = Labels(["a", "b"], ("cat", "dog"), csr_array(np.eye(2, dtype=bool)))
+    >>> simulate(truth, q=1).sets()
+    [['cat', 'dog'], ['cat', 'dog']]
+    >>> simulate(truth, q=0, noise=1).sets()
+    [['dog'], ['cat']]
     """
     check_simulation(truth, q, noise)
     true, count = single_labels(truth), len(truth.classes)
@@ -110,16 +150,16 @@ def simulate(
     random = np.random.default_rng(seed)
     parts = []
     for start in range(0, len(true), _CHUNK):
-        own = true[start : start + _CHUNK]
-        rows = np.arange(len(own))
-        draws = random.random((len(own), count))
+        true_class = true[start : start + _CHUNK]
+        rows = np.arange(len(true_class))
+        draws = random.random((len(true_class), count))
         if logits is not None:
-            draws /= _relative_chances(logits[start : start + _CHUNK], own)
+            draws /= _relative_chances(logits[start : start + _CHUNK], true_class)
         if families is not None:
-            draws[~families[own].toarray()] += 1
-        draws[rows, own] = np.inf
+            draws[~families[true_class].toarray()] += 1
+        draws[rows, true_class] = np.inf
         sets = draws < q
-        sets[rows, own] = random.random(len(own)) >= noise
+        sets[rows, true_class] = random.random(len(true_class)) >= noise
         empty = np.flatnonzero(~sets.any(axis=1))
         sets[empty, draws[empty].argmin(axis=1)] = True
         parts.append(csr_array(sets))

@@ -8,16 +8,22 @@ import numpy as np
 from partiallabel.data.images import Images
 from partiallabel.errors import InputError
 
+_ROWS_AT_ONCE = 65536
+
 
 @dataclass(frozen=True, eq=False)
 class Columns:
-    """A table's columns of one type. The first two axes of `values` are the rows and `names`.
+    """A table's columns of one type.
 
-    Numbers are floats, with NaN where one is missing, and a vector is the numbers `name[0]`,
-    `name[1]` and so on. Images are the items of `Images`. Every other type is strings.
-
-    Attributes:
-        notation: For the columns whose file says so, the unit of a number or the order of a date.
+    Attributes
+    ----------
+    names : tuple of str
+        The columns' names. A vector is the numbers `name[0]`, `name[1]` and so on.
+    values : ndarray of shape (rows, columns, ...)
+        Numbers are floats, with NaN where one is missing. Images are the items of `Images`. Every
+        other type is strings.
+    notation : mapping
+        For the columns whose file says so, the unit of a number or the order of a date.
     """
 
     names: tuple[str, ...]
@@ -33,11 +39,16 @@ class Columns:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`by_type` has only the types that occur. A folder of photos is one column of images.
+    """The examples, as columns grouped by type. A folder of photos is one column of images.
 
-    Attributes:
-        reserved: The cells of columns that are no features until `with_reserved` has compared them
-            with the labels.
+    Attributes
+    ----------
+    rows : int
+        The number of examples.
+    by_type : mapping
+        The `Columns` of each type that occurs. `table[type]` is empty for any other type.
+    reserved : mapping
+        The cells of columns that are no features until they have been compared with the labels.
     """
 
     rows: int
@@ -46,7 +57,7 @@ class Table:
 
     @staticmethod
     def of(column_type: str, values: np.ndarray, name: str | None = None) -> "Table":
-        """A table of one column, which by default is named after its type."""
+        """Return a table of one column, which by default is named after its type."""
         return Table(len(values), {column_type: Columns((name or column_type,), values[:, None])})
 
     def __len__(self) -> int:
@@ -56,11 +67,10 @@ class Table:
         return self.by_type.get(column_type) or Columns((), np.empty((self.rows, 0), np.float32))
 
     def take(self, rows: np.ndarray) -> "Table":
-        parts = self.by_type.items()
-        return Table(len(rows), {t: part.take(rows) for t, part in parts})
+        return Table(len(rows), {t: columns.take(rows) for t, columns in self.by_type.items()})
 
     def beside(self, other: "Table") -> "Table":
-        """With the columns of another table of the same rows."""
+        """Return this table with the columns of another table of the same rows."""
         by_type = dict(self.by_type)
         for column_type, right in other.by_type.items():
             left = self[column_type]
@@ -71,7 +81,7 @@ class Table:
 
     @property
     def schema(self) -> dict[str, str]:
-        """Each column's type."""
+        """Return each column's type, by its name."""
         return {name: t for t, columns in self.by_type.items() for name in columns.names}
 
     @property
@@ -80,12 +90,13 @@ class Table:
 
 
 def table_from_array(array: np.ndarray, source: str) -> Table:
+    """Return a matrix of numbers as a table with the columns x0, x1 and so on."""
     if array.dtype.kind not in "biuf":
         raise InputError(f"{source}: the features are {array.dtype}, not numbers. Convert them.")
     if array.dtype not in (np.float32, np.float64):
         array = array.astype(np.float32 if array.dtype.itemsize <= 2 else np.float64)
-    for start in range(0, len(array), 65536):
-        for row, column in np.argwhere(np.isinf(array[start : start + 65536]))[:1]:
+    for start in range(0, len(array), _ROWS_AT_ONCE):
+        for row, column in np.argwhere(np.isinf(array[start : start + _ROWS_AT_ONCE]))[:1]:
             raise InputError(
                 f"{source}, row {start + row}: column {column} is infinite. Replace it with a "
                 "number, or with NaN for a missing value."

@@ -6,18 +6,18 @@ from graphlib import CycleError, TopologicalSorter
 
 from partiallabel.errors import InputError
 
-Lineage = tuple[str, ...]  # A name, after the names above it.
+Lineage = tuple[str, ...]  # A lineage is a path of names from the top of the tree.
 
 
 def lineage_names(lineages: Iterable[Lineage]) -> dict[Lineage, str]:
-    """A name for each node on the way. Nodes that would share one get `Billing > Other`."""
+    """Return a name for each node. Nodes that would share one get a path: `Billing > Other`."""
     nodes = dict.fromkeys(path[:end] for path in lineages for end in range(1, len(path) + 1))
     uses = Counter(node[-1] for node in nodes)
     return {node: node[-1] if uses[node[-1]] == 1 else " > ".join(node) for node in nodes}
 
 
 class Taxonomy:
-    """`edges` are (parent, child) names. The leaves are the classes."""
+    """Groups of classes, from `edges` of (parent, child) names. The leaves are the classes."""
 
     # The columns that it was read from, coarsest first, if it had one per rank.
     ranks: Sequence[str] = ()
@@ -43,6 +43,7 @@ class Taxonomy:
 
     @classmethod
     def from_lineages(cls, lineages: Iterable[Lineage], source: str = "The taxonomy") -> "Taxonomy":
+        """Build the taxonomy from each class's path, which starts at its coarsest group."""
         names = lineage_names(lineages)
         return cls(((names.get(node[:-1], ""), name) for node, name in names.items()), source)
 
@@ -51,7 +52,7 @@ class Taxonomy:
         return [name for name in self.names if name not in self.children]
 
     def below(self, name: str) -> set[str]:
-        """The classes that `name` stands for."""
+        """Return the classes that a class or group stands for."""
         seen, waiting = {name}, [name]
         while waiting:
             fresh = set(self.children.get(waiting.pop(), ())) - seen

@@ -1,6 +1,6 @@
 """Units that a cell may name, and the words for true and false."""
 
-YES_OR_NO = "yes/no"  # In place of a unit, for numbers that were written as `TRUTH_VALUES`.
+YES_OR_NO = "yes/no"  # This is the unit of numbers that were written as `TRUTH_VALUES`.
 TRUTH_VALUES = dict.fromkeys("yes y true t 1".split(), 1) | dict.fromkeys(
     "no n false f 0".split(), 0
 )
@@ -28,7 +28,7 @@ def is_known_unit(unit: str) -> bool:
 
 
 def conversion(unit: str, to: str) -> float | None:
-    """The factor from one unit to another, or None if there is none that is known."""
+    """Return the factor from one unit to another, or None if they cannot be converted."""
     if unit.casefold() == to.casefold():
         return 1.0
     source, target = _UNITS.get(unit.casefold()), _UNITS.get(to.casefold())

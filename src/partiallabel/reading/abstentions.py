@@ -16,7 +16,8 @@ from partiallabel.reading.agreement import Ballots
 from partiallabel.reading.options import MISSING_NUMBERS, Reading, plain
 from partiallabel.support.limits import FEWEST_ALIKE
 
-# As `plain` spells them. `none`, `other`, `unknown` and `unclear` are often real classes.
+# Phrases for no answer, as `plain` spells them. `none`, `other`, `unknown` and `unclear` are left
+# out, because they are often real classes.
 _DECLINES = re.compile(
     r"((i|im|iam)?(skip(ped)?(it|(this)?(one|image|item|task|question)?)|abst(ain(ed)?|ention)"
     r"|(dont|donot|doesnt|doesnot)know|dunno|idk|(not|un)sure|notcertain"
@@ -24,13 +25,14 @@ _DECLINES = re.compile(
     r"(tell|say|decide|judge|determine|answer|bedetermined)"
     r"|no(idea|clue|opinion|answer|response|label|vote)|(not|un)(answered|labell?ed))(or)?)+"
 )
-_CODE = re.compile(r"-(99+|100)|\?+")  # As statistics packages, PyTorch and people write it.
+# Statistics packages, PyTorch and people write no answer as these codes.
+_CODE = re.compile(r"-(99+|100)|\?+")
 _LEAST_AGREEMENT = 0.1  # Below this kappa, the classes themselves seem to fall at random.
 _RARE_END = 1 / 4  # The share of the usual kappa that even a rarely used end of a scale reaches.
 
 
 def may_decline(name: str) -> bool:
-    """Whether the name is a usual phrase or code for no answer."""
+    """Return whether the name is a usual phrase or code for no answer."""
     return bool(_DECLINES.fullmatch(plain(name)) or _CODE.fullmatch(normalise(name)))
 
 
@@ -43,7 +45,7 @@ def abstentions(
     *,
     in_array: bool = True,
 ) -> set[str]:
-    """Of all the names that the labels hold, those that are no answer or are `--missing`.
+    """Return those of `names` that mean no answer, including any that are `--missing`.
 
     `ballots` is called only if a name is in doubt. With `in_array`, -1 has scikit-learn's meaning
     of an unlabelled row unless the answers say otherwise.
@@ -83,15 +85,14 @@ def abstentions(
 
 
 def _suspects(names: Collection[str], reading: Reading) -> dict[str, list[str]]:
-    """The spellings of each name that is to be tested."""
+    """Return the spellings of each name that may mean no answer, by its normalised form."""
     keys = {name: normalise(name) for name in names}
     phrases = set(filter(may_decline, names))
     rest = {keys[name] for name in names if name not in phrases}
     numbers = [float(key) for key in rest if NUMBER.fullmatch(key)]
-    codes = set[str]()
-    if numbers and len(numbers) == len(rest - MISSING_NUMBERS):
-        codes |= MISSING_NUMBERS
-    # Beside -2 it is part of a scale, and beside one number it is one of two classes.
+    are_numbered = numbers and len(numbers) == len(rest - MISSING_NUMBERS)
+    codes = set(MISSING_NUMBERS if are_numbered else ())
+    # Beside -2, -1 is part of a scale, and beside one number it is one of two classes.
     on_a_scale = min(numbers, default=0) < -1 or len(numbers) == len(rest) <= 2
     if reading.classes or reading.tree or not on_a_scale:
         codes.add("-1")
@@ -105,7 +106,7 @@ def _suspects(names: Collection[str], reading: Reading) -> dict[str, list[str]]:
 def _judge(
     key: str, spellings: list[str], classes: list[str], ballots: Ballots | None, in_array: bool
 ) -> tuple[bool | None, str]:
-    """Whether the name is a class, or None where nothing settles it, and the reason."""
+    """Return whether the name is a class, or None where nothing settles it, and the reason."""
     others = set(map(normalise, classes))
     ends_a_scale = key == "-1" and others <= {"0", "1"}
     reason = "no row has a second vote to check it by"
@@ -113,7 +114,7 @@ def _judge(
         ballots = ballots.renamed({name: normalise(name) for name in ballots.names})
         kappa, usual = ballots.agreement_on([key], others), ballots.usual_agreement(others)
         names, givers = others | {key}, ballots.who[ballots.votes_for([key])]
-        # One rule that abstains would also have to give a class.
+        # If the name were a rule's abstention, that rule would give some class as well.
         gives_more = np.isin(givers, ballots.who[ballots.votes_for(others)]).any()
         if kappa.rows and not gives_more and _are_rules(ballots, names, ballots.votes_for(names)):
             return True, "each annotator gives one answer only, as rules do"
@@ -142,22 +143,25 @@ def _judge(
     return None, reason
 
 
-def _are_rules(ballots: Ballots, classes: set[str], given: np.ndarray) -> bool:
-    """Whether most who cast the `given` votes name just one of `classes`, and not all the same."""
-    votes = ballots.votes_for(classes)
-    votes = votes[np.isin(ballots.who[votes], ballots.who[given])]
-    who, name = ballots.who[votes], ballots.name[votes]
+def _are_rules(ballots: Ballots, classes: set[str], votes: np.ndarray) -> bool:
+    """Return whether most who cast `votes` name one of `classes` each, and not all the same."""
+    for_classes = ballots.votes_for(classes)
+    for_classes = for_classes[np.isin(ballots.who[for_classes], ballots.who[votes])]
+    who, name = ballots.who[for_classes], ballots.name[for_classes]
     voters, counts = np.unique(who, return_counts=True)
     pairs = np.unique(
         np.stack([who, name])[:, np.isin(who, voters[counts >= FEWEST_ALIKE])], axis=1
     )
-    named = np.bincount(pairs[0])[pairs[0]]
-    one_sided = pairs[1][named == 1]
+    classes_named = np.bincount(pairs[0])[pairs[0]]
+    one_sided = pairs[1][classes_named == 1]
     return len(set(one_sided)) > 1 and 2 * len(one_sided) > len(set(pairs[0]))
 
 
 def _is_a_candidate(ballots: Ballots, key: str, classes: set[str]) -> bool | None:
-    """Whether `key` stands in sets as the classes do. An abstention stands alone."""
+    """Return whether `key` stands in sets as classes do, or None if too few sets tell.
+
+    An abstention always stands alone, and a class stands in sets at least half as often as usual.
+    """
 
     def uses(names: set[str]) -> tuple[int, float]:
         in_sets = sum(count * len(names.intersection(s)) for s, count in ballots.sets.items())

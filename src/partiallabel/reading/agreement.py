@@ -6,6 +6,7 @@ category of Fleiss (1971, "Measuring nominal scale agreement among many raters")
 Wilson's for o. The rows are the trials, because votes on one row are not independent.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +25,7 @@ _CLASS_SHARE, _CHANCE_SHARE = 1 / 2, 1 / 8
 
 @dataclass(frozen=True)
 class Kappa:
-    """Agreement above chance with its interval. Without `rows`, no comparison with it holds."""
+    """Agreement above chance, with its interval. Without `rows` it is NaN, and no test holds."""
 
     rows: int = 0
     low: float = np.nan
@@ -32,21 +33,22 @@ class Kappa:
     high: float = np.nan
 
     def like_a_class(self, usual: float) -> bool:
-        """Whether it is above chance, and near the `usual` kappa of the classes."""
+        """Return whether the kappa is above chance and near the `usual` one of the classes."""
         return self.low > 0 and self.value >= _CLASS_SHARE * usual
 
     def like_chance(self, usual: float) -> bool:
-        """Whether it is far below the `usual` kappa of the classes."""
+        """Return whether the kappa is far below the `usual` one of the classes."""
         return self.value < (_CHANCE_SHARE if self.low > 0 else _CLASS_SHARE / 2) * usual
 
 
 def _totals(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each entry, the sum of `values` over the entries with its key."""
+    """Return, for each entry, the sum of `values` over all the entries with its key."""
     groups = np.unique(keys, return_inverse=True)[1]
     return np.bincount(groups, values)[groups]
 
 
 def _kappa(row: np.ndarray, weight: np.ndarray, shares: np.ndarray, chance: np.ndarray) -> Kappa:
+    """Return the kappa of votes, from the `shares` that agree with each and those by `chance`."""
     if not len(row) or (expected := np.average(chance, weights=weight)) >= 1:
         return Kappa()
     rows, observed = len(np.unique(row)), np.average(shares, weights=weight).clip(0, 1)
@@ -60,12 +62,15 @@ def _kappa(row: np.ndarray, weight: np.ndarray, shares: np.ndarray, chance: np.n
 class Ballots:
     """The answers as they were written, for tests on their names.
 
-    Attributes:
-        row: The row of each vote. A vote is an answer that holds a single name.
-        who: The annotator of each vote. Everyone is 0 where nobody is named.
-        name: For each vote, its place in `names`.
-        count: How many votes each one stands for.
-        sets: How many answers hold each set of several names.
+    Attributes
+    ----------
+    names : sequence of str
+        The distinct names.
+    row, who, name, count : ndarray
+        For each vote, its row, its annotator, its position in `names` and how many votes it stands
+        for. A vote is an answer that holds a single name. Unnamed annotators are all 0.
+    sets : mapping
+        How many answers hold each set of several names.
     """
 
     names: Sequence[str]
@@ -77,27 +82,24 @@ class Ballots:
 
     @staticmethod
     def of(labels: Labels) -> "Ballots":
-        """The answers in labels that came from folders, arrays or Python values."""
+        """Return the answers in labels that have already been built."""
         if votes := labels.votes:
             whole = votes.weight % 1 == 0
             parts = (votes.row, votes.annotator, votes.label, votes.weight)
             row, who, name, count = (part[whole] for part in parts)
             return Ballots(labels.classes, row, who, name, count, {})
-        sets: dict[tuple[str, ...], int] = {}
-        for names in map(tuple, labels.take(np.flatnonzero(labels.sizes > 1)).sets()):
-            sets[names] = sets.get(names, 0) + 1
+        sets = Counter(map(tuple, labels.take(np.flatnonzero(labels.sizes > 1)).sets()))
         row = np.flatnonzero(labels.sizes == 1)
         name = labels.candidates.indices[labels.candidates.indptr[row]]
         return Ballots(labels.classes, row, row * 0, name, np.ones(len(row)), sets)
 
     def renamed(self, meaning: Mapping[str, str]) -> "Ballots":
-        """The same answers, with the names in `meaning` replaced."""
+        """Return the same answers, with the names in `meaning` replaced."""
         place: dict[str, int] = {}
         new = np.array([place.setdefault(meaning.get(n, n), len(place)) for n in self.names], int)
-        sets: dict[tuple[str, ...], int] = {}
+        sets = Counter[tuple[str, ...]]()
         for names, count in self.sets.items():
-            key = tuple(meaning.get(name, name) for name in names)
-            sets[key] = sets.get(key, 0) + count
+            sets[tuple(meaning.get(name, name) for name in names)] += count
         return Ballots(list(place), self.row, self.who, new[self.name], self.count, sets)
 
     @cached_property
@@ -106,13 +108,13 @@ class Ballots:
         return dict(zip(self.names, np.split(np.argsort(self.name), ends), strict=False))
 
     def votes_for(self, names: Iterable[str]) -> np.ndarray:
-        """The places of the votes for any of `names`."""
+        """Return the positions of the votes for any of `names`."""
         return np.concatenate(
             [np.empty(0, int), *(self._votes[n] for n in names if n in self._votes)]
         )
 
     def agreement_on(self, names: Iterable[str], rivals: Iterable[str]) -> Kappa:
-        """How far annotators agree on where `names` belong rather than `rivals`.
+        """Return how far annotators agree on where `names` belong rather than `rivals`.
 
         Chance is each other annotator's own rate of `names` in their other votes, so an annotator
         who always skips, or always writes capitals, agrees with nobody above chance.
@@ -123,9 +125,8 @@ class Ballots:
             return Kappa()
         row, who, count = self.row[votes], self.who[votes], self.count[votes]
         is_chosen = np.arange(len(votes)) < len(chosen)
-        overall = np.average(
-            is_chosen, weights=count
-        )  # It stands in for the vote that is left out.
+        # In an annotator's rate, the overall one takes the place of the vote that is left out.
+        overall = np.average(is_chosen, weights=count)
         rate = (_totals(who, count * is_chosen) - is_chosen + overall) / _totals(who, count)
         others = _totals(row, count) - 1
         tested = is_chosen & (others > 0)
@@ -135,13 +136,13 @@ class Ballots:
 
     @cached_property
     def _support(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each vote, the other votes on its row, those for its name, and its name's share."""
+        """Return each vote's number of other votes, of those that agree, and its name's share."""
         alike = _totals(self.row.astype(np.int64) * len(self.names) + self.name, self.count)
         share = _totals(self.name, self.count) / self.count.sum()
         return _totals(self.row, self.count) - 1, alike - 1, share
 
     def agreement_with(self, votes: np.ndarray) -> Kappa:
-        """How far the other votes on their rows say the same as these votes."""
+        """Return how far the other votes on their rows say the same as these votes."""
         others, alike, share = self._support
         votes = votes[others[votes] > 0]
         return _kappa(
@@ -149,13 +150,13 @@ class Ballots:
         )
 
     def usual_agreement(self, classes: Iterable[str]) -> float:
-        """The kappa among the votes for `classes` alone: what is to be expected of a class here."""
+        """Return the kappa among the votes for `classes`, which a real class should approach."""
         votes = self.votes_for(classes)
         parts = (self.row[votes], self.who[votes], self.name[votes], self.count[votes])
         kappa = Ballots(self.names, *parts, {}).agreement_with(np.arange(len(votes)))
-        seen = kappa.rows * kappa.value if kappa.rows else 0.0
-        return (seen + _PRIOR_ROWS * _PRIOR_KAPPA) / (kappa.rows + _PRIOR_ROWS)
+        evidence = kappa.rows * kappa.value if kappa.rows else 0.0
+        return (evidence + _PRIOR_ROWS * _PRIOR_KAPPA) / (kappa.rows + _PRIOR_ROWS)
 
     def meet(self, first: str, second: str) -> bool:
-        """Whether some row has votes for both names."""
+        """Return whether some row has votes for both names."""
         return bool(np.isin(*(self.row[self.votes_for([name])] for name in (first, second))).any())

@@ -1,4 +1,4 @@
-"""Whether a person's answers are about the rows that their ids name.
+"""Whether gold, corrections or labels are about the rows that their ids name.
 
 Let s_ik be the share of row i's labels that name the class k, s_k its mean over the answered rows,
 and π_k the share of the answers that are k. If a part θ of the answers follows the labels, then
@@ -10,60 +10,140 @@ answers and rows is the likelihood ratio against θ = 0, averaged over θ. Among
 Bayes factor passes B with a chance of about 1 / B at most, however few the answers are.
 """
 
+import difflib
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from partiallabel.data.association import shares_of
 from partiallabel.data.labels import Labels
 from partiallabel.data.names import class_finder, normalise
 from partiallabel.data.tallies import majority
-from partiallabel.errors import InputError
+from partiallabel.errors import InputError, counted, listing
+from partiallabel.reading.agreement import Ballots
+from partiallabel.reading.journal import journal_of
+from partiallabel.reading.options import plain
 from partiallabel.reading.tables import read_sheet
 
 CONFIRMED = "confirmed"  # The column by which a person vouches for a row of answers.
-UNLESS_CONFIRMED = (
+_UNLESS_CONFIRMED = (
     f"If the file is right as it is, add a column {CONFIRMED!r} with yes in these rows."
 )
-DECISIVE = np.log(1e4)  # The log odds at which to stop, so that right answers about never do.
-_PARTS = np.linspace(0.05, 0.95, 19)  # The values of θ, which are equally likely beforehand.
-_SLIPS = (1, -1, 2, -2, 3, -3)  # Counting from 1, a header row, and a title above it.
-_MOST_ANSWERS = 2000  # More would cost time and change no verdict.
-_UNSEEN_KAPPA = 0.4  # Where no row has two votes: that of a middling crowd.
+DECISIVE = np.log(1e4)  # Right answers reach these log odds for other rows about once in 10,000.
+_PARTS = np.linspace(0.05, 0.95, 19)  # These values of θ are equally likely beforehand.
+_SLIPS = (1, -1, 2, -2, 3, -3)  # Ids slip by counting from 1, by a header, and by a title above it.
+_MOST_ANSWERS = 2000  # More answers would cost time and change no verdict.
+_UNSEEN_KAPPA = 0.4  # Where no row has two votes, the crowd is taken to be middling.
 _HIGHEST_KAPPA = 0.7  # Even a unanimous crowd is wrong on some rows.
-_SAME_MIX = 0.1  # The most by which a class's share of the answers and of the labels differs.
-_MOST_COLUMNS = 256  # Of features. More would cost time and change no verdict.
+_SAME_MIX = 0.1  # Shuffled answers keep each class's share to within this much of the labels'.
+_MOST_COLUMNS = 256  # More features would cost time and change no verdict.
+_ALIKE = 0.75  # This ratio of difflib's takes in a plural, a typing error and `colour` for `color`.
+_FEWEST_ROWS = 3  # Fewer rows with a new name could be odd rows of a rare class.
+_OUTNUMBERS = 3  # A name replaces a class if it is this much commoner on the rows of that class.
+_MOST_NAMES = 100  # Each new name is compared with every class, and one match is enough to stop.
+_MOST_SHOWN = 5  # A message lists this many renamed classes.
 _LAST_NUMBER = re.compile(r"\d{1,18}(?=\D*$)")
 
 
 def is_confirmed(cells: Mapping[str, str]) -> bool:
+    """Return whether a person has vouched for this row of answers, so that it is not checked."""
     return normalise(cells.get(CONFIRMED, "")) == "yes"
 
 
-def shares_of(labels: Labels, rows: np.ndarray) -> csr_array:
-    """For these rows, each class's share of the labels. A row of -1 has none."""
-    counts = labels.take(rows, [""] * len(rows)).counts()
-    return csr_array(counts.multiply(1 / counts.sum(axis=1).clip(1e-9)[:, None]))
+def check_answers(labels: Labels, answers: Mapping[int, str], path: Path, *, picked: bool) -> None:
+    """Stop if a person's answers use other class names than the labels, or are about other rows.
+
+    `answers` has a class name by row. Corrections are `picked` for being doubtful, so they may
+    contradict the labels. Gold rows are random, so they must agree with the labels beyond chance.
+    """
+    rows, names = np.array(list(answers), int), list(answers.values())
+    # A file with a journal is from a page that lists the classes, so its new names are meant.
+    if not journal_of(path).exists() and (
+        problem := _other_names(labels, rows, names, picked=picked)
+    ):
+        subject = path if picked else f"{path}: the gold"
+        raise InputError(f"{subject} seems to use other class names. {problem} {_UNLESS_CONFIRMED}")
+    classes = np.array([*map(class_finder(labels.classes), names)], int)
+    rows, classes = rows[classes >= 0], classes[classes >= 0]
+    problem = _better_rows(labels, rows, classes, picked=picked)
+    if problem := problem or ("" if picked else _unrelated(labels, rows, classes)):
+        raise InputError(
+            f"{path}: the {'corrections' if picked else 'gold answers'} seem to be about other "
+            f"rows. {problem} Correct the ids. {_UNLESS_CONFIRMED}"
+        )
+
+
+def look_alike(name: str, classes: Sequence[str]) -> str | None:
+    """Return the class that `name` may misspell, or None. Names with other digits never match."""
+    digits = [*filter(str.isdigit, name)]
+    spelt = {plain(other): other for other in classes if [*filter(str.isdigit, other)] == digits}
+    return next(map(spelt.get, difflib.get_close_matches(plain(name), spelt, 1, _ALIKE)), None)
+
+
+def _other_names(labels: Labels, rows: np.ndarray, names: Sequence[str], *, picked: bool) -> str:
+    """Return a sentence on the `names` of these rows that seem to stand for classes, or "".
+
+    A name stands for a class that it resembles, if that is a candidate of one of its rows. On
+    random rows, it also stands for the class that it replaces. Rows that were `picked` may well all
+    be of a new class, so there several names must replace a class each, and none may be a class.
+    """
+    find = class_finder(labels.classes)
+    places = {name: find(name) for name in dict.fromkeys(names)}
+    new, named = [name for name, place in places.items() if place < 0], set(places.values()) - {-1}
+    if not new:
+        return ""
+    voted, kept = defaultdict[str, Counter[int]](Counter), Counter[int]()
+    for name, label in zip(names, majority(labels.take(rows)).tolist(), strict=True):
+        if label >= 0:
+            voted[name][label] += 1
+            kept[label] += places[name] == label
+    misspelt, replacing, texts = {}, {}, np.array(names, object)
+    fewest = _FEWEST_ROWS if named or picked or len(new) == 1 else 1
+    for name in new[:_MOST_NAMES]:
+        label, count = next(iter(voted[name].most_common(1)), (-1, 0))
+        twin = look_alike(name, labels.classes)
+        if twin and find(twin) in labels.candidates[rows[texts == name]].indices:
+            misspelt[name] = twin
+        elif count >= max(fewest, _OUTNUMBERS * kept[label]):
+            replacing[name] = labels.classes[label]
+    if picked and (named or len(set(replacing.values())) < 2):
+        replacing = {}
+    if not (meant := misspelt | replacing):
+        return ""
+    pairs = [f"{listing([name])} for {listing([label])}" for name, label in meant.items()][
+        :_MOST_SHOWN
+    ]
+    return (
+        f"It has {counted(len(new), 'name', 'names')} that no label has, and going by the rows it "
+        f"writes {', '.join(pairs)}. Write the classes as the labels do "
+        f"({listing(labels.classes)})."
+    )
 
 
 def log_ratios(shares: csr_array, answers: np.ndarray, parts: np.ndarray = _PARTS) -> np.ndarray:
-    """For each θ of `parts`, the log-likelihood of the answers less that for θ = 0."""
+    """Return, for each θ of `parts`, the log-likelihood of the answers less that for θ = 0."""
     lifts = csr_array(shares.multiply(1 / shares.mean(axis=0).clip(1e-9)))
     frequencies = np.bincount(answers, minlength=shares.shape[1]) / len(answers)
-    given, expected = lifts[np.arange(len(answers)), answers], lifts @ frequencies
+    observed, expected = lifts[np.arange(len(answers)), answers], lifts @ frequencies
     part = parts[:, None]
-    return np.asarray(np.log((1 - part + part * given) / (1 - part + part * expected)).sum(axis=1))
+    return np.asarray(
+        np.log((1 - part + part * observed) / (1 - part + part * expected)).sum(axis=1)
+    )
 
 
 def _agreement(shares: csr_array, answers: np.ndarray) -> float:
+    """Return the log Bayes factor for answers that follow the labels, against unrelated ones."""
     return float(np.logaddexp.reduce(log_ratios(shares, answers)) - np.log(len(_PARTS)))
 
 
 def _association(shares: csr_array, answers: np.ndarray) -> float:
-    """The log Bayes factor for answers that follow the commonest label in any way, even wrongly.
+    """Return the log Bayes factor for answers that follow the commonest label, even wrongly.
 
     The answers to the rows of one label are Dirichlet-multinomial, with the concentrations 2 π.
     """
@@ -79,7 +159,7 @@ def _association(shares: csr_array, answers: np.ndarray) -> float:
 def _alternatives(
     labels: Labels, rows: np.ndarray, offsets: Iterable[int]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows that the answers are about after each usual slip, and after the opposite one."""
+    """Yield the rows that the answers are about after each usual slip, and after its opposite."""
     place, ids = {id_: row for row, id_ in enumerate(labels.ids)}, [labels.ids[r] for r in rows]
 
     def inside(positions: np.ndarray, count: int = len(labels)) -> np.ndarray:
@@ -104,17 +184,18 @@ def _alternatives(
 
 
 def _agreeing(shares: csr_array, answers: np.ndarray) -> str:
+    """Return the share of the labels that agree with their row's answer, as a percentage."""
     return f"{shares[np.arange(len(answers)), answers].mean():.0%}"
 
 
 def _leads_to_like_rows(labels: Labels, slip: int) -> bool:
-    """Whether that one of the `_alternatives` takes rows to others of their class, as in bursts."""
+    """Return whether this one of the `_alternatives` takes rows to others of their class."""
     rows = np.flatnonzero(labels.sizes)[:_MOST_ANSWERS]
     others, _ = next(islice(_alternatives(labels, rows, _SLIPS), slip, None), (rows, rows))
     return _agreement(shares_of(labels, others), majority(labels.take(rows))) > DECISIVE / 2
 
 
-def better_rows(
+def _better_rows(
     labels: Labels,
     rows: np.ndarray,
     answers: np.ndarray,
@@ -122,7 +203,7 @@ def better_rows(
     picked: bool,
     offsets: Sequence[int] = (),
 ) -> str:
-    """A sentence on other rows that the answers fit decisively better, or "" if there are none.
+    """Return a sentence on other rows that the answers fit decisively better, or "".
 
     The opposite slip must have under half the evidence, because in data that is sorted by class any
     neighbour fits. Answers that were `picked` for being doubtful may contradict the labels. So any
@@ -133,16 +214,16 @@ def better_rows(
     if len(set(answers.tolist())) < 2:
         return ""
     shares = shares_of(labels, rows)
-    given = max(_agreement(shares, answers), _association(shares, answers) if picked else 0, 0)
+    unmoved = max(_agreement(shares, answers), _association(shares, answers) if picked else 0, 0)
     best, margin = rows, DECISIVE
     for slip, (others, opposite) in enumerate(_alternatives(labels, rows, [*_SLIPS, *offsets])):
         evidence = _agreement(shares_of(labels, others), answers)
         if (
-            evidence - given > margin
+            evidence - unmoved > margin
             and evidence > 2 * _agreement(shares_of(labels, opposite), answers)
             and not (picked and _leads_to_like_rows(labels, slip))
         ):
-            best, margin = others, evidence - given
+            best, margin = others, evidence - unmoved
     if best is rows:
         return ""
     line = int(np.argmax((best >= 0) & (best != rows)))
@@ -154,22 +235,17 @@ def better_rows(
 
 
 def _least_part(labels: Labels, rows: np.ndarray) -> float:
-    """The least θ that true answers can have: Fleiss' kappa of the votes on these rows.
+    """Return the least θ that true answers can have, which is the votes' kappa on these rows.
 
     Annotators who err independently give θ = √κ, so this leaves room for mistakes that they share.
     """
-    counts = labels.take(rows, [""] * len(rows)).counts()
-    totals = counts.sum(axis=1)
-    if not labels.votes or not (several := totals > 1.5).any():
-        return _UNSEEN_KAPPA
-    counts, totals = counts[several], totals[several]
-    agreement = (((counts * counts).sum(axis=1) - totals) / (totals * (totals - 1))).mean()
-    chance = (((1 / totals) @ counts / len(totals)) ** 2).sum()
-    return float(np.clip((agreement - chance) / max(1 - chance, 1e-9), 0, _HIGHEST_KAPPA))
+    ballots = Ballots.of(labels.take(rows))
+    kappa = ballots.agreement_with(np.arange(len(ballots.row)))
+    return float(np.clip(kappa.value, 0, _HIGHEST_KAPPA)) if kappa.rows else _UNSEEN_KAPPA
 
 
-def unrelated(labels: Labels, rows: np.ndarray, answers: np.ndarray) -> str:
-    """A sentence if random rows' answers agree with the labels only by chance, or else "".
+def _unrelated(labels: Labels, rows: np.ndarray, answers: np.ndarray) -> str:
+    """Return a sentence if answers for random rows fit the labels only by chance, or else "".
 
     Few answers show nothing, and a crowd may be misled. So the answers must decisively rule out
     even the least agreement that the crowd's own promises, and show no association of any kind.
@@ -191,13 +267,13 @@ def unrelated(labels: Labels, rows: np.ndarray, answers: np.ndarray) -> str:
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    """Equal values share the mean of their ranks."""
+    """Return the ranks, with their mean for equal values. scipy.stats is too slow to import."""
     _, place, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray((counts.cumsum() - counts / 2)[place])
 
 
 def offset_by_features(labels: Labels, numbers: np.ndarray) -> int:
-    """1 or -1 if the labels follow only the features of the next or the previous row, or else 0.
+    """Return 1 or -1 if the labels follow only the next or previous row's features, or else 0.
 
     The evidence is −log p for the column that best tells the classes apart, by the test of Kruskal
     and Wallis with Bonferroni's correction.
@@ -224,23 +300,21 @@ def offset_by_features(labels: Labels, numbers: np.ndarray) -> int:
 
 
 def moved_rows(ids: Sequence[str], names: Sequence[str], labels: Labels) -> str:
-    """A sentence if the `ids` of a run, whose labels are `names`, now number other rows, or "".
+    """Return a sentence if a run's `ids`, whose labels are `names`, now number other rows, or "".
 
     Rows that were put in or taken out shift only those after them. So the rows whose label is no
     longer a candidate are tried alone.
     """
     place = {id_: row for row, id_ in enumerate(labels.ids)}
-    index = dict(
-        zip(distinct := set(names), map(class_finder(labels.classes), distinct), strict=True)
-    )
-    rows, answers = np.array([[place.get(i, -1) for i in ids], [*map(index.get, names)]], int)
-    known = (rows >= 0) & (answers >= 0) & (labels.sizes[rows] > 0)
-    if not known.any():
+    find = cache(class_finder(labels.classes))
+    rows, answers = np.array([[place.get(i, -1) for i in ids], [*map(find, names)]], int)
+    usable = (rows >= 0) & (answers >= 0) & (labels.sizes[rows] > 0)
+    if not usable.any():
         return ""
-    rows, answers, growth = rows[known], answers[known], len(labels) - len(ids)
+    rows, answers, growth = rows[usable], answers[usable], len(labels) - len(ids)
     changed = ~labels.candidates[rows, answers]
-    shifted = better_rows(labels, rows[changed], answers[changed], picked=False, offsets=[growth])
-    return shifted or unrelated(labels, rows, answers)
+    shifted = _better_rows(labels, rows[changed], answers[changed], picked=False, offsets=[growth])
+    return shifted or _unrelated(labels, rows, answers)
 
 
 def check_run_rows(path: Path, labels: Labels) -> None:

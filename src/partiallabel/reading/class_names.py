@@ -19,7 +19,8 @@ from partiallabel.reading.agreement import Ballots
 from partiallabel.reading.options import MISSING_NUMBERS, Reading, plain
 from partiallabel.support import limits
 
-_NO_ANSWER = frozenset("unknown unclear uncertain undecided missing".split())
+_MAYBE_NO_ANSWER = frozenset("unknown unclear uncertain undecided missing".split())
+_MOST_NOTES = 5  # More notes of one kind would hide the others.
 
 
 def check_class_count(count: int, source: object) -> None:
@@ -31,25 +32,28 @@ def check_class_count(count: int, source: object) -> None:
 
 
 def in_order(names: Iterable[str]) -> tuple[str, ...]:
-    """Numbered classes sort as numbers, and others as text."""
+    """Return the names sorted, as numbers if all are numbers and otherwise as text."""
     names = sorted(names)
     return tuple(sorted(names, key=float) if all(map(NUMBER.fullmatch, names)) else names)
 
 
 def doubts(classes: Collection[str], reading: Reading, *, python: bool = False) -> Iterator[str]:
-    """Notes on names that were taken as classes and may be none. They could be, so they stay."""
+    """Yield notes on classes that may really be no answer, or several classes joined by a mark."""
     if reading.tree:
         return
     numbers = sorted((float(name), name) for name in classes if NUMBER.fullmatch(name))
-    marks = [
-        name for name in classes if name.casefold() in MISSING_NUMBERS or plain(name) in _NO_ANSWER
+    suspects = [
+        name
+        for name in classes
+        if name.casefold() in MISSING_NUMBERS or plain(name) in _MAYBE_NO_ANSWER
     ]
+    # A last class such as 99 or 255, far above the others, is a usual code for no answer.
     if len(numbers) > 1 and re.fullmatch(r"99+|255", numbers[-1][1]):
-        marks += [numbers[-1][1]] if numbers[-1][0] > 2 * numbers[-2][0] else []
-    for name in [name for name in marks if not reading.is_class(name)][:5]:
+        suspects += [numbers[-1][1]] if numbers[-1][0] > 2 * numbers[-2][0] else []
+    for name in [name for name in suspects if not reading.is_class(name)][:_MOST_NOTES]:
         remedy = "replace it with None" if python else f"add --missing {name!r}"
         yield f"{name!r} was read as a class. If it means no answer, {remedy}."
-    known = set(map(normalise, classes))
+    class_keys = set(map(normalise, classes))
     for mark in "|;#\n,/+& " if not reading.separator else "":
         # The later marks are usual within one name, so they need more evidence.
         enough = any if mark in "|;#\n" else all
@@ -58,8 +62,8 @@ def doubts(classes: Collection[str], reading: Reading, *, python: bool = False) 
             for name in classes
             if len(parts := [part for part in name.split(mark) if part.strip()]) > 1
             and (
-                enough(normalise(part) in known for part in parts)
-                or (len(set(parts)) > 1 and normalise(mark.join(reversed(parts))) in known)
+                enough(normalise(part) in class_keys for part in parts)
+                or (len(set(parts)) > 1 and normalise(mark.join(reversed(parts))) in class_keys)
             )
         ]
         if joined:
@@ -75,10 +79,12 @@ def check_joined_names(classes: Collection[str], reading: Reading, source: objec
     """Stop where most names with some mark are nothing but other classes joined by it."""
     if reading.separator or reading.exact_names or reading.tree:
         return
-    known = set(map(normalise, classes))
+    class_keys = set(map(normalise, classes))
     for mark in "#+/& ":
         marked = [name for name in classes if mark in name and not reading.is_class(name)]
-        joined = [name for name in marked if known.issuperset(map(normalise, name.split(mark)))]
+        joined = [
+            name for name in marked if class_keys.issuperset(map(normalise, name.split(mark)))
+        ]
         if len(joined) > max(1, len(marked) / 2):
             raise InputError(
                 f"{source}: {listing(joined, 3)} could each be one class or several. Use "
@@ -153,7 +159,7 @@ def apply_reading(
 
 
 def remapped(labels: Labels, classes: tuple[str, ...], meanings: Mapping[str, list[str]]) -> Labels:
-    """The labels over other classes. Each old one means some of them, which share its votes."""
+    """Return the labels over other classes. Each old class's `meanings` share its votes."""
     column = {name: index for index, name in enumerate(classes)}
     targets = [[column[new] for new in meanings.get(old, ())] for old in labels.classes]
     sizes, indices = np.array(list(map(len, targets)), int), np.fromiter(chain(*targets), np.int32)

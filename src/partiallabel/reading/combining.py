@@ -40,13 +40,13 @@ _RESUBMITTED = 0.02  # The share of their rows that one person may have answered
 
 
 def _numbered(values: Sequence[Key]) -> tuple[list[Key], np.ndarray]:
-    """The distinct values in order of first appearance, and each value's place among them."""
+    """Return the distinct values in order of first appearance, and each value's place there."""
     place = {value: index for index, value in enumerate(dict.fromkeys(values))}
     return list(place), np.fromiter(map(place.__getitem__, values), np.int32, len(values))
 
 
 def _firsts(*keys: np.ndarray) -> np.ndarray:
-    """For each entry, the first one with the same keys."""
+    """Return, for each entry, the position of the first entry with the same keys."""
     first = np.zeros(len(keys[0]), np.int64)
     for key in keys:
         combined = first * (int(key.max(initial=0)) + 1) + key
@@ -56,13 +56,13 @@ def _firsts(*keys: np.ndarray) -> np.ndarray:
 
 
 def _is_code(name: str) -> bool:
-    """Whether the name mixes cases and digits as a machine's ids do, and no typed name."""
+    """Return whether the name mixes cases and digits as a machine's ids do, and no typed name."""
     usual = name in (name.lower(), name.upper(), name.title(), name.capitalize())
     return not usual and bool(re.fullmatch(r"[\w-]*\d[\w-]*[a-zA-Z][\w-]*|\w*[a-z][A-Z]\d+", name))
 
 
 def _one_spelling(who: list[str], rows: np.ndarray, notes: list[str]) -> list[str]:
-    """Each annotator under the most frequent spelling of the name.
+    """Return each answer's annotator, under the most frequent spelling of the name.
 
     One person answers a row once, so spellings that keep meeting on a row are different people.
     """
@@ -122,7 +122,11 @@ def _with_exclusions(
 
 
 class _Entries:
-    """The answers of all files as parallel arrays."""
+    """The answers of all files as parallel arrays, with an entry per answer.
+
+    `row`, `answer` and `who` are positions in the distinct `ids`, `answers` and `people`. `file`
+    and `sheet_row` say where the answer was written, and `count` how many votes it stands for.
+    """
 
     def __init__(self, files: Sequence[Answers], reading: Reading, notes: list[str]) -> None:
         self.files = files
@@ -141,7 +145,7 @@ class _Entries:
         self.count = np.concatenate([f.counts or np.ones(len(f.rows)) for f in files])
 
     def ballots(self) -> Ballots:
-        """The answers for the test of agreement. A repeated answer must not agree with itself."""
+        """Return the answers for tests of agreement, in which a repeated answer counts once."""
         named = np.array(list(map(bool, self.people)), bool)[self.who]
         who = np.where(named, self.who, len(self.people) + self.file)
         are_votes = np.array([file.are_votes for file in self.files])[self.file]
@@ -161,10 +165,12 @@ class _Entries:
         return self.files[self.file[entry]].sheet.where(self.sheet_row[entry])
 
     def first_use(self, answer: int) -> str:
+        """Return the file and row where one of the distinct answers first occurs."""
         return self.where(int(np.argmax(self.answer == answer)))
 
 
 def _check_rounding(file: Answers) -> None:
+    """Stop if a spreadsheet has rounded long ids, so that different ones became equal."""
     rounded = [id_ for id_ in file.ids if "E+" in id_ and ROUNDED_ID.fullmatch(id_)]
     if repeat := first_repeat(rounded):
         id_ = rounded[repeat[0]]
@@ -176,7 +182,12 @@ def _check_rounding(file: Answers) -> None:
 
 
 def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, list[str]]:
-    """One row per id, in order of first appearance, and the notes on what was merged."""
+    """Return labels with a row per id, in order of first appearance, and notes on the reading.
+
+    Each written name gets its class or group, each distinct answer becomes a set of classes, and
+    repeats are dropped. A row's candidates are the union of its sets. As a vote, a set of s classes
+    gives each of them the weight 1/s.
+    """
     notes: list[str] = []
     entries = _Entries(files, reading, notes)
     for file in files:
@@ -188,8 +199,8 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
         for name, _ in answer:
             written[name] += count
     check_class_count(len(written), source)
-    on_names: list[str] = []  # These notes name the source already.
-    meaning, reading = _meanings(entries, written, reading, on_names, source)
+    name_notes: list[str] = []  # These notes name the source already.
+    meaning, reading = _meanings(entries, written, reading, name_notes, source)
     if listed := listed_classes(reading):
         meaning = as_listed(meaning, reading)
     reading = admitting(reading, meaning.values())
@@ -220,20 +231,23 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
         weight, order = entries.count[entry] / sizes[chosen[entry]], np.argsort(row, kind="stable")
         votes = Votes(row[order], label[order], weight[order], who[entry][order], names)
     labels = Labels(entries.ids, classes, candidates, votes, taxonomy=reading.tree)
-    return labels, [*on_names, *(f"{source}: {note}" for note in notes)]
+    return labels, [*name_notes, *(f"{source}: {note}" for note in notes)]
 
 
 def _meanings(
     entries: _Entries, written: Counter[str], reading: Reading, notes: list[str], source: str
 ) -> tuple[dict[str, str], Reading]:
-    """The class or group that each written name stands for. No answers are left out."""
+    """Return the class or group of each written name, leaving out those that are no answer.
+
+    The `Reading` that is returned has a taxonomy if the answers were paths in a tree.
+    """
     ballots = cache(entries.ballots)
 
     def renamed(meaning: dict[str, str]) -> Callable[[], Ballots]:
         return cache(lambda: ballots().renamed(meaning))
 
-    errors = [n for n in written if SPREADSHEET_ERROR.fullmatch(n) and not reading.is_class(n)]
-    if errors := [name for name in errors if not reading.is_missing(name)]:
+    errors = list(filter(SPREADSHEET_ERROR.fullmatch, written))
+    if errors := [n for n in errors if not (reading.is_class(n) or reading.is_missing(n))]:
         count = sum(written[name] for name in errors)
         notes.append(f"{source}: {count:,} spreadsheet errors ({listing(errors)}) are no answer.")
     declared = set(entries.declared)
@@ -252,7 +266,7 @@ def _meanings(
 
 
 def _summed(counts: Counter[str], meaning: dict[str, str]) -> Counter[str]:
-    """The counts under the names' meanings."""
+    """Return the counts, added up by the names' meanings."""
     totals: Counter[str] = Counter()
     for name, meant in meaning.items():
         totals[meant] += counts[name]
@@ -262,12 +276,12 @@ def _summed(counts: Counter[str], meaning: dict[str, str]) -> Counter[str]:
 def _without_levels(
     written: Counter[str], declined: set[str], reading: Reading, notes: list[str], source: str
 ) -> tuple[dict[str, str], Reading]:
-    """The class or group that each choice from a tree names. Other names stay as they are."""
+    """Return the class or group that each path in a tree names. Other names stay as they are."""
     short = {name: name for name in written}
     if not any(LEVEL in name for name in short):
         return short, reading
     short = {name: name.rpartition(LEVEL)[2] for name in short}
-    # Who is not sure of the species has still named the genus.
+    # An annotator who is not sure of the species has still named the genus.
     paths = {n: tuple(p for p in n.split(LEVEL) if p not in declined) for n in short}
     lineages = {n: path for n, path in paths.items() if path}
     short |= {name: lineage[-1] for name, lineage in lineages.items()}
@@ -275,7 +289,7 @@ def _without_levels(
         find = class_finder(reading.tree.names)
         whole = {name: " > ".join(lineage) for name, lineage in lineages.items()}
         return short | {name: path for name, path in whole.items() if find(path) >= 0}, reading
-    if not reading.exact_names:  # Or else two spellings of a group would make two branches.
+    if not reading.exact_names:  # Two spellings of a group must not make two branches.
         spelling: dict[str, str] = {}
         for name in sorted(lineages, key=lambda name: -written[name]):
             lineages[name] = tuple(spelling.setdefault(normalise(p), p) for p in lineages[name])
@@ -295,12 +309,12 @@ def _class_sets(
     reading: Reading,
     source: str,
 ) -> list[tuple[int, ...]]:
-    """The indices of the classes that each distinct answer allows."""
+    """Return the indices of the classes that each distinct answer allows."""
     taxonomy, column = reading.tree, {name: index for index, name in enumerate(classes)}
     everything = set(column.values())
 
     def members(index: int) -> tuple[set[int], set[int]]:
-        """The classes that the answer allows, and those that it then takes away."""
+        """Return the classes that the answer allows, and those that it then takes away."""
         wanted: set[int] = set()
         excluded: set[int] = set()
         for written, negated in entries.answers[index]:
@@ -319,7 +333,7 @@ def _class_sets(
             )
         return (wanted or everything) if excluded else wanted, excluded
 
-    # Counted before they are listed: a short cell can stand for every class.
+    # The candidates are counted before they are listed, as a short cell can stand for every class.
     if sum(uses) * len(classes) > limits.CANDIDATES:
         sizes = (len(a) - len(a & b) for a, b in map(members, range(len(uses))))
         if any(total > limits.CANDIDATES for total in accumulate(map(mul, uses, sizes))):
@@ -333,7 +347,10 @@ def _class_sets(
 def _without_repeats(
     entries: _Entries, chosen: np.ndarray, filled: np.ndarray, notes: list[str]
 ) -> np.ndarray:
-    """The entries that count. The same answer twice counts once."""
+    """Return the positions of the entries that count, which leaves out a repeated answer.
+
+    `chosen` numbers each entry's set of classes, and `filled` is whether that set has any.
+    """
     first = np.arange(len(chosen))
     named = np.array([bool(name) for name in entries.people], bool)[entries.who]
     are_sets = np.array([not file.are_votes for file in entries.files])[entries.file] & ~named
@@ -350,14 +367,17 @@ def _without_repeats(
             f"{sheet.lines[entries.sheet_row[first[entry]]]}. Keep one of the rows, or use "
             "--layout votes if each row is a vote."
         )
-    counts = first == np.arange(len(first))
-    if repeated := int((filled & ~counts).sum()):
+    is_first = first == np.arange(len(first))
+    if repeated := int((filled & ~is_first).sum()):
         notes.append(f"{repeated:,} repeated answers were counted once.")
-    return np.flatnonzero(counts)
+    return np.flatnonzero(is_first)
 
 
 def _annotators(entries: _Entries) -> tuple[tuple[str, ...], np.ndarray]:
-    """The annotators' names, and each entry's. Among several files, one without names is one."""
+    """Return the annotators' names, and each entry's annotator.
+
+    Among several files, one that names nobody is an annotator itself.
+    """
     people, who = list(entries.people), entries.who.copy()
     if len(entries.files) > 1 and (
         any(people) or not all(file.are_votes for file in entries.files)

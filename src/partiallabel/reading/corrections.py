@@ -15,33 +15,32 @@ from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError, counted, listing
 from partiallabel.reading.abstentions import abstentions
 from partiallabel.reading.alignment import (
-    UNLESS_CONFIRMED,
-    better_rows,
+    check_answers,
     check_run_rows,
     is_confirmed,
+    look_alike,
 )
 from partiallabel.reading.class_names import check_class_count
 from partiallabel.reading.decision_files import NONE_OF_THESE, restoring_zeros
 from partiallabel.reading.journal import Journal, journal_of
 from partiallabel.reading.markup import bare
 from partiallabel.reading.options import Reading
-from partiallabel.reading.renaming import look_alike, other_names
 
-_MOST_DISPUTES = 20  # That a message lists.
+_MOST_DISPUTES = 20  # A message lists this many rows on which files disagree.
 
 
 def is_none_of_these(text: str) -> bool:
-    """Brackets tell it from a class of that name."""
+    """Return whether the text is "none of these". Brackets tell that from a class so named."""
     return normalise(text).strip("()") == NONE_OF_THESE
 
 
 def is_comment(id_: str, label: str) -> bool:
-    """Whether a row with an unknown id is no decision at all. An id such as #12 may be a slip."""
+    """Return whether a row with an unknown id is a comment. An id such as #12 may be a slip."""
     return id_.startswith("# ") or not label
 
 
 class Vocabulary:
-    """What a label's text stands for. `new` has the names that it met and the labels lack."""
+    """A parser of decisions, which collects in `new` the class names that the labels lack."""
 
     def __init__(self, labels: Labels, missing: Sequence[str] = ()) -> None:
         self._classes, self._taxonomy = labels.classes, labels.taxonomy
@@ -50,38 +49,39 @@ class Vocabulary:
         self._reading = Reading(missing=tuple(missing), classes=labels.classes)
         self.new: dict[str, str] = {}
 
-    def _known(self, text: str) -> list[str]:
+    def _existing(self, text: str) -> list[str]:
+        """Return the classes that an existing class or group stands for, or [] for other text."""
         if (index := self._find(self._padded(text.strip()))) < len(self._classes):
             return [self._classes[index]] if index >= 0 else []
         assert self._taxonomy
         return sorted(self._taxonomy.below(self._names[index]) & set(self._classes))
 
-    def _declines(self, text: str) -> bool:
-        return not text or bool(abstentions([text], self._reading, [], ""))
-
     def classes(self, text: str) -> list[str] | None:
-        """None for a skip, and empty for "none of these". Sets are written as candidates are."""
-        if known := self._known(text) or self._known(bare(text)):
-            return known
+        """Return the classes that a decision allows: [] for "none of these", and None for a skip.
+
+        A set is written as candidates are, such as `cat|dog` or `!cat`.
+        """
+        if existing := self._existing(text) or self._existing(bare(text)):
+            return existing
         if is_none_of_these(text):
             return []
-        if text.startswith("!") and (others := self._known(text[1:])):
+        if text.startswith("!") and (others := self._existing(text[1:])):
             return [name for name in self._classes if name not in others]
         parts = parse_literal(text)
         if not isinstance(parts, list):
             splits = (text.split(mark) for mark in ";,")
-            parts = next((s for s in splits if all(map(self._known, s))), text.split("|"))
+            parts = next((s for s in splits if all(map(self._existing, s))), text.split("|"))
         names: list[str] = []
         for part in (str(part).strip() for part in parts):
-            if (known := self._known(part)) or self._declines(part):
-                names += known
-            else:
+            if existing := self._existing(part):
+                names += existing
+            elif part and not abstentions([part], self._reading, [], ""):
                 names.append(self.new.setdefault(normalise(part), part))
         return list(dict.fromkeys(names)) or None
 
 
 def with_classes(labels: Labels, names: Iterable[str]) -> Labels:
-    """With more classes, after the others and in no group."""
+    """Return the labels with more classes, which come after the others and are in no group."""
     old, classes, taxonomy = labels.candidates, (*labels.classes, *names), labels.taxonomy
     if taxonomy and (roots := [name for name in classes if name not in taxonomy.depth]):
         taxonomy = Taxonomy([*taxonomy.edges, *(("", name) for name in roots)])
@@ -90,7 +90,10 @@ def with_classes(labels: Labels, names: Iterable[str]) -> Labels:
 
 
 def with_allowed(labels: Labels, allowed: dict[str, list[str]]) -> Labels:
-    """A row that is of no class loses its candidates and votes, so it judges no annotator."""
+    """Record the sets of classes that rows were corrected to.
+
+    A row that is of no class loses its candidates and votes, so that it judges no annotator.
+    """
     decisions = replace(labels.decisions, allowed={**labels.decisions.allowed, **allowed})
     labels = replace(labels, decisions=decisions)
     if not (gone := excluded(labels)).any():
@@ -115,8 +118,11 @@ def with_decisions(
             + (f" If {listing([like])} was meant, correct them." if like else "")
         )
     labels = with_classes(labels, sorted(vocabulary.new.values()))
-    column, given = {name: index for index, name in enumerate(labels.classes)}, labels.corrections
-    corrections = np.full(len(labels), -1) if given is None else given.copy()
+    column, previous = (
+        {name: index for index, name in enumerate(labels.classes)},
+        labels.corrections,
+    )
+    corrections = np.full(len(labels), -1) if previous is None else previous.copy()
     earlier, allowed = labels.decisions.reviewed, dict[str, list[str]]()
     reviewed = {id_: {**earlier.get(id_, {}), **cells} for id_, cells in rows.items()}
     for id_, text in texts.items():
@@ -132,29 +138,10 @@ def with_decisions(
     return with_allowed(replace(labels, corrections=corrections, decisions=decisions), allowed)
 
 
-def _check_agreement(labels: Labels, rows: Rows, source: Path, missing: Sequence[str]) -> None:
-    """Stop if the decisions use other class names than the labels, or are about other rows."""
-    vocabulary, place = Vocabulary(labels, missing), {i: n for n, i in enumerate(labels.ids)}
-    texts = {i: cells.get("label", "") for i, cells in rows.items() if not is_confirmed(cells)}
-    meaning = {text: vocabulary.classes(text) or [] for text in dict.fromkeys(texts.values())}
-    exact = {place[i]: meaning[text][0] for i, text in texts.items() if len(meaning[text]) == 1}
-    decided, names = np.array(list(exact), int), list(exact.values())
-    # The review's page lists the classes, so a name that was added there is meant.
-    if not journal_of(source).exists() and (
-        problem := other_names(labels, decided, names, picked=True)
-    ):
-        raise InputError(f"{source} seems to use other class names. {problem} {UNLESS_CONFIRMED}")
-    classes = np.array([*map(class_finder(labels.classes), names)], int)
-    if problem := better_rows(labels, decided[classes >= 0], classes[classes >= 0], picked=True):
-        raise InputError(
-            f"{source}: the corrections seem to be about other rows. {problem} Correct the ids. "
-            + UNLESS_CONFIRMED
-        )
-
-
 def _decisions_in(journal: Journal, labels: Labels, missing: Sequence[str]) -> Rows:
-    """The checked rows of one file, without its comments."""
-    path, ids, vocabulary = journal.path, set(labels.ids), Vocabulary(labels, missing)
+    """Return the checked rows of one file, without its comments."""
+    path, vocabulary = journal.path, Vocabulary(labels, missing)
+    place = {id_: row for row, id_ in enumerate(labels.ids)}
     if not journal_of(path).exists():
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path of the corrections.")
@@ -162,7 +149,7 @@ def _decisions_in(journal: Journal, labels: Labels, missing: Sequence[str]) -> R
             raise InputError(f"{path} is empty. Restore it from a copy, or leave it out.")
     rows = journal.rows()
     for id_, cells in rows.items():
-        if id_ not in ids and not is_comment(id_, cells.get("label", "")):
+        if id_ not in place and not is_comment(id_, cells.get("label", "")):
             raise InputError(f"{journal.where(id_)}: id {id_!r} is not in the data. Correct it.")
     if last := rows.get(journal.unended or "", {}).get("label", "").rpartition("|")[2]:
         whole = [name for name in (*labels.classes, NONE_OF_THESE) if name.startswith(last)]
@@ -171,9 +158,12 @@ def _decisions_in(journal: Journal, labels: Labels, missing: Sequence[str]) -> R
                 f"{path} seems to be cut short: it ends in {last!r}, which begins {whole[0]!r}. "
                 "Restore it from a copy. If it is whole, end it with a line break."
             )
-    rows = {id_: cells for id_, cells in rows.items() if id_ in ids}
+    rows = {id_: cells for id_, cells in rows.items() if id_ in place}
     check_run_rows(path, labels)
-    _check_agreement(labels, rows, path, missing)
+    texts = {i: cells.get("label", "") for i, cells in rows.items() if not is_confirmed(cells)}
+    meaning = {text: vocabulary.classes(text) or [] for text in dict.fromkeys(texts.values())}
+    exact = {place[i]: meaning[text][0] for i, text in texts.items() if len(meaning[text]) == 1}
+    check_answers(labels, exact, path, picked=True)
     return rows
 
 
@@ -194,7 +184,7 @@ def with_corrections(
             merged, text = {**rows.get(id_, {}), **cells}, cells.get("label", "")
             if id_ in decided_in:
                 before = rows[id_]["label"]
-                old, new = (vocabulary.classes(each) for each in (before, text))
+                old, new = vocabulary.classes(before), vocabulary.classes(text)
                 if new is None or old == new or (old and set(old) <= set(new)):
                     merged["label"] = before
                 elif not (new and set(new) <= set(old or ())):

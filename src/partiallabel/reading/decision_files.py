@@ -18,12 +18,17 @@ UNDECIDED = "(undecided)"  # The label of a row that is in the file for its note
 UNNAMED = ""  # The column of the cells that have no header.
 _HEADER = re.compile(r' *"?id"? *([,;\t]) *"?label"? *(\1|\r?$)', re.I)
 _PADDED = re.compile(r"0*(\d+)([.,]0)?")
+_MOST_TITLE_LINES = 20  # People put a few lines of notes above the header, but not pages.
 
 
 def decision_sheet(path: Path) -> Sheet:
-    """It may have no rows. A line of only notes gets them as its id, after a #."""
+    """Read a file of decisions, which may have no rows.
+
+    A line that holds only notes becomes a comment: its text, after a #, is its id.
+    """
     lines = list(open_text(path).lines()) if path.suffix == ".csv" and path.is_file() else []
-    start = next((n for n, line in enumerate(lines[:20]) if _HEADER.match(line)), None)
+    top = lines[:_MOST_TITLE_LINES]
+    start = next((number for number, line in enumerate(top) if _HEADER.match(line)), None)
     if start is None:
         return read_sheet(path)
     separator = next(_HEADER.finditer(lines[start]))[1]
@@ -54,14 +59,14 @@ def decision_sheet(path: Path) -> Sheet:
 
 
 def restoring_zeros(names: Iterable[str]) -> Callable[[str], str]:
-    """A function from 7 to the one of `names` that was 007. Any other text stays as it is."""
-    known, padded = set(names), dict[str, list[str]]()
-    for name in known:
+    """Return a function that turns 7 into the one of `names` that is 007, and keeps other text."""
+    spelt, padded = set(names), dict[str, list[str]]()
+    for name in spelt:
         if name[:1] == "0" and (number := _PADDED.fullmatch(name)):
             padded.setdefault(number[1], []).append(name)
 
     def restored(text: str) -> str:
-        number = None if text in known else _PADDED.fullmatch(text)
+        number = None if text in spelt else _PADDED.fullmatch(text)
         fitting = padded.get(number[1], []) if number else []
         return fitting[0] if len(fitting) == 1 else text
 

@@ -1,4 +1,4 @@
-"""A table as DATA: its examples, and the labels in it."""
+"""Reading a table's examples, and any labels that it holds."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -28,7 +28,7 @@ def read_table(
     schema: Mapping[str, str] | None,
     may_be_labels: bool,
 ) -> tuple[Dataset, Sheet]:
-    """The examples, and the sheet that has a row for each. The arguments are `read_dataset`'s."""
+    """Return the examples, and a sheet with a row for each. `read_dataset` has the arguments."""
     answers, truth = None, wanted == "truth"
     if wanted == "nothing" or (schema is not None and not may_be_labels):
         reading = without_foreign_id(sheet, reading)
@@ -38,19 +38,17 @@ def read_table(
             answers = answers_in(sheet, reading, labels_only=True, truth=truth)
     elif schema is not None:
         answers = _as_votes(sheet, reading)
+    has_labels = answers is not None and wanted != "nothing"
     if answers is None:
         key = id_column(sheet, reading)
         used = set(sheet.matching(reading.label_column) if reading.label_column else ())
         answers = Answers(sheet, read_ids(sheet, key, unique=True), used, False, key)
-        labels, notes = None, []
-    else:
-        labels, notes = build_labels([answers], reading) if wanted != "nothing" else (None, [])
+    labels, notes = build_labels([answers], reading) if has_labels else (None, [])
     sheet, ids, notes = answers.sheet, answers.ids, answers.sheet.all_notes() + notes
     has_ids, golden = answers.id_column is not None, answers.golden_by_id()
     if may_be_labels and schema == {} and not reading.group_column:
         ids = list(labels.ids if labels else dict.fromkeys(ids))
-        nothing = Table(len(ids))
-        return Dataset(ids, nothing, labels, None, notes, has_ids, golden=golden), sheet
+        return Dataset(ids, Table(len(ids)), labels, None, notes, has_ids, golden=golden), sheet
     # Where votes repeat an example's features in every row, the first row stands for all.
     first: dict[str, int] = {}
     leaders = np.array([first.setdefault(id_, row) for row, id_ in enumerate(ids)])
@@ -77,24 +75,25 @@ def read_table(
 
 
 def _describes_votes(values: np.ndarray, leaders: np.ndarray) -> bool:
-    """Whether cells differ within an example about as they do between two examples.
+    """Return whether cells differ within an example at least half as often as between two.
 
-    `leaders` has the first row of each row's example. A blank says nothing.
+    `leaders` has the first row of each row's example. Blank cells are left out.
     """
     if values.ndim > 1:
         return False
     filled = values != "" if values.dtype == object else values == values
     rows = np.flatnonzero(filled & filled[leaders] & (leaders != np.arange(len(leaders))))
     firsts = values[leaders[rows]]
-    within, between = (
-        (values[rows] != firsts).sum(),
-        (values[rows] != np.roll(firsts, len(rows) // 2)).sum(),
-    )
+    within = (values[rows] != firsts).sum()
+    between = (values[rows] != np.roll(firsts, len(rows) // 2)).sum()
     return bool(within >= max(FEWEST_ALIKE, between / 2))
 
 
 def _as_votes(sheet: Sheet, reading: Reading) -> Answers | None:
-    """Votes and exports repeat or wrap their examples, so predicting needs their layout too."""
+    """Return the answers of a table of votes or an export, or None for any other table.
+
+    Such tables repeat or wrap their examples, so predicting needs their layout too.
+    """
     reading = replace(reading, label_column=reading.usual_label_column)
     with suppress(InputError):  # Then it is not such a table.
         if detect(sheet, reading, False)[1] >= Sign.ANNOTATOR_COLUMN:
@@ -111,6 +110,7 @@ def _examples(
     notes: list[str],
     schema: Mapping[str, str] | None,
 ) -> Table:
+    """Return the features in the columns that the answers and their ids leave unused."""
     key, used = answers.id_column, {*answers.used, *answers.gold}
     if schema is None and (gold := [c for c in answers.gold if c != reading.text_column]):
         notes.append(

@@ -16,11 +16,9 @@ from partiallabel.errors import InputError, listing
 from partiallabel.reading.abstentions import abstentions
 from partiallabel.reading.alignment import (
     CONFIRMED,
-    UNLESS_CONFIRMED,
-    better_rows,
+    check_answers,
     check_run_rows,
     is_confirmed,
-    unrelated,
 )
 from partiallabel.reading.corrections import (
     is_comment,
@@ -34,36 +32,35 @@ from partiallabel.reading.journal import Journal, journal_of
 from partiallabel.reading.markup import bare
 from partiallabel.reading.matching import match_ids
 from partiallabel.reading.options import LABEL_NAMES, TRUTH_NAMES, Reading
-from partiallabel.reading.renaming import other_names
 from partiallabel.reading.sheet import Sheet, checked, column_of, with_index
 from partiallabel.reading.tables import read_sheet
 from partiallabel.reading.tables.frame import from_frame, is_frame
 
 
-def gold_sheet(given: Any) -> Sheet:
-    """From a path, a DataFrame, or a Series or dict from ids to classes."""
-    if isinstance(given, str | PathLike):
-        path = Path(given)
+def gold_sheet(gold: Any) -> Sheet:
+    """Return the gold as a sheet, from a path, a DataFrame, or a Series or dict by id."""
+    if isinstance(gold, str | PathLike):
+        path = Path(gold)
         return checked(Journal(path).sheet()) if journal_of(path).exists() else read_sheet(path)
-    if is_frame(given):
-        return from_frame(given, "gold")
-    if not (isinstance(given, Mapping) or hasattr(given, "to_frame")):
+    if is_frame(gold):
+        return from_frame(gold, "gold")
+    if not (isinstance(gold, Mapping) or hasattr(gold, "to_frame")):
         raise InputError(
             "gold must be a path, a DataFrame, or a Series or dict from ids to labels."
         )
-    ids, names = zip(*given.items(), strict=True) if len(given) else ((), ())
+    ids, names = zip(*gold.items(), strict=True) if len(gold) else ((), ())
     sheet = Sheet(Path("gold"), {"label": column_of(names)}, np.arange(len(ids)))
-    return with_index(sheet, given.index.name if hasattr(given, "iloc") else None, column_of(ids))
+    return with_index(sheet, gold.index.name if hasattr(gold, "iloc") else None, column_of(ids))
 
 
 def gold_ids(sheet: Sheet) -> tuple[list[str], str | None]:
-    """The ids of the gold rows, and their column."""
+    """Return the ids of the gold rows, and their column."""
     key = id_column(sheet, Reading()) or sheet.index
     return read_ids(sheet, key), key
 
 
 def _label_column(sheet: Sheet, key: str | None, labels: Labels, notes: list[str]) -> str:
-    """The only one, or among several the one that holds classes. One called truth comes first."""
+    """Return the column of the gold: among several, one that holds classes or is named as truth."""
     named = [column for column in sheet.find([*TRUTH_NAMES, *LABEL_NAMES]) if column != key]
     columns = named or [column for column in sheet.columns if column not in (key, CONFIRMED)]
     if len(columns) > 1:
@@ -82,26 +79,6 @@ def _label_column(sheet: Sheet, key: str | None, labels: Labels, notes: list[str
     return columns[0]
 
 
-def _check_agreement(sheet: Sheet, labels: Labels, answers: dict[int, str]) -> None:
-    """Stop if these rows' `answers` use other names than the labels, or are about other rows."""
-    rows, names = np.array(list(answers), int), list(answers.values())
-    # The audit's page lists the classes, so a name that was added there is meant.
-    if not journal_of(sheet.path).exists() and (
-        problem := other_names(labels, rows, names, picked=False)
-    ):
-        raise InputError(
-            f"{sheet.path}: the gold seems to use other class names. {problem} {UNLESS_CONFIRMED}"
-        )
-    classes = np.array([*map(class_finder(labels.classes), names)], int)
-    rows, classes = rows[classes >= 0], classes[classes >= 0]
-    problem = better_rows(labels, rows, classes, picked=False) or unrelated(labels, rows, classes)
-    if problem:
-        raise InputError(
-            f"{sheet.path}: the gold answers seem to be about other rows. {problem} Correct the "
-            f"ids. {UNLESS_CONFIRMED}"
-        )
-
-
 def gold_in(
     sheet: Sheet,
     labels: Labels,
@@ -111,29 +88,33 @@ def gold_in(
     admits_classes: bool = True,
     ids: Sequence[str] | None = None,
 ) -> tuple[Labels, np.ndarray]:
-    """The labels, with any class that only gold names, and each row's true class or -1.
+    """Return the labels, with any class that only gold names, and each row's true class or -1.
 
     A row that is "none of these" is excluded, as by a correction, and counts as wrong. `ids` are
     what the gold calls the rows, if not by the labels' ids.
     """
-    given_ids, key = gold_ids(sheet)
+    sheet_ids, key = gold_ids(sheet)
     if key is None and len(sheet) != len(labels):
         raise InputError(f"{sheet.path} has no ids. Give it the columns id,label.")
-    column, named = _label_column(sheet, key, labels, notes), replace(labels, ids=ids or labels.ids)
-    check_run_rows(sheet.path, named)
+    column, as_called = (
+        _label_column(sheet, key, labels, notes),
+        replace(labels, ids=ids or labels.ids),
+    )
+    check_run_rows(sheet.path, as_called)
     find, names = class_finder(labels.classes), sheet.text(column)
     names = [bare(name) if find(name) < 0 <= find(bare(name)) else name for name in names]
     reading = replace(reading, classes=labels.classes, tree=labels.taxonomy)
     declined = abstentions(set(names) - {UNDECIDED}, reading, notes, sheet.path)
-    distinct = list(dict.fromkeys(given_ids))
-    rows = match_ids(distinct, named.ids, sheet.path, paths=is_image_name(named.ids[0]))
+    distinct = list(dict.fromkeys(sheet_ids))
+    rows = match_ids(distinct, as_called.ids, sheet.path, paths=is_image_name(as_called.ids[0]))
     position, gold = dict(zip(distinct, rows.tolist(), strict=True)), np.full(len(labels), -1)
     audited, classless = defaultdict[str, dict[str, str]](dict), dict[str, list[str]]()
+    # An audit's file keeps its notes and skips, so that the next audit can go on from them.
     is_audit = list(sheet.columns)[:2] == [key, column] == ["id", "label"]
     titles = list(sheet.columns)[2:] if is_audit else sheet.present(CONFIRMED)
     remarks = {title: sheet.text(title) for title in titles}
-    given, to_check = dict[int, str](), dict[int, str]()
-    for line, (id_, name) in enumerate(zip(given_ids, names, strict=True)):
+    name_by_row, to_check = dict[int, str](), dict[int, str]()
+    for line, (id_, name) in enumerate(zip(sheet_ids, names, strict=True)):
         if (row := position[id_]) < 0:
             if is_comment(id_, name.replace(UNDECIDED, "")):
                 continue
@@ -147,7 +128,7 @@ def gold_in(
         if name and not (is_classless or is_confirmed(cells) or reading.is_missing(name)):
             to_check[row] = name
         if not name or (name in declined and find(name) < 0):
-            cells |= {"label": ""} if is_audit and row not in given else {}
+            cells |= {"label": ""} if is_audit and row not in name_by_row else {}
             continue
         if find(name) < 0 and not is_classless:
             if labels.taxonomy or not admits_classes or set(name) & set("|;"):
@@ -158,12 +139,12 @@ def gold_in(
             labels = with_classes(labels, [name])
             find = class_finder(labels.classes)
             notes.append(f"{sheet.where(line)}: no label names {name!r}. It was added as a class.")
-        if row in given and gold[row] != find(name):
+        if row in name_by_row and gold[row] != find(name):
             raise InputError(
-                f"{sheet.where(line)}: id {id_!r} is {name!r} here, and {given[row]!r} in an "
+                f"{sheet.where(line)}: id {id_!r} is {name!r} here, and {name_by_row[row]!r} in an "
                 "earlier row. Keep one."
             )
-        gold[row], given[row] = find(name), name
+        gold[row], name_by_row[row] = find(name), name
         cells.pop("label", None)
         if is_classless:
             cells["label"], classless[labels.ids[row]] = name, []
@@ -171,7 +152,7 @@ def gold_in(
         raise InputError(
             f"{sheet.path} has no label in {column!r} that is a class. Add some, or leave it out."
         )
-    _check_agreement(sheet, named, to_check)
+    check_answers(as_called, to_check, sheet.path, picked=False)
     notes += sheet.notes
     decisions = replace(labels.decisions, audited={i: row for i, row in audited.items() if row})
     return with_allowed(replace(labels, decisions=decisions), classless), gold

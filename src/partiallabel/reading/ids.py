@@ -27,8 +27,8 @@ from partiallabel.reading.options import (
 )
 from partiallabel.reading.sheet import UNNAMED_FIRST, Sheet
 
-ROUNDED_ID = re.compile(r"\d[.,]?\d{0,5}E\+[1-9]\d")  # What a spreadsheet makes of a long number.
-_MOSTLY = 0.75
+ROUNDED_ID = re.compile(r"\d[.,]?\d{0,5}E\+[1-9]\d")  # A spreadsheet rounds long ids to this.
+_MOSTLY = 0.75  # This share of the rows leaves room for answers that were submitted twice.
 _WHOLE_FLOAT = re.compile(r"\d+[.,]0")
 _ENDS_IN_ID = re.compile(r".*([ _-](id|ID|Id)|[a-z](Id|ID))|Unnamed: 0")
 _OF_A_VOTE = re.compile(
@@ -40,17 +40,19 @@ _OF_A_GROUP = re.compile(
 
 
 def looks_like_id(column: str) -> bool:
+    """Return whether the column is named like an id of any kind."""
     named = plain(unprefixed(column)) in ID_NAMES or column == UNNAMED_FIRST
     return named or bool(_ENDS_IN_ID.fullmatch(column))
 
 
 def distinct(sheet: Sheet, *columns: str) -> int:
-    """How many different cells, or combinations of cells, the columns hold."""
+    """Return how many different cells, or combinations of cells, the columns hold."""
     cells = list(map(sheet.text, columns))
     return len(set(cells[0]) if len(cells) == 1 else set(zip(*cells, strict=True)))
 
 
 def _unclaimed(sheet: Sheet, reading: Reading, columns: Sequence[str]) -> list[str]:
+    """Return the columns that could hold ids and that no flag has given another role."""
     claimed = {plain(name) for name in (*reading.named_columns, *reading.ignore)}
     claimed -= {plain(reading.image_column or "")}
     # A Parquet file's `image` holds the pictures, not their names.
@@ -68,7 +70,7 @@ def _is_picture(cell: object) -> bool:
 
 
 def worker_column(sheet: Sheet, reading: Reading) -> str | None:
-    """The column that names each row's annotator."""
+    """Return the column that names each row's annotator, or None."""
     if certain := sheet.find(WORKER_NAMES):
         return certain[0]
     people = _unclaimed(sheet, reading, sheet.find(PERSON_NAMES))
@@ -85,6 +87,7 @@ def worker_column(sheet: Sheet, reading: Reading) -> str | None:
 
 
 def id_column(sheet: Sheet, reading: Reading) -> str | None:
+    """Return the column that names each row's example, or None if rows go by position."""
     if reading.id_column:
         return sheet.named(reading.id_column, "--id-column")
     worker = worker_column(sheet, reading)
@@ -107,12 +110,13 @@ def id_column(sheet: Sheet, reading: Reading) -> str | None:
 
 
 def _only(sheet: Sheet, columns: list[str]) -> str | None:
+    """Return the one column, or None if there is none, and stop if there are several."""
     columns = [column for column in columns if column != UNNAMED_FIRST] or columns
     return sheet.one_of(columns, "the id", "--id-column") if columns else None
 
 
 def repeats_as_an_item(sheet: Sheet, column: str, worker: str | None) -> bool:
-    """Whether the column's cells repeat, with another annotator nearly each time."""
+    """Return whether the column's cells repeat, with another annotator nearly each time."""
     count = distinct(sheet, column)
     # Where the name is not an id's, a few cells may be the same by chance.
     most = len(sheet) - 1 if looks_like_id(column) else _MOSTLY * len(sheet)
@@ -126,16 +130,23 @@ def repeats_as_an_item(sheet: Sheet, column: str, worker: str | None) -> bool:
 def _item_column(
     sheet: Sheet, reading: Reading, worker: str | None, usual: list[str], others: list[str]
 ) -> str | None:
-    """The column of what was voted on. `usual` and `others` are named like ids."""
+    """Return the column of what was voted on, or None.
+
+    `usual` are the columns with a usual name for the id, best first, and `others` merely end in
+    `id`. The first usual one is taken unless its cells show that it numbers the votes, is constant,
+    or repeats for one annotator.
+    """
     index = [sheet.index] if sheet.index and sheet.index != worker else []
     items = _unclaimed(sheet, reading, [*sheet.find((*ITEM_NAMES, *ITEM_WORDS)), *index])
-    known = list(dict.fromkeys([*usual, *items, *others]))
+    candidates = list(dict.fromkeys([*usual, *items, *others]))
     # The one column left beside the annotator and the label may have any name.
-    left = [c for c in sheet.columns if c not in (*known, worker) and plain(c) not in LABEL_NAMES]
+    left = [
+        c for c in sheet.columns if c not in (*candidates, worker) and plain(c) not in LABEL_NAMES
+    ]
     left = _unclaimed(sheet, reading, [column for column in left if not is_label_like(column)])
     left = left if worker and len(left) == 1 and sheet.columns[left[0]].dtype == object else []
-    if len(known) == 1 and known[0] in (*usual, *others) and not left:
-        return known[0]
+    if len(candidates) == 1 and candidates[0] in (*usual, *others) and not left:
+        return candidates[0]
 
     def first_item(columns: list[str]) -> str | None:
         return next((c for c in columns if repeats_as_an_item(sheet, c, worker)), None)
@@ -149,17 +160,19 @@ def _item_column(
         if numbers_votes and usual[1:] and 1 < distinct(sheet, usual[1]) < count:
             return usual[1]
         if count > 1:
-            return first_item(known[1:]) or first
-    if item := first_item([*known, *left]):
+            return first_item(candidates[1:]) or first
+    if item := first_item([*candidates, *left]):
         return item
     rest = [column for column in (*usual, *others) if not _OF_A_VOTE.fullmatch(plain(column))]
     rest = [column for column in rest if distinct(sheet, column) > 1] or rest or others
-    preferred = [c for c in known if c in rest and c in (*usual, *items) and c != UNNAMED_FIRST]
+    preferred = [
+        c for c in candidates if c in rest and c in (*usual, *items) and c != UNNAMED_FIRST
+    ]
     return preferred[0] if preferred else _only(sheet, rest)
 
 
 def plain_digits(ids: list[str]) -> list[str]:
-    """An id typed in full-width digits is the same id."""
+    """Return the ids with full-width digits replaced by ordinary ones."""
     if "".join(ids).isascii():
         return ids
     return [
@@ -168,15 +181,16 @@ def plain_digits(ids: list[str]) -> list[str]:
 
 
 def _is_gap(cell: str) -> bool:
-    """Among numbers, that is. Among names, NA may be one."""
+    """Return whether the cell would be a gap among numbers. Among names, NA may be a name."""
     return cell.casefold() in MISSING_NUMBERS or bool(SPREADSHEET_ERROR.fullmatch(cell))
 
 
 def read_ids(sheet: Sheet, column: str | None, *, unique: bool = False) -> list[str]:
+    """Return each row's id from `column`, or its position without one, and stop at a gap."""
     if column is None:
         return positions(len(sheet))
     ids = sheet.text(column)
-    if all(map(_WHOLE_FLOAT.fullmatch, ids)):  # What pandas makes of numbers beside a blank.
+    if all(map(_WHOLE_FLOAT.fullmatch, ids)):  # pandas writes 7.0 if the column has a blank.
         ids = [id_[:-2] for id_ in ids]
     ids = plain_digits(ids)
     numbered = all(map(_is_gap, filterfalse(str.isdecimal, ids))) and any(map(str.isdecimal, ids))
@@ -193,6 +207,7 @@ def read_ids(sheet: Sheet, column: str | None, *, unique: bool = False) -> list[
 
 
 def first_repeat(ids: Sequence[str]) -> tuple[int, int] | None:
+    """Return the positions of the first id that occurs twice, or None if all differ."""
     if len(set(ids)) == len(ids):
         return None
     seen: dict[str, int] = {}

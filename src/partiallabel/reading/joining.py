@@ -1,4 +1,4 @@
-"""Joining label files to the examples."""
+"""Joining label files to the examples, with the checks that each label reaches its own row."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,8 +21,11 @@ from partiallabel.reading.matching import match_ids
 from partiallabel.reading.options import LABEL_NAMES, Reading, is_label_like, plain
 from partiallabel.reading.sheet import Sheet
 
+_LEAST_MATCHING = 0.5  # A column with fewer ids of examples than this is not the id at all.
+
 
 def read_groups(sheet: Sheet, reading: Reading) -> list[str] | None:
+    """Return each row's value of `--group-column`, or None if the sheet has no such column."""
     columns = sheet.matching(reading.group_column) if reading.group_column else []
     return read_ids(sheet, columns[0]) if columns else None
 
@@ -40,7 +43,7 @@ def without_foreign_id(sheet: Sheet, reading: Reading) -> Reading:
 
 
 def label_answers(sheet: Sheet, reading: Reading, *, truth: bool = False) -> Answers:
-    """The answers in a file that holds only labels."""
+    """Return the answers in a file that holds only labels."""
     answers = answers_in(sheet, without_foreign_id(sheet, reading), labels_only=True, truth=truth)
     if answers is None:
         raise InputError(
@@ -52,7 +55,7 @@ def label_answers(sheet: Sheet, reading: Reading, *, truth: bool = False) -> Ans
 
 @dataclass
 class Join:
-    """The examples of `path`, and their `table` if they came from one."""
+    """The examples `data` to be labelled, with their `path` and any `table` that they came from."""
 
     data: Dataset
     path: Path
@@ -63,32 +66,32 @@ class Join:
         return self.data.has_ids and is_image_name(self.data.ids[0])
 
     def _targets(self, ids: Sequence[str], source: Path) -> dict[str, int]:
-        """Each distinct id's row among the examples, or -1."""
+        """Return each distinct id's row among the examples, or -1."""
         ids = list(dict.fromkeys(ids))
         rows = match_ids(ids, self.data.ids, source, paths=self._by_path)
         return dict(zip(ids, rows.tolist(), strict=True))
 
     def _naming_column(self, sheet: Sheet, reading: Reading) -> str | None:
-        """The one column whose cells name examples, whatever its header."""
+        """Return the one column whose cells name examples, whatever its header, or None."""
         if without_foreign_id(sheet, reading).id_column or not self.data.has_ids:
             return None
         named = set(map(plain, (*reading.named_columns, *reading.ignore, *LABEL_NAMES)))
-        shares = {}
+        matches = {}
         for column in sheet.columns:
             if plain(column) in named or is_label_like(column):
                 continue
             with suppress(InputError):  # It has blanks, or fits several images.
                 ids = set(read_ids(sheet, column))
                 # Any small numbers would match ids that are numbers.
-                telling = looks_like_id(column) or not all(map(NUMBER.fullmatch, ids))
-                telling |= self._by_path and len(ids) == len(sheet) > 1
-                rows = self._targets(list(ids), sheet.path).values() if telling else ()
+                can_name = looks_like_id(column) or not all(map(NUMBER.fullmatch, ids))
+                can_name |= self._by_path and len(ids) == len(sheet) > 1
+                rows = self._targets(list(ids), sheet.path).values() if can_name else ()
                 # A few missing files are mistakes to report.
-                if (count := sum(r >= 0 for r in rows)) >= (0.5 if self._by_path else 1) * len(ids):
-                    shares[column] = count
-        best = [column for column, count in shares.items() if count == max(shares.values())]
-        joins = {self._joined_by(sheet, column) for column in best}
-        if len(joins) > 1:
+                needed = (_LEAST_MATCHING if self._by_path else 1) * len(ids)
+                if (count := sum(row >= 0 for row in rows)) >= needed:
+                    matches[column] = count
+        best = [column for column, count in matches.items() if count == max(matches.values())]
+        if len({self._joined_by(sheet, column) for column in best}) > 1:
             sheet.one_of(best, "the id", "--id-column")
         return best[0] if best else None
 
@@ -97,10 +100,12 @@ class Join:
         return tuple(map(self._targets(ids, sheet.path).__getitem__, ids))
 
     def _mostly_match(self, ids: Sequence[str], source: Path) -> bool:
-        """A few strangers are mistakes to report. Many mean that the column is not the id."""
-        return bool(np.mean([row >= 0 for row in self._targets(ids, source).values()]) >= 0.5)
+        """Return whether so many ids name examples that the rest are mistakes to report."""
+        matches = [row >= 0 for row in self._targets(ids, source).values()]
+        return bool(np.mean(matches) >= _LEAST_MATCHING)
 
     def _answers(self, sheet: Sheet, reading: Reading, truth: bool) -> Answers:
+        """Return the sheet's answers, with ids from the column that best names the examples."""
         usual, fits = None, False
         with suppress(InputError):
             usual = id_column(sheet, without_foreign_id(sheet, reading))
@@ -126,6 +131,7 @@ class Join:
         return answers
 
     def _check_positions(self, answers: Answers, count: int) -> None:
+        """Stop unless the `count` examples of the answers can be joined by position."""
         sheet = answers.sheet
         if count != len(self.data.ids):
             raise InputError(
@@ -144,14 +150,16 @@ class Join:
         for column in table.present(*sheet.columns):
             if column == answers.id_column or column in answers.used:
                 continue
-            here, there = sheet.text(column), table.text(column)
-            place = {cell: row for row, cell in enumerate(there)}
-            names_rows = len(place) == len(there) and len(set(here)) == len(set(rows))
+            label_cells, table_cells = sheet.text(column), table.text(column)
+            place = {cell: row for row, cell in enumerate(table_cells)}
+            names_rows = len(place) == len(table_cells) and len(set(label_cells)) == len(set(rows))
             # Each file may number its own rows. Those numbers say nothing against an id.
-            is_counter = answers.id_column and all(map(NUMBER.fullmatch, here))
-            if not names_rows or is_counter or not place.keys() >= set(here):
+            is_counter = answers.id_column and all(map(NUMBER.fullmatch, label_cells))
+            if not names_rows or is_counter or not place.keys() >= set(label_cells):
                 continue
-            if astray := {row for cell, row in zip(here, rows, strict=True) if place[cell] != row}:
+            if astray := {
+                row for cell, row in zip(label_cells, rows, strict=True) if place[cell] != row
+            }:
                 raise InputError(
                     f"{sheet.path} and {self.path} both have {column!r}, in different orders: "
                     f"{counted(len(astray), 'row', 'rows')} would get the label of another. Join "
@@ -172,7 +180,7 @@ class Join:
             )
 
     def _rows(self, answers: Answers) -> list[int]:
-        """The example that each row of the answers' sheet is about."""
+        """Return the example that each row of the answers' sheet is about."""
         sheet, ids = answers.sheet, self.data.ids
         if answers.id_column is None or not (self.data.has_ids or answers.are_votes):
             self._check_positions(answers, len(set(answers.ids)))
@@ -188,7 +196,7 @@ class Join:
         return list(map(targets.__getitem__, answers.ids))
 
     def add_labels(self, sheets: Sequence[Sheet], reading: Reading, *, truth: bool) -> list[Sheet]:
-        """Label the examples. Returns the sheets, as their layouts unpacked them."""
+        """Label the examples, and return the sheets as their layouts unpacked them."""
         data, files, groups = self.data, [], dict[str, str]()
         for sheet in sheets:
             files.append(answers := self._answers(sheet, reading, truth))

@@ -25,14 +25,17 @@ from partiallabel.reading.decision_files import UNDECIDED, UNNAMED, decision_she
 from partiallabel.reading.ids import ROUNDED_ID, read_ids
 from partiallabel.reading.sheet import Sheet, objects
 
-SUFFIX = ".journal"
 _END = "# end"  # As the last row, it says that the file is whole.
 _REVISION = re.compile(r"notes \(revision (\w+)\)")
-_Cells = dict[tuple[str, str], str]  # By id and column. Only a label can be empty: it is a skip.
+_Cells = dict[tuple[str, str], str]  # The key is an id and a column. An empty label is a skip.
 
 
 class _Entry(msgspec.Struct):
-    """`changes` are (id, column, text or None). For an edit, `base` is its copy's revision."""
+    """One line of the journal.
+
+    Each of the `changes` is an id, a column and the new text, or None for a deletion. For an edit
+    of the file, `base` is the revision of the copy that was edited.
+    """
 
     revision: str
     changes: list[tuple[str, str, str | None]]
@@ -47,15 +50,21 @@ class _Entry(msgspec.Struct):
 
 
 def journal_of(path: Path) -> Path:
-    return path.with_name(path.name + SUFFIX)
+    return path.with_name(path.name + ".journal")
 
 
 class Journal:
-    """Only `save` and `decide` write. A file without a journal starts from the rows `earlier`.
+    """A file of decisions with its journal. Only `save` and `decide` write.
 
-    Attributes:
-        notes: What the user should know of the file. They are the caller's to clear.
-        unended: The id of the file's last row, if no line break ends it.
+    A file without a journal starts from the rows `earlier`. `ids` are those of the data, by which
+    the leading zeros that a spreadsheet drops are restored.
+
+    Attributes
+    ----------
+    notes : list of str
+        What the user should know of the file. The caller clears them.
+    unended : str or None
+        The id of the file's last row, if no line break ends it.
     """
 
     def __init__(self, path: Path, ids: Iterable[str] = (), earlier: Rows | None = None) -> None:
@@ -65,8 +74,9 @@ class Journal:
         self.unended: str | None = None
         self._content, self._columns, self._lines = b"", list[str](), dict[str, int]()
         for line in _bytes(journal_of(path)).splitlines():
-            with suppress(ValueError):  # A write that was cut short.
+            with suppress(ValueError):  # A line is invalid if its write was cut short.
                 self._add(msgspec.convert(json.loads(line), _Entry))
+        # `_saved` counts the entries on disk, and `_behind` is whether the file lacks any change.
         self._saved, self._behind = len(self._entries), False
         if earlier and self._saved == 1:
             self._change([(i, *cell) for i, cells in earlier.items() for cell in cells.items()])
@@ -78,6 +88,7 @@ class Journal:
         entry.apply(self._cells)
 
     def _change(self, changes: list[tuple[str, str, str | None]], base: str | None = None) -> None:
+        """Add a revision in memory, which `save` will write."""
         self._add(_Entry(secrets.token_hex(4), changes, base))
         self._behind = True
 
@@ -85,7 +96,7 @@ class Journal:
         return f"{self.path}, row {self._lines[id_]}" if id_ in self._lines else str(self.path)
 
     def rows(self) -> dict[str, dict[str, str]]:
-        """Each id's label and notes, with any edit that the file has now."""
+        """Return each id's label and notes, with any edit that the file has now."""
         if not (content := _bytes(self.path)).strip():
             self._behind |= bool(self._cells)
         elif content != self._content:
@@ -98,7 +109,7 @@ class Journal:
         return rows
 
     def _parse(self, sheet: Sheet) -> tuple[_Cells, str | None]:
-        """The cells and the revision. An id may repeat, but not with another label."""
+        """Return the sheet's cells and revision. An id may repeat, but not with another label."""
         key, label = (sheet.named(name, "decisions are id,label") for name in ("id", "label"))
         ids, revision, cells = list(map(self._find, read_ids(sheet, key))), None, _Cells()
         self._lines, self._columns = dict(zip(ids, sheet.lines.tolist(), strict=True)), []
@@ -121,7 +132,7 @@ class Journal:
         return cells, revision
 
     def _copies(self, revision: str) -> tuple[_Cells, _Cells]:
-        """The cells of a revision as it was written, and as a copy of it was last saved."""
+        """Return the cells of a revision as it was written, and as a copy of it was last saved."""
         written = _Cells()
         for entry in self._entries:
             entry.apply(written)
@@ -161,7 +172,7 @@ class Journal:
             )
 
     def _nearest(self, copy: _Cells) -> str:
-        """For a copy without a revision, the latest of those that it differs from least."""
+        """Return the latest of the revisions that a copy without one differs from least."""
         cells, differing, distances = _Cells(), set(copy), {}
         for entry in self._entries:
             entry.apply(cells)
@@ -172,11 +183,11 @@ class Journal:
         return min(reversed(distances), key=distances.__getitem__)
 
     def _merge(self, copy: _Cells, revision: str | None) -> None:
-        """An edit is what differs from the copy's last save. A deletion spares what is newer."""
-        is_known = any(entry.revision == revision for entry in self._entries)
-        revision = revision if revision and is_known else self._nearest(copy)
+        """Record what differs from the copy's last save as an edit. Deletions spare newer text."""
+        is_recorded = any(entry.revision == revision for entry in self._entries)
+        revision = revision if revision and is_recorded else self._nearest(copy)
         written, base = self._copies(revision)
-        if not is_known:  # It may be a new file, which never had the rows that others added.
+        if not is_recorded:  # It may be a new file, which never had the rows that others added.
             base = {key: text for key, text in base.items() if key in written or key in copy}
         rounded = any(ROUNDED_ID.fullmatch(id_) for id_, _ in copy.keys() - base.keys())
         edits = [
@@ -195,7 +206,7 @@ class Journal:
             )
 
     def sheet(self) -> Sheet:
-        """The rows as the file would have them."""
+        """Return the rows as the file would have them."""
         rows = self.rows()
         names = dict.fromkeys([*self._columns, *(column for _, column in self._cells)])
         columns = {"id": objects(rows)}
@@ -206,7 +217,7 @@ class Journal:
         return Sheet(self.path, columns, lines, tuple(self.notes))
 
     def decide(self, id_: str, label: str | None) -> None:
-        """It is on disk when this returns. None takes a decision back."""
+        """Record a decision, which is on disk when this returns. None takes a decision back."""
         self.save()
         entry = _Entry(secrets.token_hex(4), [(id_, "label", label)])
         self._append([entry])
@@ -215,6 +226,7 @@ class Journal:
         self.save()
 
     def _append(self, entries: list[_Entry]) -> None:
+        """Write entries to the journal, each on a new line in case the last was cut short."""
         text = "".join("\n" + json.dumps(msgspec.to_builtins(entry)) for entry in entries)
         try:
             with journal_of(self.path).open("ab") as file:

@@ -1,4 +1,4 @@
-"""Sheets that hold labels."""
+"""Choosing a sheet's layout, and reading its answers with it."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -21,14 +21,14 @@ _CHOICE = (
 def answers_in(
     sheet: Sheet, reading: Reading, *, labels_only: bool, truth: bool = False
 ) -> Answers | None:
-    """The sheet's answers, if it has any. With `truth`, a column of true labels comes first.
+    """Return the sheet's answers, or None if it has no labels.
 
-    With `labels_only` no column is a feature, so columns of any name can be labels.
+    With `labels_only` no column is a feature, so columns of any name can be labels. With `truth`, a
+    column of true labels comes first.
     """
-    name, sign = reading.layout, Sign.NONE
     if truth and not reading.label_column:
         reading = _for_truth(sheet, reading)
-        name = reading.layout
+    name, sign = reading.layout, Sign.NONE
     if not name and reading.usual_layout and not reading.label_column:
         with suppress(InputError):  # Then this file is laid out in another way than the run's.
             return _as_usual(sheet, reading, labels_only)
@@ -59,6 +59,7 @@ def _as_usual(sheet: Sheet, reading: Reading, labels_only: bool) -> Answers | No
 
 
 def _for_truth(sheet: Sheet, reading: Reading) -> Reading:
+    """Return the reading that finds the sheet's true labels, rather than its candidates."""
     usual = sheet.find([plain(reading.usual_label_column)]) if reading.usual_label_column else []
     truths = sheet.find(TRUTH_NAMES)
     with suppress(InputError):

@@ -21,12 +21,14 @@ from partiallabel.support.limits import FEWEST_ALIKE
 
 Wrapper = tuple[str, str]  # The text before a class's name, and after it.
 
-# A number, a word, a mark, or one letter of a script without spaces or with attached particles.
+# A token is a number, a word, a mark, or one letter of a script that does not space its words.
 _UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _LETTER = rf"[^\W{_UNSPACED}]"
 _TOKEN = re.compile(rf"(?<!{_LETTER})-?\d+(?:\.\d+)?(?!{_LETTER})|{_LETTER}+|\S")
 _MANY_CLASSES = 3  # A word such as `very` goes with two classes, and a lead-in with any.
-_LONGEST = 2000  # Characters. This bounds the time that a column of whole documents takes.
+_LONGEST = 2000  # This many characters bound the time that a column of whole documents takes.
+# A wrapper is a habit only if those who avoid it cast this share of the votes, and are no fringe.
+_PLAIN_SHARE = 1 / 4
 
 
 def tokens_of(name: str) -> tuple[str, ...]:
@@ -34,14 +36,14 @@ def tokens_of(name: str) -> tuple[str, ...]:
 
 
 def wrapped(names: Iterable[str], classes: Iterable[str]) -> dict[str, tuple[str, Wrapper]]:
-    """For each name that holds exactly one of `classes`, that class and what stands around it."""
+    """Return, for each name that holds exactly one of `classes`, that class and its wrapper."""
     by_tokens: dict[tuple[str, ...], str] = {}
     lengths = defaultdict(set)
     for name in classes:
         if len(name) < _LONGEST and (key := tokens_of(name)):
             by_tokens.setdefault(key, name)
             lengths[key[0]].add(len(key))
-    result = {}
+    wrappings = {}
     for name in names:
         if len(name) >= _LONGEST or NUMBER.fullmatch(name):
             continue
@@ -57,12 +59,12 @@ def wrapped(names: Iterable[str], classes: Iterable[str]) -> dict[str, tuple[str
         if len({tokens[start:end] for start, end in spans}) == 1:
             start, end = spans[-1]
             around = (" ".join(tokens[:start]), " ".join(tokens[end:]))
-            result[name] = (by_tokens[tokens[start:end]], around)
-    return result
+            wrappings[name] = (by_tokens[tokens[start:end]], around)
+    return wrappings
 
 
 def _candidates(names: list[str], ballots: Callable[[], Ballots]) -> dict[Wrapper, dict[str, str]]:
-    """By wrapper, the names that have it and the class that each would be."""
+    """Return, for each wrapper, the names that have it and the class that each would be."""
     inner = wrapped(names, names)
     # `It is not spam` stops at `not spam`, if the annotators tell that from `spam`.
     if between := {held for held, _ in inner.values() if held in inner}:
@@ -72,8 +74,7 @@ def _candidates(names: list[str], ballots: Callable[[], Ballots]) -> dict[Wrappe
             if votes.agreement_on([name], [inner[name][0]]).like_a_class(agreement):
                 del inner[name]
     for _ in range(2):  # `Answer: cat.` holds `Answer: cat`, and `The answer: cat.` holds that.
-        deeper = [name for name, (held, _) in inner.items() if held in inner]
-        for name in deeper:
+        for name in [name for name, (held, _) in inner.items() if held in inner]:
             held, (before, after) = inner[name]
             core, (opening, closing) = inner[held]
             inner[name] = core, (f"{before} {opening}".strip(), f"{closing} {after}".strip())
@@ -106,14 +107,12 @@ def without_lead_ins(
     notes: list[str],
     source: object,
 ) -> dict[str, str]:
-    """The class of each name that is that class with an annotator's words around it."""
+    """Return the class of each name that is a class with an annotator's words around it."""
     names = [name for name in names if LEVEL not in name and not reading.is_missing(name)]
     free = {name for name in names if name not in declared and not reading.is_class(name)}
     groups = {} if reading.exact_names else _candidates([*names, *reading.classes], ballots)
     groups = {w: kept for w, g in groups.items() if (kept := {n: g[n] for n in g if n in free})}
-    if not groups:
-        return {}
-    meaning = _supported(groups, ballots(), reading, source)
+    meaning = _supported(groups, ballots(), reading, source) if groups else {}
     if meaning:
         notes.append(
             f"{source}: {listing(meaning, 3)} were read as {listing(meaning.values(), 3)} with "
@@ -125,11 +124,19 @@ def without_lead_ins(
 def _supported(
     groups: dict[Wrapper, dict[str, str]], written: Ballots, reading: Reading, source: object
 ) -> dict[str, str]:
-    """Of the names that may wrap a class, those for which the votes show it."""
+    """Return the class of each name in `groups` where the votes show that it wraps that class.
+
+    Two kappas decide. `support` is how far the other votes on the same rows are for the wrapped
+    class. `on_wrapper` is how far annotators agree on where the wrapper belongs: if they do, it is
+    part of a class's name, and if it goes with the annotator, it is a habit of speech.
+    """
     inner = {name: held for group in groups.values() for name, held in group.items()}
     unwrapped = written.renamed({n: normalise(inner.get(n, n)) for n in written.names})
     classes = [name for name in unwrapped.names if name]
-    usual, enough = unwrapped.usual_agreement(classes), max(2, min(_MANY_CLASSES, len(classes)))
+    usual, fewest_classes = (
+        unwrapped.usual_agreement(classes),
+        max(2, min(_MANY_CLASSES, len(classes))),
+    )
     voters, spellings = np.bincount(written.who), defaultdict(list)
     for name in written.names:
         spellings[normalise(inner.get(name, name))].append(name)
@@ -139,16 +146,16 @@ def _supported(
     for (before, after), group in groups.items():
         votes, held = written.votes_for(group), set(map(normalise, group.values()))
         users, support = np.unique(written.who[votes]), unwrapped.agreement_with(votes)
-        alone = len(users) == 1 and np.count_nonzero(voters) > 1
+        is_one_annotator = len(users) == 1 and np.count_nonzero(voters) > 1
         is_lead_in = before.endswith(":") and not after
         if not len(votes) or not (support.rows or is_lead_in):
             continue
-        if alone and not is_lead_in and len(votes) < FEWEST_ALIKE:
+        if is_one_annotator and not is_lead_in and len(votes) < FEWEST_ALIKE:
             rare[users[0]] |= group
             continue
         rivals = [name for key in held for name in spellings[key] if name not in group]
         on_wrapper = written.agreement_on(group, rivals)
-        by_annotator = alone or on_wrapper.like_chance(usual)
+        by_annotator = is_one_annotator or on_wrapper.like_chance(usual)
         if is_lead_in and held.isdisjoint(plain_names):  # `food: good` and `service: good`.
             meaning |= group if by_annotator and support.low > 0 and len(held) > 1 else {}
         elif is_lead_in:
@@ -159,17 +166,19 @@ def _supported(
             elif not on_wrapper.like_a_class(usual):
                 name, class_ = next(iter(group.items()))
                 raise _unsettled(name, class_, f"add --keep-class {class_!r}", source)
-        elif support.low > 0 and len(held) >= enough:
-            # Those who never use it must be many, and have had their chances.
+        elif support.low > 0 and len(held) >= fewest_classes:
+            # Only annotators with votes enough to have used the wrapper count as avoiding it.
             others = np.delete(voters, users)
-            apart = 4 * others[others * len(votes) >= FEWEST_ALIKE * voters.sum()].sum()
-            if alone or (apart >= voters.sum() and on_wrapper.like_chance(usual)):
+            plain_votes = others[others * len(votes) >= FEWEST_ALIKE * voters.sum()].sum()
+            if is_one_annotator or (
+                plain_votes >= _PLAIN_SHARE * voters.sum() and on_wrapper.like_chance(usual)
+            ):
                 meaning |= group
-        elif alone and support.like_a_class(usual):
+        elif is_one_annotator and support.like_a_class(usual):
             name, class_ = next(iter(group.items()))
             raise _unsettled(name, class_, "write it as the others do", source)
-    for group in rare.values():  # A model that answers in ever new sentences.
-        if len(set(map(normalise, group.values()))) >= enough:
+    for group in rare.values():  # A model may answer in a new sentence each time.
+        if len(set(map(normalise, group.values()))) >= fewest_classes:
             meaning |= group if unwrapped.agreement_with(written.votes_for(group)).low > 0 else {}
     return meaning
 

@@ -7,23 +7,26 @@ from partiallabel.errors import listing
 from partiallabel.reading.answers import Answers, names_in
 from partiallabel.reading.options import Reading
 
-# Marks that no class name has, and then those that one may have.
+# No class name has the marks of `_MARKUP`, but one may have those of `_PUNCTUATION`.
 _MARKUP = re.compile(r"(\*\*|`+|\")([^\W_][^*`\"]*)\1\.?|<(\w+)>\s*([^<]+?)\s*</\3>")
 _PUNCTUATION = re.compile(
     r"(\*+|_+|')([^\W_].*?)\1|[\u201c\u2018\[]([^][]+)[\u201d\u2019\]]|(.*[^\d.])\."
 )
 _LEAD_IN = re.compile(r"((?=[^:]*[^\W\d])[^:]+:)[*\s]*(.+)", re.S)
+_LONGEST_MARKED = 200  # A longer text is no class name, and would make the patterns slow.
 
 
 def bare(name: str) -> str:
-    """The name without quotation marks, emphasis, tags or a full stop around it."""
-    while len(name) < 200 and (marked := _MARKUP.fullmatch(name) or _PUNCTUATION.fullmatch(name)):
+    """Return the name without quotation marks, emphasis, tags or a full stop around it."""
+    while len(name) < _LONGEST_MARKED and (
+        marked := _MARKUP.fullmatch(name) or _PUNCTUATION.fullmatch(name)
+    ):
         name = marked[marked.lastindex or 0]
     return name
 
 
 def after_lead_in(name: str) -> tuple[str, str]:
-    """The words up to a colon, and the rest. Without a colon, "" and the name."""
+    """Return the words up to a colon and the rest, or "" and the name if there is no colon."""
     parts = _LEAD_IN.fullmatch(name.replace("\uff1a", ":"))
     return (normalise(parts[1]), bare(parts[2])) if parts else ("", name)
 
@@ -35,13 +38,13 @@ def strip_markup(answers: Answers, reading: Reading, *, always: bool = False) ->
     stands before an answer which the model gives elsewhere.
     """
     names = set() if reading.exact_names else names_in(answers.choices)
-    known = set(map(normalise, names))
+    name_keys = set(map(normalise, names))
     inner = {
         name: bare(name)
         for name in sorted(names - {*reading.missing, *answers.classes})
         if bare(name) != name
         and not reading.is_class(name)
-        and (always or _MARKUP.fullmatch(name) or normalise(bare(name)) in known)
+        and (always or _MARKUP.fullmatch(name) or normalise(bare(name)) in name_keys)
     }
     if always:
         split = {name: after_lead_in(bare(name)) for name in names if not reading.is_class(name)}
@@ -51,7 +54,9 @@ def strip_markup(answers: Answers, reading: Reading, *, always: bool = False) ->
         if answered or len(usual) == 1:
             inner |= {name: rest for name, (lead_in, rest) in split.items() if lead_in in usual}
     if inner:
-        stripped = {a: tuple((inner.get(n, n), no) for n, no in a) for a in set(answers.choices)}
+        stripped = {
+            a: tuple((inner.get(n, n), negated) for n, negated in a) for a in set(answers.choices)
+        }
         answers.choices = list(map(stripped.__getitem__, answers.choices))
         answers.note(f"the marks around {listing(inner)} were removed (--exact-names keeps them).")
     return answers

@@ -11,7 +11,7 @@ import numpy as np
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.ids import first_repeat
 
-# On Label Studio's own disk, or in its cloud storage.
+# Label Studio keeps an upload at such a path, on its own disk or in cloud storage.
 _UPLOAD = re.compile(
     r"(?:(?:https?://[^/]+)?/(?:data/)?|.*/uploaded/\?filepath=)?upload/\d+/([^/]+)"
 )
@@ -19,7 +19,7 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 
 
 def local_path(reference: str) -> str:
-    """The file behind one of Label Studio's references. Other text is returned as it is."""
+    """Return the file behind one of Label Studio's references, and other text unchanged."""
     if upload := _UPLOAD.fullmatch(unquote(reference)):
         return _UPLOAD_PREFIX.sub("", upload[1])
     if re.search(r"/data/local-files/?\?", reference):
@@ -37,14 +37,14 @@ def _path_parts(reference: str) -> tuple[str, ...]:
 
 
 def _uploaded(name: str) -> str:
-    """The name under which Label Studio keeps an uploaded file."""
+    """Return the name under which Label Studio keeps an uploaded file."""
     return re.sub(r"[^\w.-]", "", name.strip().replace(" ", "_"))
 
 
 def match_ids(
     wanted: Sequence[str], present: Sequence[str], source: object, *, paths: bool
 ) -> np.ndarray:
-    """For each of `wanted`, its index in `present`, or -1.
+    """Return the index in `present` of each of `wanted`, or -1.
 
     With `paths`, a reference also finds the one file whose path ends it, or that it ends.
     """
@@ -65,9 +65,7 @@ def match_ids(
     for position in np.flatnonzero(places < 0).tolist():
         parts = _path_parts(wanted[position])
         rows = [whole[parts[i:]] for i in range(len(parts)) if parts[i:] in whole][:1]
-        rows = rows or endings.get(parts, [])
-        if not rows:
-            rows = aliases.get(parts, [])
+        rows = rows or endings.get(parts) or aliases.get(parts, [])
         if not rows and "://" in wanted[position]:  # A server's folders say nothing of ours.
             rows = endings.get(parts[-1:], [])
         if len(rows) > 1:

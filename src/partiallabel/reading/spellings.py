@@ -17,44 +17,48 @@ _WORD = re.compile(r"[^\W\d_]{3}")  # Shorter names are symbols, in which case o
 
 
 def _narrow(name: str) -> str:
-    """Full-width letters as ordinary ones, where that is all that the name holds."""
+    """Return a name of only full-width letters in ordinary ones, and any other name unchanged."""
     narrow = unicodedata.normalize("NFKC", name)
     return narrow if re.fullmatch(r"[\uff01-\uff5e ]+", name) else name
 
 
 def _look(name: str) -> str:
-    """The same for names that a reader cannot tell apart."""
+    """Return a key that is the same for names that a reader cannot tell apart."""
     return " ".join(unicodedata.normalize("NFC", _narrow(name)).split())
 
 
 def spellings(
-    seen: Counter[str],
+    uses: Counter[str],
     declared: Collection[str],
     ballots: Callable[[], Ballots],
     reading: Reading,
     notes: list[str],
     source: object,
 ) -> dict[str, str]:
-    """Each spelling's class or group. The file itself lists the `declared` ones as classes."""
+    """Return the class or group that each spelling stands for, and note what was merged.
+
+    `uses` counts the answers with each spelling. The file itself lists the `declared` names as
+    classes. A listed or declared spelling is preferred, and otherwise the most frequent one.
+    """
     if reading.exact_names:
-        return {name: name for name in seen}
+        return {name: name for name in uses}
     groups = defaultdict(list)
-    for name, _ in seen.most_common():
+    for name, _ in uses.most_common():
         groups[normalise(name)].append(name)
     official = {normalise(name): name for name in reading.tree.names} if reading.tree else {}
     listed = {*reading.keep_class, *reading.classes, *(reading.tree.names if reading.tree else ())}
     spelling, doubtful = dict[str, str](), dict[str, list[str]]()
     for key, group in groups.items():
-        known = [n for n in group if n in listed] or [n for n in group if n in declared]
-        usual = known[0] if known else group[0]
+        preferred = [n for n in group if n in listed] or [n for n in group if n in declared]
+        usual = preferred[0] if preferred else group[0]
         if NUMBER.fullmatch(key):
-            usual, known = key if re.fullmatch(r"-?\d+", key) else usual, []
-        elif not (known or reading.is_class(key)) and len(set(map(_look, group))) > 1:
+            usual, preferred = key if re.fullmatch(r"-?\d+", key) else usual, []
+        elif not (preferred or reading.is_class(key)) and len(set(map(_look, group))) > 1:
             doubtful[key] = group
         usual = official.get(key) or _narrow(usual)
-        spelling |= {name: name if name in known else usual for name in group}
+        spelling |= {name: name if name in preferred else usual for name in group}
     if doubtful:
-        spelling |= _tested(doubtful, seen, ballots(), source)
+        spelling |= _tested(doubtful, uses, ballots(), source)
     merged, alike = defaultdict(list), defaultdict(set)
     for name, chosen in spelling.items():
         if name != chosen and not NUMBER.fullmatch(normalise(name)):
@@ -71,9 +75,9 @@ def spellings(
 
 
 def _tested(
-    groups: dict[str, list[str]], seen: Counter[str], ballots: Ballots, source: object
+    groups: dict[str, list[str]], uses: Counter[str], ballots: Ballots, source: object
 ) -> dict[str, str]:
-    """The class of each name in `groups`, whose spellings come from most frequent to least."""
+    """Return the class of each name in `groups`, whose spellings go from most frequent to least."""
     folded = ballots.renamed({name: normalise(name) for name in ballots.names})
     usual = folded.usual_agreement(folded.names)
     sets = defaultdict(list)
@@ -83,6 +87,7 @@ def _tested(
 
     @cache
     def are_one(name: str, other: str) -> bool | None:
+        """Return whether two spellings are one class, or None if the answers do not show it."""
         if _look(name) == _look(other):
             return True
         # A set names no class twice, though a list of votes may.
@@ -103,7 +108,7 @@ def _tested(
         for name in group:
             same = [other for other in classes if are_one(name, other)]
             unsettled = [other for other in classes if are_one(name, other) is None]
-            if unsettled and not (same or careless or seen[name] < FEWEST_ALIKE):
+            if unsettled and not (same or careless or uses[name] < FEWEST_ALIKE):
                 raise InputError(
                     f"{source}: {listing([unsettled[0], name])} could be one class or two, and the "
                     f"answers do not show which. Add --keep-class {unsettled[0]!r} if they are "

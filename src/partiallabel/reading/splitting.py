@@ -17,7 +17,7 @@ _VOTE_SEPARATORS = _SEPARATORS + "#"  # doccano joins labels with #.
 
 
 def _choices(items: list[Any]) -> list[str]:
-    """Choices that may be paths in a tree. A path that another continues only leads there."""
+    """Join each choice that is a path in a tree, and drop the paths that another one continues."""
     paths = [LEVEL.join(map(cell_text, item)) if isinstance(item, list) else item for item in items]
     texts = [path for path in paths if isinstance(path, str)]
     above = {p.rsplit(LEVEL, n + 1)[0] for p in texts for n in range(p.count(LEVEL))}
@@ -25,7 +25,7 @@ def _choices(items: list[Any]) -> list[str]:
 
 
 def _unwrapped(value: Any) -> Any:
-    """The names inside one answer, as annotation tools wrap them."""
+    """Return the names inside an answer that an annotation tool wrapped, or else the value."""
     match value:
         case [dict(only)]:
             return _unwrapped(only)
@@ -48,7 +48,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _listed(cell: str) -> list[str] | None:
-    """The names in a JSON or Python list, or None if the cell is something else."""
+    """Return the names in a JSON or Python list, or None if the cell is something else."""
     if cell[:1] not in ("[", "{", "("):
         return None
     value = _unwrapped(parse_literal(cell))
@@ -77,7 +77,7 @@ def _answer(cell: str, separator: str | None, reading: Reading, negates: bool | 
 
 
 def _negates(cells: list[str], separator: str | None, reading: Reading) -> bool:
-    """Whether `!` excludes classes in these cells, and is not just the first letter of a name."""
+    """Return whether `!` excludes classes in these cells, rather than starting a name."""
     cells = list(set(cells))
     if not any("!" in cell for cell in cells):
         return False
@@ -91,7 +91,7 @@ def _negates(cells: list[str], separator: str | None, reading: Reading) -> bool:
 
 
 def _is_broken(cell: str, separator: str | None) -> bool:
-    """Whether the cell sets out to be a list, and is none. `[A] [B]` is two names in brackets."""
+    """Return whether the cell starts as a list but is none. `[A] [B]` is two bracketed names."""
     if cell.startswith(('["', "['", '{"', "{'", "[{", "[[")):
         return _listed(cell) is None
     parts = _parts(cell, separator)
@@ -101,7 +101,7 @@ def _is_broken(cell: str, separator: str | None) -> bool:
 
 
 def _as_ticks(cells: list[str]) -> dict[str, Answer] | None:
-    """Equally long lists of 0 and 1 are the rows of a candidate matrix."""
+    """Return each cell's ticked positions if all are equally long lists of 0 and 1, or None."""
     rows = {}
     for cell in filter(None, cells):
         row = _listed(cell) or _listed(cell.replace(". ", " ").replace(" ", ",").replace(".]", "]"))
@@ -118,7 +118,7 @@ def _as_ticks(cells: list[str]) -> dict[str, Answer] | None:
 
 
 def _named(answer: Answer, names: Sequence[str]) -> Answer:
-    """Class numbers as the file's own names for them. A negative number is no answer."""
+    """Replace class numbers with the file's names for them. A negative number is no answer."""
     return tuple(
         (names[int(name)] if name.isdecimal() and int(name) < len(names) else name, negated)
         for name, negated in answer
@@ -129,6 +129,7 @@ def _named(answer: Answer, names: Sequence[str]) -> Answer:
 def _parse(
     sheet: Sheet, column: str, reading: Reading, separator: str | None, negates: bool | None
 ) -> list[Answer]:
+    """Return the answer in each cell. In a column named for candidates, `!` always excludes."""
     distinct = list(dict.fromkeys(cells := sheet.text(column)))
     parsed = _as_ticks(distinct)
     for cell in distinct if parsed is None else ():
@@ -145,7 +146,7 @@ def _parse(
 
 
 def vote_separator(cells: Iterable[str], reading: Reading, source: object) -> str | None:
-    """The mark with which these distinct votes join classes into sets, if they do.
+    """Return the mark with which these distinct votes join classes into sets, or None.
 
     The parts of a set are classes, so they also stand alone or change places between votes.
     The parts of a name, as in `Yes, clearly` or `Sports|Football`, do neither.
@@ -162,12 +163,13 @@ def vote_separator(cells: Iterable[str], reading: Reading, source: object) -> st
         rows = [row for c in joined if len(row := tuple(map(key, _parts(c, mark)))) > 1]
         if not rows:
             continue
-        alone = {key(cell) for cell in names if mark not in cell}
+        single_names = {key(cell) for cell in names if mark not in cell}
         firsts, ends = {row[0] for row in rows}, {part for row in rows for part in row[1:]}
-        classes = alone | (firsts & ends) | set(filter(reading.is_class, firsts | ends))
-        share = min(len(classes & parts) / len(parts) for parts in (firsts, ends))
-        # Names often hold the other marks, so one such name beside its parts is not enough.
-        if share >= 0.5 if mark == "|" else share > 0.5 and len(set(rows)) > 1:
+        classes = single_names | (firsts & ends) | set(filter(reading.is_class, firsts | ends))
+        class_share = min(len(classes & parts) / len(parts) for parts in (firsts, ends))
+        # Most parts must be classes. Names often hold marks other than `|`, so there
+        # one such name beside its parts is not enough.
+        if class_share >= 0.5 if mark == "|" else class_share > 0.5 and len(set(rows)) > 1:
             return mark
         if mark == "|" and classes & (firsts | ends) and not reading.exact_names:
             raise InputError(
@@ -180,7 +182,7 @@ def vote_separator(cells: Iterable[str], reading: Reading, source: object) -> st
 def split_votes(
     sheet: Sheet, column: str, reading: Reading, default: str | None = None
 ) -> list[Answer]:
-    """One vote is one class, unless it is a list or the votes show a separator.
+    """Return each cell's vote: one class, unless it is a list or the votes show a separator.
 
     `default` is a separator that the layout knows, or "" where it knows that there is none.
     """
@@ -192,7 +194,7 @@ def split_votes(
 
 
 def _are_lists(cells: list[str], separator: str, reading: Reading) -> bool | None:
-    """Whether the distinct cells are like `cat, dog`, not like `Yes, clearly`. None if in doubt.
+    """Return whether the cells are like `cat, dog` and not `Yes, clearly`, or None if in doubt.
 
     A class takes different places in different sets, and the end of a name stays where it is.
     """
@@ -201,17 +203,18 @@ def _are_lists(cells: list[str], separator: str, reading: Reading) -> bool | Non
     for row in rows:
         for place, part in enumerate(row):
             places[part] |= {place, 0} if reading.is_class(part) else {place}
-    ends = [len(taken) > 1 for taken in places.values() if max(taken)]
-    if any(separator in cell.replace(separator + " ", "") for cell in cells):  # Not prose.
-        return True if any(ends) or sum(map(len, rows)) > len(places) else None
-    if 2 * sum(ends) >= len(ends):
+    moves = [len(taken) > 1 for taken in places.values() if max(taken)]
+    # Prose has a space after each mark.
+    if any(separator in cell.replace(separator + " ", "") for cell in cells):
+        return True if any(moves) or sum(map(len, rows)) > len(places) else None
+    if 2 * sum(moves) >= len(moves):
         return True
-    alone = {row[0] for row in rows if len(row) == 1}
-    return None if any(ends) or any(row[0] in alone for row in rows if row[1:]) else False
+    single_names = {row[0] for row in rows if len(row) == 1}
+    return None if any(moves) or any(row[0] in single_names for row in rows if row[1:]) else False
 
 
 def split_sets(sheet: Sheet, column: str, reading: Reading) -> list[Answer]:
-    """Split a column of candidate sets."""
+    """Return each cell's candidate set, and stop where the separator could be part of a name."""
     cells, holds_sets = sheet.text(column), plain(column) in SET_NAMES
 
     def split(mark: str | None) -> list[Answer]:
@@ -234,6 +237,19 @@ def split_sets(sheet: Sheet, column: str, reading: Reading) -> list[Answer]:
         if not are_lists:
             return split("|")
     answers = split(separator)
+    _check_one_separator(sheet, column, open_cells, separator, answers, reading)
+    return answers
+
+
+def _check_one_separator(
+    sheet: Sheet,
+    column: str,
+    open_cells: list[str],
+    separator: str,
+    answers: list[Answer],
+    reading: Reading,
+) -> None:
+    """Stop if a name holds another separator beside a class, as `cat;dog` does among `cat|fox`."""
     mixed = [
         cell for cell in open_cells if not set(_SEPARATORS).isdisjoint(cell.replace(separator, ""))
     ]
@@ -244,8 +260,8 @@ def split_sets(sheet: Sheet, column: str, reading: Reading) -> list[Answer]:
                 pieces = [normalise(part.lstrip("!")) for part in _parts(name, other)]
                 if other in name and not reading.is_class(name) and any(p in names for p in pieces):
                     raise InputError(
-                        f"{sheet.where(cells.index(cell))}: {listing([name])} could be one class "
-                        f"or several, as other rows separate with {separator!r}. Use one separator "
-                        f"throughout, or --separator {separator!r} if it is one class."
+                        f"{sheet.where(sheet.text(column).index(cell))}: {listing([name])} could "
+                        f"be one class or several, as other rows separate with {separator!r}. Use "
+                        f"one separator throughout, or --separator {separator!r} if it is one "
+                        "class."
                     )
-    return answers

@@ -24,19 +24,20 @@ _BLANKS = MISSING_NUMBERS - {"none"}
 
 
 def named_ranks(sheet: Sheet) -> list[str]:
-    """Two or more columns that are named as ranks, coarsest first."""
+    """Return the columns that are named as ranks, coarsest first, if there are two or more."""
     numbered = sorted((c for c in sheet.columns if _NUMBERED.fullmatch(plain(c))), key=plain)
     return next((ranks for ranks in (sheet.find(_RANKS), numbered) if len(ranks) > 1), [])
 
 
 def coarsest_first(sheet: Sheet, columns: list[str]) -> list[str]:
+    """Return the columns, reversed if the first has more distinct names than the last."""
     finest_first = columns and distinct(sheet, columns[0]) > distinct(sheet, columns[-1])
     # A finest rank that is mostly blank has few names too.
     return columns[::-1] if finest_first and all(sheet.text(columns[-1])) else columns
 
 
 def lineages(sheet: Sheet, columns: list[str], reading: Reading) -> list[Lineage]:
-    """Each row's names from the top. A name that fills several ranks in a row is one."""
+    """Return each row's names from the top. A name that fills neighbouring ranks counts once."""
     rows = list(zip(*map(sheet.text, columns), strict=True)) or [()] * len(sheet)
     filled = {c for row in set(rows) for c in row if c.casefold() not in _BLANKS}
     names = {cell for cell in filled if not reading.is_missing(cell)}
@@ -59,6 +60,7 @@ def read_taxonomy(path: Path, *, exact_names: bool = False) -> Taxonomy:
 
 
 def taxonomy_in(sheet: Sheet, reading: Reading) -> Taxonomy:
+    """Return the taxonomy in a sheet with the columns parent,child or with a column per rank."""
     spelling: dict[str, str] = {}
 
     def spelt(name: str) -> str:
@@ -71,14 +73,14 @@ def taxonomy_in(sheet: Sheet, reading: Reading) -> Taxonomy:
         children = [spelt(n) if normalise(n) in groups else n for n in read_ids(sheet, pair[1])]
         taxonomy = Taxonomy(zip(map(spelt, sheet.text(pair[0])), children, strict=True), source)
     else:
-        other = [c for c in sheet.columns if plain(c) not in REMARK_NAMES]
-        other = [c for c in other if not looks_like_id(c) or plain(c) in ("item", "task")]
-        if len(other) < 2 or any(plain(column).startswith("parent") for column in sheet.columns):
+        columns = [c for c in sheet.columns if plain(c) not in REMARK_NAMES]
+        columns = [c for c in columns if not looks_like_id(c) or plain(c) in ("item", "task")]
+        if len(columns) < 2 or any(plain(column).startswith("parent") for column in sheet.columns):
             raise InputError(
                 f"{source} needs the columns parent,child or a column per rank, not "
                 f"{listing(sheet.columns)}."
             )
-        ranks = coarsest_first(sheet, other)
+        ranks = coarsest_first(sheet, columns)
         # Beside named ranks, the other columns are ranks only if each divides the one before.
         sizes = [distinct(sheet, *ranks[: depth + 1]) for depth in range(len(ranks))]
         if (named := named_ranks(sheet)) and (
