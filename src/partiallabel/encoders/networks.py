@@ -11,18 +11,30 @@ from torch.nn import functional
 
 from partiallabel.errors import InputError
 
-EMBEDDING_SIZE = 128
+EMBEDDING_SIZE = 128  # This is the width of the projection head's output in the PiCO paper.
+# Natural images have about this mean and this standard deviation, on a scale from 0 to 1.
+_PIXEL_MEAN, _PIXEL_DEVIATION = 0.47, 0.25
 
 
 class Network(nn.Module):
-    """Inputs → (logits, unit-length embedding).
+    """An encoder with two heads, which give the logits and a unit-length embedding.
 
-    Without a projection head, the embedding is the encoder's normalised output.
+    Parameters
+    ----------
+    width : int
+        The width of the encoder's output.
+    projection : int
+        The width of the embedding. With zero there is no projection head, and the embedding is the
+        encoder's normalised output.
+    crop : int
+        Unless this is zero, the encoder gets an image's centre square of this side.
+    inner : int
+        The width of the projection head's hidden layer. With zero it is the encoder's width.
 
-    Attributes:
-        gives_features: `forward` returns the encoder's plain output in place of the embedding.
-        crop: Unless zero, the encoder gets an image's centre square of this side.
-        inner: The width of the projection head's hidden layer, if not the encoder's.
+    Attributes
+    ----------
+    gives_features : bool
+        Whether `forward` returns the encoder's plain output in place of the embedding.
     """
 
     def __init__(
@@ -47,6 +59,10 @@ class Network(nn.Module):
         self.gives_features = False
         self.crop = crop
 
+    def new_state(self, *shape: int) -> Tensor:
+        """Return zeros for state that a method keeps about this network, such as prototypes."""
+        return self.classifier.weight.new_zeros(shape)
+
     def features(self, inputs: Tensor) -> Tensor:
         if self.crop:
             edge = (inputs.shape[-1] - self.crop) // 2
@@ -68,14 +84,14 @@ class Network(nn.Module):
 
 
 class _Centre(nn.Module):
-    """Pixels in 0 to 1 → about zero mean and unit variance."""
+    """Brings pixels between 0 and 1 to about zero mean and unit variance."""
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return (pixels - 0.47) * 4
+        return (pixels - _PIXEL_MEAN) * (1 / _PIXEL_DEVIATION)
 
 
 def small_cnn(width: int = 32) -> nn.Module:
-    """Five convolutions. The first has stride 2, since work at full size costs the most."""
+    """Build five convolutions. The first has stride 2, since work at full size costs the most."""
 
     def layer(inputs: int, outputs: int, stride: int, size: int = 3) -> list[nn.Module]:
         convolution = nn.Conv2d(inputs, outputs, size, stride, padding=1, bias=False)
@@ -93,7 +109,7 @@ def small_cnn(width: int = 32) -> nn.Module:
 
 
 def resnet18_cifar() -> nn.Module:
-    """The paper's ResNet-18: a 3×3 stem and no max-pool."""
+    """Build the PiCO paper's ResNet-18, which has a 3×3 stem and no max-pool."""
     from torchvision.models import resnet18
 
     network = resnet18()
@@ -105,13 +121,18 @@ def resnet18_cifar() -> nn.Module:
 
 @dataclass(frozen=True)
 class Architecture:
-    """Enough to build a network again.
+    """The description from which a saved network is built again.
 
-    Attributes:
-        kind: `mlp`, `small-cnn`, `resnet18-cifar`, `pretrained` or `custom`.
-        shape: The shape of one input.
-        hidden: The width of an `mlp`'s hidden layer. Zero makes it a linear model.
-        name: The pretrained model, or the user's encoder.
+    Attributes
+    ----------
+    kind : str
+        One of `mlp`, `small-cnn`, `resnet18-cifar`, `pretrained` and `custom`.
+    shape : tuple of int
+        The shape of one input.
+    hidden : int
+        The width of an `mlp`'s hidden layer. Zero makes it a linear model.
+    name : str
+        The name of the pretrained model or of the user's encoder.
     """
 
     kind: str
@@ -124,6 +145,7 @@ class Architecture:
     crop: int = 0
 
     def build(self, custom: Any = None) -> Network:
+        """Return a new network. `custom` is the user's encoder, or a function that builds it."""
         encoder = self._encoder(custom)
         shape = (3, self.crop, self.crop) if self.crop else self.shape
         try:

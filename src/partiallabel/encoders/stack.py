@@ -11,9 +11,9 @@ from partiallabel.encoders.networks import Network
 
 
 class _Linears(nn.Module):
-    """From (networks, inputs, rows) to (networks, outputs, rows).
+    """Linear layers that map (networks, inputs, rows) to (networks, outputs, rows).
 
-    Rows go last: a product with a few columns, as the classes would be, is much slower.
+    The rows go last, because a product with as few columns as there are classes is much slower.
     """
 
     def __init__(self, layers: Sequence[nn.Module]) -> None:
@@ -27,16 +27,16 @@ class _Linears(nn.Module):
         return torch.baddbmm(self.bias[..., None], self.weight, values)
 
 
-def _stacked(alike: Sequence[nn.Module]) -> nn.Module:
-    if isinstance(alike[0], nn.Sequential):
-        return nn.Sequential(*map(_stacked, zip(*alike, strict=True)))
-    return _Linears(alike) if isinstance(alike[0], nn.Linear) else deepcopy(alike[0])
+def _stacked(modules: Sequence[nn.Module]) -> nn.Module:
+    if isinstance(modules[0], nn.Sequential):
+        return nn.Sequential(*map(_stacked, zip(*modules, strict=True)))
+    return _Linears(modules) if isinstance(modules[0], nn.Linear) else deepcopy(modules[0])
 
 
 class Stack(nn.Module):
-    """Networks of the kind `mlp`. Of n equal parts of a batch, network i gets the i-th.
+    """Several networks of the kind `mlp`, which a method trains as if they were one `Network`.
 
-    A small network's step is mostly overhead, which n networks here pay once.
+    A small network's step is mostly overhead, which the networks of a stack pay only once.
     """
 
     def __init__(self, networks: Sequence[Network]) -> None:
@@ -46,14 +46,26 @@ class Stack(nn.Module):
         self.projector = _stacked([network.projector for network in networks])
         self.embedding_size, self._count = networks[0].embedding_size, len(networks)
 
+    def new_state(self, *shape: int) -> Tensor:
+        """Return zeros of this shape for each network, along a leading axis."""
+        return next(self.parameters()).new_zeros(self._count, *shape)
+
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits and the embeddings, which without a projection head have no width."""
-        features = self.encoder(inputs.view(self._count, -1, inputs.shape[1]).mT)
-        logits = self.classifier(features).mT.flatten(0, 1)
+        """Return the logits and the embeddings, which have no width without a projection head.
+
+        Network i gets the i-th equal part of the rows. The inputs are (networks × batch, features)
+        or (networks, batch, features), and the outputs are laid out in the same way.
+        """
+        shape = (*inputs.shape[:-1], -1)
+        features = self.encoder(inputs.view(self._count, -1, inputs.shape[-1]).mT)
+        logits = self.classifier(features).mT.reshape(shape)
         if isinstance(self.projector, nn.Identity):
-            return logits, inputs[:, :0]
-        return logits, functional.normalize(self.projector(features).mT.flatten(0, 1), dim=1)
+            return logits, inputs[..., :0]
+        projected = self.projector(features).mT.contiguous().view(shape)
+        return logits, functional.normalize(projected, dim=-1)
 
     def copy_to(self, networks: Sequence[Network]) -> None:
+        """Copy the trained weights back into the networks that were stacked."""
+        stacked = self.state_dict()
         for index, network in enumerate(networks):
-            network.load_state_dict({name: own[index] for name, own in self.state_dict().items()})
+            network.load_state_dict({name: weights[index] for name, weights in stacked.items()})

@@ -1,7 +1,7 @@
-"""Pure functions of tensors, one per equation.
+"""The losses of the methods, as pure functions of tensors with one function for each equation.
 
-Throughout, `logits` is (batch, classes), `candidates` is a boolean mask of that shape with at
-least one class per row, and embeddings have unit length. Losses are means over the batch.
+Embeddings have unit length. Every tensor may have leading axes, written `...`, which hold
+independent batches: a function never relates rows that differ along such an axis.
 """
 
 from partiallabel.losses.classification import (

@@ -1,4 +1,8 @@
-"""The methods. A new one is a subclass of `BaseMethod`, and a line in `REGISTRY`."""
+"""The methods that train a network on candidate sets, with one class for each paper.
+
+A new method is a subclass of `BaseMethod` and a line in `REGISTRY`. In the equations, S is a row's
+candidate set, z is its logits, p = softmax(z), and t is its target, a distribution over classes.
+"""
 
 from partiallabel.methods.alim import ALIM
 from partiallabel.methods.base import BaseMethod, Batch, Method, State, Task

@@ -1,8 +1,9 @@
 """What a method is, and what it is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Protocol, Self, runtime_checkable
+from dataclasses import dataclass, field, fields, replace
+from functools import wraps
+from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 import torch
@@ -11,24 +12,49 @@ from torch import Tensor, nn
 from partiallabel.errors import InputError, listing
 from partiallabel.support.devices import to_device_of
 
-# Inputs → (logits, unit-length embeddings), for the whole batch.
+# A network maps inputs to the logits and the unit-length embeddings of the whole batch.
 Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
+_M = TypeVar("_M")
 
 
 @dataclass(frozen=True)
 class Task:
-    """The rows that one network trains on, and the length of its run.
+    """The rows that a method trains on, and the length of the run.
 
-    Attributes:
-        candidates: (rows, classes) booleans. An unlabelled row has every class.
-        steps: The number of steps in the whole run.
-        paper: Whether settings left at None take the paper's constants.
-        majority: Each row's most voted class, or -1 where it is unlabelled.
-        evidence: With votes, (rows, classes): log P(class | the row's votes).
-        certain: Which rows a person has corrected.
-        balance: Whether rare classes should count as much as frequent ones.
-        networks: Above 1 only for a `stackable` method. Their rows then follow each other.
-        fine_tune: Whether the network starts from a pretrained backbone.
+    Parameters
+    ----------
+    candidates : Tensor of shape (rows, classes)
+        A boolean mask of each row's candidates. An unlabelled row has every class.
+    epochs : int
+        The number of epochs in the run.
+    steps : int
+        The number of steps in the whole run.
+    batch_size : int
+        The usual number of rows in a step.
+    seed : int, default=0
+        The seed for any draws that `setup` makes.
+    paper : bool, default=False
+        Whether settings that are left at None take the paper's constants.
+    majority : Tensor of shape (rows,), optional
+        Each row's most voted class, or -1 where it is unlabelled.
+    evidence : Tensor of shape (rows, classes), optional
+        The log probability of each class given the row's votes, if there are votes.
+    certain : Tensor of shape (rows,), optional
+        A boolean mask of the rows that a person has corrected.
+    balance : bool, default=False
+        Whether rare classes should count as much as frequent ones.
+    networks : int, default=1
+        The number of networks that train at once, which is above 1 only for a `stackable` method.
+        The rows of one network then follow those of another.
+    fine_tune : bool, default=False
+        Whether the network starts from a pretrained backbone.
+
+    Examples
+    --------
+    >>> task = Task(torch.tensor([[True, True], [False, True]]), epochs=1, steps=1, batch_size=2)
+    >>> task.uniform_targets()
+    tensor([[0.5000, 0.5000],
+            [0.0000, 1.0000]])
     """
 
     candidates: Tensor
@@ -46,38 +72,64 @@ class Task:
 
     @property
     def rows(self) -> int:
+        """The number of rows."""
         return self.candidates.shape[0]
 
     @property
+    def rows_per_epoch(self) -> int:
+        """The number of rows that a network sees in an epoch."""
+        return self.rows // self.networks
+
+    @property
     def classes(self) -> int:
+        """The number of classes."""
         return self.candidates.shape[1]
 
     def uniform_targets(self) -> Tensor:
+        """Return targets that share each row's probability equally among its candidates.
+
+        Returns
+        -------
+        Tensor of shape (rows, classes)
+            A new tensor, which the method may keep and change.
+        """
         targets = self.candidates.to(torch.get_default_dtype())
         return targets.div_(targets.sum(dim=1, keepdim=True))
 
 
-def _whole(values: Tensor) -> Tensor:
+def _unchanged(values: Tensor) -> Tensor:
     return values
 
 
 @dataclass
 class Batch:
-    """One step's rows.
+    """The rows of one step.
 
     With several processes, `view` returns this process's share, while the network returns
-    outputs for the whole batch. Every process so computes the same loss and the same state.
+    outputs for the whole batch. So every process computes the same loss and the same state.
 
-    Attributes:
-        rows: Indices into the task's rows.
-        view: `view(0)` is the query view and `view(1)` the stronger key view. Each higher number
-            is another draw of the key view.
-        rng: Random draws for this step, the same on every process and after a resume.
-        gather: Joins the outputs of a method's own modules, such as a key network.
-        share: Takes this process's share of a tensor that has a row per row of the batch.
-        metrics: Scalars that the step puts here are averaged into `history.csv`.
-        networks: Above 1 only for a `stackable` method: the batch then has that many equal parts,
-            each for another network.
+    Parameters
+    ----------
+    rows : Tensor of shape (batch,)
+        Indices into the task's rows. A row with a large `sample_weight` may occur more than once.
+    candidates : Tensor of shape (batch, classes)
+        A boolean mask of these rows' candidates.
+    epoch : int
+        The epoch, which counts from 0.
+    view : callable
+        `view(0)` returns the query view of the inputs, and `view(1)` the stronger key view. Each
+        higher number returns another draw of the key view.
+    rng : numpy.random.Generator, optional
+        The source of this step's draws, which are the same on every process and after a resume.
+    gather : callable, optional
+        Joins the outputs that a module of the method, such as a key network, has on each process.
+    share : callable, optional
+        Takes this process's share of a tensor that has a row for each row of the batch.
+    metrics : dict of str to Tensor, optional
+        Scalars that the step puts here are averaged into `history.csv`.
+    networks : int, default=1
+        The number of networks that train at once, which is above 1 only for a `stackable` method.
+        The batch then has an equal part for each network.
     """
 
     rows: Tensor
@@ -85,40 +137,125 @@ class Batch:
     epoch: int
     view: Callable[[int], Tensor]
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
-    gather: Callable[[Tensor], Tensor] = _whole
-    share: Callable[[Tensor], Tensor] = _whole
+    gather: Callable[[Tensor], Tensor] = _unchanged
+    share: Callable[[Tensor], Tensor] = _unchanged
     metrics: dict[str, Tensor] = field(default_factory=dict)
     networks: int = 1
 
     def mixup(self, inputs: Tensor, targets: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
-        """Blend each row with another by Beta(α, α), with the larger weight on the row itself."""
+        """Blend each row with another row of the batch (Zhang et al., ICLR 2018).
+
+        Parameters
+        ----------
+        inputs : Tensor
+            A view of the batch.
+        targets : Tensor of shape (batch, classes)
+            The rows' targets.
+        alpha : float
+            One weight is drawn from Beta(α, α), and each row keeps the larger share of itself.
+
+        Returns
+        -------
+        inputs, targets : Tensor
+            The blended inputs and targets.
+        """
         draw = float(self.rng.beta(alpha, alpha))
-        other = min(draw, 1 - draw)
+        partner_weight = min(draw, 1 - draw)
         places = np.arange(len(targets)).reshape(self.networks, -1)
         partner = to_device_of(places[:, self.rng.permutation(places.shape[1])].ravel(), targets)
-        mixed = inputs.lerp(self.gather(inputs)[self.share(partner)], other)
-        return mixed, targets.lerp(targets[partner], other)
+        mixed = inputs.lerp(self.gather(inputs)[self.share(partner)], partner_weight)
+        return mixed, targets.lerp(targets[partner], partner_weight)
+
+
+def vectorised(
+    step: Callable[[_M, Forward, Batch], Tensor],
+) -> Callable[[_M, Forward, Batch], Tensor]:
+    """Let a step that relates the rows of a batch to each other train several networks at once.
+
+    The step is written for one network. It counts axes from the end, and creates its state with
+    `network.new_state`. For a stack of networks, every tensor that it sees then has one more
+    leading axis, over which the functions of `partiallabel.losses` broadcast.
+    """
+
+    @wraps(step)
+    def step_of_all_networks(method: _M, network: Forward, batch: Batch) -> Tensor:
+        if batch.networks == 1:
+            return step(method, network, batch)
+        shape = (batch.networks, -1)
+        by_network = replace(
+            batch,
+            rows=batch.rows.view(shape),
+            candidates=batch.candidates.unflatten(0, shape),
+            view=lambda which: batch.view(which).unflatten(0, shape),
+        )
+        return step(method, network, by_network)
+
+    return step_of_all_networks
 
 
 @runtime_checkable
 class Method(Protocol):
-    """The least that a way to train on candidate sets must have. `BaseMethod` has the rest."""
+    """The two members that every method must have. `BaseMethod` has the optional ones."""
 
     def setup(self, network: nn.Module, task: Task) -> nn.Module | None:
-        """Prepare a run. Returns a module that holds all state, which the checkpoint saves."""
+        """Prepare a run.
+
+        Parameters
+        ----------
+        network : torch.nn.Module
+            The network that will be trained.
+        task : Task
+            The training rows and the length of the run.
+
+        Returns
+        -------
+        torch.nn.Module or None
+            A module that holds all of the method's state, which checkpoints save.
+        """
 
     def step(self, network: Forward, batch: Batch) -> Tensor:
-        """The loss of one batch."""
+        """Return the loss of one batch, and update the method's state.
+
+        Parameters
+        ----------
+        network : callable
+            Maps a view of the batch to its logits and its unit-length embeddings.
+        batch : Batch
+            The rows of this step.
+
+        Returns
+        -------
+        Tensor
+            The mean loss of the rows, which the training loop minimises.
+        """
 
 
 class State(nn.Module):
-    """A method's state: each tensor becomes a buffer."""
+    """A module that holds a method's state, so that it is saved and moves with the network.
+
+    Parameters
+    ----------
+    **parts : Tensor or torch.nn.Module
+        Each part becomes an attribute. A tensor is registered as a buffer.
+
+    Examples
+    --------
+    >>> list(State(targets=torch.zeros(3, 2)).state_dict())
+    ['targets']
+    """
 
     def __init__(self, **parts: Tensor | nn.Module) -> None:
         super().__init__()
         self.add(**parts)
 
     def add(self, **parts: Tensor | nn.Module) -> None:
+        """Add more parts, as a subclass of a method may need to.
+
+        Parameters
+        ----------
+        **parts : Tensor or torch.nn.Module
+            Each part becomes an attribute.
+        """
         for name, part in parts.items():
             if isinstance(part, Tensor):
                 self.register_buffer(name, part)
@@ -126,22 +263,42 @@ class State(nn.Module):
                 self.add_module(name, part)
 
     def __getattr__(self, name: str) -> Any:
+        """Return a part. The override tells type checkers that it may have any type."""
         return super().__getattr__(name)
 
 
 @dataclass
 class BaseMethod:
-    """A method's optional members, at their defaults. Its dataclass fields are its settings.
+    """The base class of methods, with every optional member at its default.
 
-    Attributes:
-        contrastive: The network gets a projection head.
-        replayable: On a GPU, a step may be recorded once an epoch and replayed as a CUDA graph.
-            It must then draw nothing on the host and read no tensor's value, and its Python
-            values may change only with `batch.epoch` or in `begin_epoch`. A subclass does not
-            inherit this promise.
-        stackable: The folds of a small network may train as one batch. That needs a row's loss and
-            state to depend only on the rows of its own network, as with `batch.mixup`. A subclass
-            does not inherit this either.
+    A subclass is a dataclass whose fields are its settings. It implements `step`, and `setup` if it
+    has state. `Method` describes the parameters of both.
+
+    Attributes
+    ----------
+    contrastive : bool
+        Whether the network gets a projection head.
+    replayable : bool
+        Whether a GPU may record a step once an epoch and replay it as a CUDA graph. The step must
+        then draw nothing on the host and read no tensor's value, and its Python values may change
+        only with `batch.epoch` or in `begin_epoch`. A subclass does not inherit this promise.
+    stackable : bool
+        Whether the folds of a small network may train as one batch. A row's loss and state must
+        then depend only on the rows of the same network, as they do with `batch.mixup`. A subclass
+        does not inherit this promise either.
+
+    Examples
+    --------
+    >>> from partiallabel import losses
+    >>> @dataclass
+    ... class Tempered(BaseMethod):
+    ...     temperature: float = 2.0
+    ...
+    ...     def step(self, network, batch):
+    ...         logits, _ = network(batch.view(0))
+    ...         return losses.cc_loss(logits / self.temperature, batch.candidates)
+    >>> Tempered().set_params(temperature=3.0)
+    Tempered(temperature=3.0)
     """
 
     contrastive: ClassVar[bool] = False
@@ -149,34 +306,69 @@ class BaseMethod:
     stackable: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
+        """Withdraw the promises that the subclass does not make itself."""
         super().__init_subclass__(**options)
         cls.replayable = vars(cls).get("replayable", False)
         cls.stackable = vars(cls).get("stackable", False)
 
     def setup(self, network: Any, task: Task) -> nn.Module | None:
-        """Prepare a run. Returns a module that holds all state, which the checkpoint saves."""
+        """Prepare a run, and return a module that holds all state, which checkpoints save."""
         return None
 
     def step(self, network: Forward, batch: Batch) -> Tensor:
-        """The loss of one batch."""
+        """Return the loss of one batch, and update the method's state."""
         raise InputError(f"The method {type(self).__name__} needs step(network, batch).")
 
     def begin_epoch(self, epoch: int) -> None:
-        """Called before an epoch's first step. `epoch` counts from 0."""
+        """Prepare an epoch, before its first step.
+
+        Parameters
+        ----------
+        epoch : int
+            The epoch, which counts from 0.
+        """
 
     def end_epoch(self) -> dict[str, float]:
-        """Called after an epoch's last step. Returns more columns for the history."""
+        """Finish an epoch, after its last step.
+
+        Returns
+        -------
+        dict of str to float
+            More columns for this epoch's row of `history.csv`.
+        """
         return {}
 
     def end_training(self) -> None:
-        """Called once the last checkpoint is saved. It may still change the network."""
-
-    # These two let scikit-learn clone a method and search over its settings.
+        """Make any last change to the network, once the last checkpoint is saved."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the settings, so that scikit-learn can clone the method and search over them.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            This has no effect, because settings are not nested.
+
+        Returns
+        -------
+        dict
+            The value of each setting, by its name.
+        """
         return {item.name: getattr(self, item.name) for item in fields(self)}
 
     def set_params(self, **params: Any) -> Self:
+        """Change settings.
+
+        Parameters
+        ----------
+        **params
+            The new value of each setting, by its name.
+
+        Returns
+        -------
+        self
+            The method itself.
+        """
         if unknown := params.keys() - self.get_params().keys():
             raise InputError(
                 f"{type(self).__name__} has no setting {listing(sorted(unknown))}. "

@@ -4,32 +4,70 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from partiallabel import losses
-from partiallabel.losses.contrastive import info_nce_terms
-from partiallabel.methods.base import BaseMethod, Batch, Forward, State, Task
-from partiallabel.methods.momentum import linear, scaled_target_momenta
+from partiallabel.losses.contrastive import class_members, info_nce_terms
+from partiallabel.methods.base import BaseMethod, Batch, Forward, State, Task, vectorised
+from partiallabel.methods.momentum import PAPER_TARGET_MOMENTA, linear, scaled_target_momenta
 from partiallabel.support.fields import choice, number, whole
+
+# The paper's settings for CIFAR, which suit its 156,000 steps.
+_PAPER = {
+    "queue_size": 8192,
+    "key_momentum": 0.999,
+    "prototype_momentum": 0.99,
+    **PAPER_TARGET_MOMENTA,
+    "warmup_epochs": 1,
+}
+# In a shorter run the network changes faster, so its memories must be shorter or they go stale.
+# The queue is refilled this many times in a run, but keeps enough keys to give classes positives.
+_QUEUES_PER_RUN, _SHORTEST_QUEUE = 500, 256
+# The key network averages over the run's steps divided by this.
+_KEY_MEMORIES_PER_RUN = 30
+# The warm-up is the run's epochs divided by this. The paper fine-tunes with 100 of 300 epochs of
+# warm-up, because targets that move earlier keep their mistakes.
+_WARMUPS_PER_RUN, _WARMUPS_PER_FINE_TUNING = 10, 3
 
 
 @dataclass
 class PiCO(BaseMethod):
-    """A setting left at None is scaled to the run, or with the paper's recipe takes its constant.
+    """Contrastive label disambiguation, which moves each target towards its nearest prototype.
 
-    Args:
-        temperature: τ.
-        contrastive_weight: λ. Zero leaves the contrastive loss out.
-        queue_size: The number of past keys in the pool.
-        key_momentum: m.
-        prototype_momentum: γ.
-        target_momentum: φ in the first epoch.
-        final_target_momentum: φ in the last epoch.
-        warmup_epochs: Epochs with fixed targets and InfoNCE.
-        target: What a target moves towards: the `nearest` prototype's one-hot, the `soft`
-            distribution over prototypes, or nothing (`uniform`).
+    The paper is Wang, Xiao, Li, Feng, Niu, Chen and Zhao, *PiCO: Contrastive Label Disambiguation
+    for Partial Label Learning*, ICLR 2022, and `step` gives its algorithm. A setting that is left
+    at None is scaled to the length of the run, or takes the paper's value under the paper's recipe.
+
+    Parameters
+    ----------
+    temperature : float, default=0.07
+        The temperature τ of the contrastive loss.
+    contrastive_weight : float, default=0.5
+        The weight λ of the contrastive loss. Zero leaves that loss out.
+    queue_size : int, optional
+        The number of earlier keys in the pool.
+    key_momentum : float, optional
+        The momentum m of the key network.
+    prototype_momentum : float, optional
+        The momentum γ of the prototypes.
+    target_momentum, final_target_momentum : float, optional
+        The momentum φ of the targets in the first and in the last epoch.
+    warmup_epochs : int, optional
+        The number of epochs in which the targets stay fixed and the contrastive loss is InfoNCE.
+    target : {"nearest", "soft", "uniform"}, default="nearest"
+        A target moves towards the nearest prototype's class, towards the softmax of the
+        prototypes' scores, or not at all. The last two are the paper's ablations.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from partiallabel import PartialLabelClassifier
+    >>> X = np.repeat([[-1.0], [1.0]], 20, axis=0) + np.linspace(0, 0.1, 40)[:, None]
+    >>> y = [{"cat"}, {"cat", "dog"}] * 10 + [{"dog"}, {"cat", "dog"}] * 10
+    >>> model = PartialLabelClassifier(PiCO(temperature=0.1), epochs=30, random_state=0)
+    >>> model.fit(X, y).predict([[-1.0], [1.0]]).tolist()
+    ['cat', 'dog']
     """
 
     temperature: float = number(0.07, 1e-3)
@@ -47,152 +85,143 @@ class PiCO(BaseMethod):
     stackable: ClassVar[bool] = True
 
     def setup(self, network: Any, task: Task) -> nn.Module:
-        self._default(
-            **(self._paper_constants(task) if task.paper else self._scaled_constants(task))
-        )
+        """Create the key network, uniform targets, prototypes at zero and an empty queue."""
+        self._default(**(_PAPER if task.paper else self._scaled_settings(task)))
         self.epochs = task.epochs
         key = deepcopy(network).requires_grad_(False)
         key.classifier = nn.Identity()
         self._key_weights = list(key.parameters())
         self._query_weights = [network.get_parameter(name) for name, _ in key.named_parameters()]
-        zeros, width = network.classifier.weight.new_zeros, network.embedding_size
-        self._stack = (task.networks,) if task.networks > 1 else ()
+        width = network.embedding_size
         self.state = State(
             key=key,
             targets=task.uniform_targets(),
-            prototypes=zeros(*self._stack, task.classes, width),
-            queue=zeros(*self._stack, self.queue_size, width),
-            queue_labels=zeros(*self._stack, self.queue_size, dtype=torch.long) - 1,
-            queue_position=zeros((), dtype=torch.long),
-            class_sums=zeros(task.networks * task.classes, width),
-            class_counts=zeros(task.networks * task.classes),
+            prototypes=network.new_state(task.classes, width),
+            queue=network.new_state(self.queue_size, width),
+            queue_labels=network.new_state(self.queue_size).long() - 1,
+            queue_position=task.candidates.new_zeros((), dtype=torch.long),
+            # These two only serve the measurements of `end_epoch`.
+            class_sums=network.new_state(task.classes, width).flatten(0, -2),
+            class_counts=network.new_state(task.classes).flatten(),
         )
         return self.state
 
-    def _paper_constants(self, task: Task) -> dict[str, float]:
+    def _scaled_settings(self, task: Task) -> dict[str, float]:
+        """Return settings under which each memory spans a share of the run, up to the paper's."""
+        queue = max(task.steps * task.batch_size // _QUEUES_PER_RUN, _SHORTEST_QUEUE)
+        key_steps = task.steps / _KEY_MEMORIES_PER_RUN
+        class_rows = task.rows_per_epoch / task.classes
+        warmups = _WARMUPS_PER_FINE_TUNING if task.fine_tune else _WARMUPS_PER_RUN
         return {
-            "queue_size": 8192,
-            "key_momentum": 0.999,
-            "prototype_momentum": 0.99,
-            "target_momentum": 0.95,
-            "final_target_momentum": 0.8,
-            "warmup_epochs": 1,
-        }
-
-    def _scaled_constants(self, task: Task) -> dict[str, float]:
-        """Each memory spans a share of the run, and never more than it does in the paper."""
-        queue = int(np.clip(task.steps * task.batch_size / 500, 256, 8192))
-        rows = task.rows // task.networks
-        return {
-            "queue_size": min(queue, rows),
-            "key_momentum": 1 - 1 / float(np.clip(task.steps / 30, 2, 1000)),
-            "prototype_momentum": 1 - 1 / float(np.clip(rows / task.classes, 2, 100)),
+            "queue_size": min(queue, task.rows_per_epoch, _PAPER["queue_size"]),
+            # An average over n values has the momentum 1 − 1/n, and needs at least two of them.
+            "key_momentum": min(1 - 1 / max(key_steps, 2), _PAPER["key_momentum"]),
+            "prototype_momentum": min(1 - 1 / max(class_rows, 2), _PAPER["prototype_momentum"]),
             **scaled_target_momenta(task.epochs, self.target_momentum),
-            # The paper fine-tunes with 100 of 300 epochs. Targets that move earlier keep mistakes.
-            "warmup_epochs": round(task.epochs / (3 if task.fine_tune else 10)),
+            "warmup_epochs": round(task.epochs / warmups),
         }
 
+    @vectorised
     def step(self, network: Forward, batch: Batch) -> Tensor:
-        state, warming_up = self.state, batch.epoch < self.warmup_epochs
-        # 1. The query view, and its pseudo label.
-        logits, queries = network(batch.view(0))
+        """Return L_cls + λ L_cont for one batch, by the algorithm of Wang et al. (ICLR 2022).
+
+        1. The query view gives p and the embedding q. The pseudo label is ŷ = argmax_{j∈S} p_j.
+        2. The score of class j is q·μ_j, with its prototype μ_j as it was before this step.
+        3. Each row moves one prototype: μ_ŷ ← γ μ_ŷ + (1 − γ) q, normalised.
+        4. The key network follows, θ' ← m θ' + (1 − m) θ, and embeds the key view as k.
+        5. The pool A holds every q, every k and the queue. The positives k⁺ of q are the other
+           entries with its ŷ, and L_cont = −mean_{k⁺} log [exp(q·k⁺/τ) / Σ_{a∈A∖{q}} exp(q·a/τ)].
+        6. The keys join the queue, with their ŷ.
+        7. The target moves: t ← φ t + (1 − φ) onehot(argmax_{j∈S} q·μ_j).
+        8. L_cls = −Σ_j t_j log p_j.
+
+        During the warm-up, step 7 is left out and L_cont is MoCo's InfoNCE.
+        """
+        logits, queries = network(batch.view(0))  # 1
         labels = losses.candidate_argmax(logits.detach(), batch.candidates)
-        # 2. Scores, from the prototypes as they were.
-        scores = (self._apart(queries.detach()) @ state.prototypes.mT).flatten(0, -2)
-        # 3. Prototypes.
-        self._move_prototypes(queries, labels)
-        # 4. The key network, and the key view. Without L_cont, nothing learns from them.
-        keys = self._keys(batch) if self.contrastive_weight else queries.detach()
-        # 5 and 8. The contrastive loss, over the queue as it was. Then the keys join it.
-        contrast, _ = self._contrast(queries, keys, labels, batch)
-        self._enqueue(queue=keys, queue_labels=labels)
-        # 6. Targets.
-        targets = state.targets[batch.rows] if warming_up else self._move_targets(scores, batch)
-        # 7 and 9.
-        classification = losses.soft_cross_entropy(logits, targets)
+        scores = queries.detach() @ self.state.prototypes.mT  # 2
+        self._move_prototypes(queries, labels)  # 3
+        # Without L_cont nothing would learn from the keys, so the key network need not run.
+        keys = self._keys(batch) if self.contrastive_weight else queries.detach()  # 4
+        contrastive, _ = self._contrast(queries, keys, labels, batch)  # 5
+        self._enqueue(queue=keys, queue_labels=labels)  # 6
+        targets = self._move_targets(scores, batch)  # 7
+        classification = losses.soft_cross_entropy(logits, targets)  # 8
         batch.metrics["classification"] = classification
-        return classification + self.contrastive_weight * contrast
+        return classification + self.contrastive_weight * contrastive
 
-    def _apart(self, values: Tensor) -> Tensor:
-        """A batch's values, with a first axis more if its networks are stacked."""
-        return values.unflatten(0, (*self._stack, -1))
-
-    @torch.no_grad()
     def _move_prototypes(self, queries: Tensor, labels: Tensor) -> None:
-        prototypes, batch = self.state.prototypes, (self._apart(queries), self._apart(labels))
-        prototypes.copy_(losses.update_prototypes(prototypes, *batch, self.prototype_momentum))
-
-    def _numbered(self, labels: Tensor) -> Tensor:
-        """Each stacked network's labels as classes of its own, in one row."""
-        if not self._stack:
-            return labels
-        first = torch.arange(len(labels), device=labels.device) * self.state.prototypes.shape[1]
-        return torch.where(labels < 0, labels, labels + first[:, None]).flatten()
+        prototypes, momentum = self.state.prototypes, self.prototype_momentum
+        prototypes.copy_(losses.update_prototypes(prototypes, queries, labels, momentum))
 
     @torch.no_grad()
     def _keys(self, batch: Batch) -> Tensor:
+        """Move the key network towards the query network, and return its embeddings."""
         torch._foreach_lerp_(self._key_weights, self._query_weights, 1 - self.key_momentum)
         return batch.gather(self.state.key(batch.view(1))[1])
 
     def _contrast(
         self, queries: Tensor, keys: Tensor, labels: Tensor, batch: Batch
     ) -> tuple[Tensor, Tensor]:
-        """L_cont, and each anchor's uniformity. Also records the theory's measurements."""
+        """Return L_cont and each anchor's uniformity, and record what the theory measures."""
         state, temperature = self.state, self.temperature
-        views, labels = (
-            (self._apart(queries), self._apart(keys)),
-            self._numbered(self._apart(labels)),
-        )
+        queue, queue_labels, classes = state.queue, state.queue_labels, batch.candidates.shape[-1]
         if batch.epoch < self.warmup_epochs:
-            # The copy: the queue changes in place before the backward pass.
-            queue = state.queue.clone()
-            aligned, spread = info_nce_terms(*views, queue, state.queue_labels, temperature)
+            # The backward pass needs a copy, because the queue changes in place before it.
+            alignment, uniformity = info_nce_terms(
+                queries, keys, queue.clone(), queue_labels, temperature
+            )
         else:
-            pool = state.queue.flatten(0, -2), self._numbered(state.queue_labels)
-            classes = len(state.class_counts)
-            aligned = losses.alignment(queries, keys, labels, *pool, classes, temperature)
-            spread = losses.uniformity(*views, state.queue, state.queue_labels, temperature)
-        aligned, spread = aligned.flatten(), spread.flatten()
-        contrast = (aligned + spread).mean()
+            alignment = losses.alignment(
+                queries, keys, labels, queue, queue_labels, classes, temperature
+            )
+            uniformity = losses.uniformity(queries, keys, queue, queue_labels, temperature)
+        contrastive = (alignment + uniformity).mean()
         batch.metrics.update(
-            contrastive=contrast, alignment=aligned.mean(), uniformity=spread.mean()
+            contrastive=contrastive, alignment=alignment.mean(), uniformity=uniformity.mean()
         )
-        state.class_sums.index_add_(0, labels, queries.detach())
-        state.class_counts.index_add_(0, labels, queries.new_ones(len(labels)))
-        return contrast, spread
+        members = class_members(labels, classes, queries.dtype)
+        state.class_sums.add_((members @ queries.detach()).flatten(0, -2))
+        state.class_counts.add_(members.sum(dim=-1).flatten())
+        return contrastive, uniformity
 
     def _enqueue(self, **entries: Tensor) -> None:
-        """Write to the named buffers, over the oldest entries."""
+        """Write the batch's entries over the oldest ones, in the buffers of the same names."""
         if not self.queue_size:
             return
-        position, axis = self.state.queue_position, len(self._stack)
-        count = min(self._apart(entries["queue"]).shape[axis], self.queue_size)
+        position, row_axis = self.state.queue_position, self.state.queue_labels.ndim - 1
+        count = min(entries["queue"].shape[row_axis], self.queue_size)
         slots = (position + torch.arange(count, device=position.device)) % self.queue_size
         for name, values in entries.items():
-            newest = self._apart(values).narrow(axis, -count, count)
-            self.state.get_buffer(name).index_copy_(axis, slots, newest)
+            newest = values.narrow(row_axis, -count, count)
+            self.state.get_buffer(name).index_copy_(row_axis, slots, newest)
         position.add_(count).remainder_(self.queue_size)
 
     def _move_targets(self, scores: Tensor, batch: Batch) -> Tensor:
+        """Move the batch's targets by the prototypes' scores, after the warm-up. Return them."""
         targets: Tensor = self.state.targets[batch.rows]
-        if self.target == "uniform":
+        if batch.epoch < self.warmup_epochs or self.target == "uniform":
             return targets
         if self.target == "soft":
             goal = losses.candidate_softmax(scores / self.temperature, batch.candidates)
         else:
             nearest = losses.candidate_argmax(scores, batch.candidates)
-            goal = torch.zeros_like(targets).scatter_(1, nearest[:, None], 1.0)
+            goal = torch.zeros_like(targets).scatter_(-1, nearest[..., None], 1.0)
         momentum = linear(
             self.target_momentum, self.final_target_momentum, batch.epoch, self.epochs
         )
         targets = targets.lerp(goal, 1 - momentum)
-        self.state.targets.index_copy_(0, batch.rows, targets)
+        self.state.targets[batch.rows] = targets
         return targets
 
     def end_epoch(self) -> dict[str, float]:
-        """R1 and R2 of Theorem 1, over the epoch's queries and their pseudo labels."""
+        """Return R1 and R2 of the paper's Theorem 1, which measure how tight the classes are.
+
+        If n_j of the epoch's n queries had the pseudo label j, and their mean is μ̄_j, then
+        R1 = Σ_j (n_j / n) ‖μ̄_j‖² and R2 = Σ_j (n_j / n) ‖μ̄_j‖.
+        """
         sums, counts = self.state.class_sums, self.state.class_counts
-        shares, lengths = counts / counts.sum(), sums.norm(dim=1) / counts.clamp(min=1)
+        shares, lengths = counts / counts.sum(), sums.norm(dim=-1) / counts.clamp(min=1)
         measured = {"r1": float(shares @ lengths.square()), "r2": float(shares @ lengths)}
         sums.zero_()
         counts.zero_()
