@@ -17,15 +17,38 @@ __all__ = ["PiCO"]
 class PiCO(nn.Module):
     """An encoder with PiCO's heads, key network, queue, prototypes and targets.
 
-    All of them are in `state_dict()` and move with `to()`. It is for one process.
+    All of them are in `state_dict()` and move with `to()`. The module is for one process.
+    `partiallabel.methods.PiCO` describes the algorithm.
 
-    Args:
-        encoder: Maps a batch of inputs to (batch, `width`) features.
-        width: The size of the encoder's output.
-        candidates: (rows, classes) 0/1. A row of zeros is unlabelled.
-        epochs: The length of the run. With `batch_size`, it scales the settings left at None.
-        batch_size: The usual size of a batch.
-        settings: A `partiallabel.methods.PiCO`, to change any setting.
+    Parameters
+    ----------
+    encoder : torch.nn.Module
+        Maps a batch of inputs to features of shape (batch, `width`).
+    width : int
+        The width of the encoder's output.
+    candidates : Tensor of shape (rows, classes)
+        A one marks each candidate of each training row. A row of zeros is unlabelled.
+    epochs : int
+        The length of the run. With `batch_size`, it scales the settings that are left at None.
+    batch_size : int, default=256
+        The usual number of rows in a batch.
+    settings : partiallabel.methods.PiCO, optional
+        A method whose settings take the place of the defaults.
+
+    Examples
+    --------
+    >>> inputs, candidates = torch.randn(4, 5), torch.tensor([[1, 0], [1, 1], [0, 1], [1, 1]])
+    >>> pico = PiCO(nn.Linear(5, 8), 8, candidates, epochs=3, batch_size=4)
+    >>> optimizer = torch.optim.SGD(pico.parameters(), lr=0.01)
+    >>> for epoch in range(3):
+    ...     query_view, key_view = inputs + 0.1 * torch.randn(2, 4, 5)
+    ...     optimizer.zero_grad()
+    ...     pico.loss(query_view, key_view, torch.arange(4), epoch).backward()
+    ...     optimizer.step()
+    >>> pico.targets[0]
+    tensor([1., 0.])
+    >>> pico(inputs).shape
+    torch.Size([4, 2])
     """
 
     candidates: Tensor
@@ -52,37 +75,68 @@ class PiCO(nn.Module):
             self.candidates, epochs, epochs * -(-len(sets) // batch_size), batch_size
         )
         self.state = self._method.setup(self.network, task)
-        self._begun = -1
+        self._epoch = -1
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """The logits."""
+        """Classify a batch.
+
+        Parameters
+        ----------
+        inputs : Tensor
+            A batch of the encoder's inputs.
+
+        Returns
+        -------
+        Tensor of shape (batch, classes)
+            The logits.
+        """
         logits: Tensor = self.network(inputs)[0]
         return logits
 
     def loss(self, query_view: Tensor, key_view: Tensor, rows: Tensor, epoch: int) -> Tensor:
-        """One PiCO step on `rows` (indices into `candidates`). `epoch` counts from 0."""
-        if epoch != self._begun:
+        """Take one step of PiCO, which moves the key network, queue, prototypes and targets.
+
+        Parameters
+        ----------
+        query_view, key_view : Tensor
+            Two augmentations of the same batch of inputs. The key view is usually the stronger.
+        rows : Tensor of shape (batch,)
+            The batch's indices into `candidates`.
+        epoch : int
+            The epoch, which counts from 0.
+
+        Returns
+        -------
+        Tensor
+            The loss to minimise.
+        """
+        if epoch != self._epoch:
             self._method.begin_epoch(epoch)
-        self._begun = epoch
+        self._epoch = epoch
         rows = rows.to(self.candidates.device)
         batch = methods.Batch(
             rows, self.candidates[rows], epoch, (query_view, key_view).__getitem__
         )
         # Under autocast, only the encoders run in low precision.
-        kind, key = rows.device.type, self.state.get_submodule("key")
-        low = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
-        self.network.mixed_precision = cast(Network, key).mixed_precision = low
+        device_type, key = rows.device.type, self.state.get_submodule("key")
+        precision = (
+            torch.get_autocast_dtype(device_type)
+            if torch.is_autocast_enabled(device_type)
+            else None
+        )
+        self.network.mixed_precision = cast(Network, key).mixed_precision = precision
         try:
-            with torch.autocast(kind, enabled=False):
+            with torch.autocast(device_type, enabled=False):
                 return self._method.step(self.network, batch)
         finally:
             self.network.mixed_precision = None
 
     @property
     def targets(self) -> Tensor:
-        """Each row's pseudo target, (rows, classes). Its argmax is the resolved label."""
+        """The pseudo targets, of shape (rows, classes). A row's argmax is its resolved label."""
         return self.state.get_buffer("targets")
 
     @property
     def prototypes(self) -> Tensor:
+        """The unit-length prototype of each class, of shape (classes, 128)."""
         return self.state.get_buffer("prototypes")

@@ -6,9 +6,16 @@ from scipy.stats import ks_2samp
 from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms.functional import adjust_hue
 
-from partiallabel.augment import operations
 from partiallabel.augment.draws import uniform
-from partiallabel.augment.images import OPERATIONS, ImageViews, apply_operations, crop_boxes
+from partiallabel.augment.images import (
+    OPERATIONS,
+    ImageViews,
+    apply_operations,
+    crop_boxes,
+    cutout,
+    resized_crop,
+    shift_hue,
+)
 from partiallabel.augment.vectors import VectorViews
 
 PIXELS = np.random.default_rng(0).integers(30, 220, (32, 32, 3), dtype=np.uint8)
@@ -52,15 +59,15 @@ def test_operation_matches_pillow(name):
 
 
 def test_crop_flip_hue_and_cutout():
-    cropped = operations.resized_crop(tensor(IMAGE), np.array([[3.0, 5, 20, 17]]), np.array([True]))
+    cropped = resized_crop(tensor(IMAGE), np.array([[3.0, 5, 20, 17]]), np.array([True]))
     expected = ImageOps.mirror(
         IMAGE.crop((5, 3, 22, 23)).resize((32, 32), Image.Resampling.BILINEAR)
     )
     assert (cropped - tensor(expected)).abs().max() < 1.5 / 255
     for turns in (-0.1, 0.07):
-        shifted = operations.shift_hue(tensor(IMAGE), np.array([turns]))
+        shifted = shift_hue(tensor(IMAGE), np.array([turns]))
         torch.testing.assert_close(shifted, adjust_hue(tensor(IMAGE), turns))
-    cut = operations.cutout(torch.zeros(1, 3, 32, 32), np.array([[10.0, 1.0]]), np.array([6.0]))
+    cut = cutout(torch.zeros(1, 3, 32, 32), np.array([[10.0, 1.0]]), np.array([6.0]))
     assert (cut[0, :, 7:13, :6] == 0.5).all()
     assert cut.count_nonzero() == 3 * 36
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import torch
 
+from partiallabel import losses
 from partiallabel.encoders.networks import Architecture
 from partiallabel.encoders.stack import Stack
-from partiallabel.methods import CC, EM, PRODEN, REGISTRY, Task
+from partiallabel.methods import CC, EM, PRODEN, REGISTRY, PiCO, Task
 from partiallabel.methods.base import Batch
 from partiallabel.training.feed import Feed
 from partiallabel.training.loop import Trainer
@@ -65,3 +66,42 @@ def test_mixup_stays_within_a_network():
 
 def test_a_subclass_must_ask_to_be_stacked():
     assert CC.stackable and not type("Own", (PRODEN,), {}).stackable
+
+
+def test_a_stackable_subclass_of_pico_still_gets_one_flat_batch():
+    class WithCC(PiCO):
+        stackable = True
+
+        def step(self, network, batch):
+            logits, _ = network(batch.view(0))
+            assert (logits.shape, batch.rows.shape, batch.networks) == ((24, 4), (24,), 3)
+            return super().step(network, batch) + losses.cc_loss(logits, batch.candidates)
+
+    stack = Stack([Architecture("mlp", (5,), 4, 6, 7).build() for _ in range(3)])
+    method = WithCC()
+    trained(stack, method, torch.randn(24, 5), torch.ones(24, 4).bool(), (8, 8, 8))
+    assert method.state.prototypes.shape == (3, 4, 6)
+
+
+def test_the_step_of_a_stack_never_waits_for_the_device():
+    """Meta tensors have no values, so any read of one by the host raises."""
+    stack = Stack([Architecture("mlp", (5,), 4, 6, 7).build() for _ in range(3)]).to("meta")
+    with torch.device("meta"):
+        sets, rows, inputs = torch.ones(24, 4).bool(), torch.arange(12), torch.empty(12, 5)
+    method = PiCO(warmup_epochs=1)
+    method.setup(stack, Task(sets, 2, 4, 4, networks=3))
+    for epoch in range(2):
+        batch = Batch(rows, sets[rows], epoch, lambda view: inputs, networks=3)
+        method.step(stack, batch).backward()
+    assert stack.classifier.weight.grad.is_meta
+
+
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_the_contrastive_loss_keeps_batches_along_leading_axes_apart(monkeypatch, on_gpu):
+    torch.manual_seed(0)
+    queries, keys, queue = torch.randn(3, 2, 3, 7, 5, dtype=torch.float64)
+    tensors = queries, keys, torch.randint(4, (2, 3, 7)), queue, torch.randint(-1, 4, (2, 3, 7))
+    batches = zip(*(tensor.flatten(0, 1) for tensor in tensors), strict=True)
+    apart = torch.stack([losses.contrastive_loss(*batch, 4) for batch in batches])
+    monkeypatch.setattr(torch.Tensor, "is_cuda", on_gpu)  # A GPU finds the positives by a mask.
+    torch.testing.assert_close(losses.contrastive_loss(*tensors, 4), apart.mean())

@@ -29,7 +29,6 @@ from helpers import (
 from safetensors.torch import load_file
 
 from partiallabel.runs.folder import locked
-from partiallabel.training import tensor_files
 from partiallabel.training.schedule import Schedule
 
 FIT = ["fit", "data.csv", "--method", "pico", "--epochs", "40", "--set", "folds=2"]
@@ -115,7 +114,7 @@ def test_a_full_disk_loses_nothing(monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(tensor_files, "save_file", full)
+        patch.setattr("partiallabel.training.checkpoint.save_file", full)
         assert (
             "No space left"
             in cli("fit", "data.csv", *QUICK, "--out", "run", "--resume", status=1).err

@@ -12,8 +12,7 @@ from helpers import cli, image_folder, put, record
 from torch import nn
 
 from partiallabel import load
-from partiallabel.augment.images import ImageViews
-from partiallabel.augment.operations import resized_crop
+from partiallabel.augment.images import ImageViews, resized_crop
 from partiallabel.data.table import Table
 from partiallabel.learners import network_training
 from partiallabel.learners.neural import Neural
@@ -69,7 +68,7 @@ def test_a_crop_can_be_resized_to_another_side():
 def test_the_papers_fine_tuning_has_the_authors_crops(tiny_backbone):
     pixels = np.random.default_rng(0).integers(256, size=(3, 32, 32, 3), dtype=np.uint8)
     paper = training(str(tiny_backbone), "paper", image_size=28)
-    assert (paper.runtime.pixels.side, paper.runtime.pixels.framing.whole) == (32, False)
+    assert (paper.problem.pixels.side, paper.problem.pixels.framing.whole) == (32, False)
     assert paper._views(0) == ImageViews(0, 1, 1 - 0.08, 28)
 
     flags = ["--recipe", "paper", "--fine-tune", "--encoder", tiny_backbone, "--epochs", 1]

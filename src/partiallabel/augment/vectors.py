@@ -7,11 +7,12 @@ from torch import Tensor
 from partiallabel.augment.draws import uniform
 from partiallabel.support.devices import to_device_of
 
+# With this many windows, two rows of a batch seldom get the same one.
 _WINDOWS = 1 << 18
 
 
 class VectorViews:
-    """Each row reads its own window of one long random sequence.
+    """Makes views of vectors, for which each row reads a window of one long random sequence.
 
     That costs one draw per row, where a draw per cell would cost more than a small network does.
     """

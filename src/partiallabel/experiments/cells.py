@@ -130,12 +130,11 @@ class Cell:
         assert test is not None
         arguments = split.train.examples, sets, request, world
         if learner := requested_learner(request):
-            features, problem, prepared = prepare(*arguments, runtime.progress)
+            features, problem, _ = prepare(*arguments, runtime.progress)
             learner.check(problem)
             X, rows = problem.X, np.arange(len(sets))
             held = np.random.default_rng([request.seed, 3]).permutation(rows)
             held = held[: round(problem.settings.holdout * len(rows))]
-            runtime = replace(runtime, pixels=prepared.pixels)
             (trained,) = learner.train(problem, {0: np.setdiff1d(rows, held)}, runtime)
             inputs = features.transform(split.test.examples, Extractor(world=world))
             scores = logits_of(trained.predictor, inputs, np.arange(len(test)))

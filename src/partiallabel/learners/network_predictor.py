@@ -19,12 +19,13 @@ from partiallabel.support.state import Arrays
 from partiallabel.training.inputs import as_fractions
 
 
-def own_encoder(encoder: Any) -> Any:
+def load_encoder(encoder: Any) -> Any:
+    """Return the user's encoder, which is imported first if it is named as `module:object`."""
     return import_object(encoder) if is_reference(encoder) else encoder
 
 
 class _Logits(nn.Module):
-    """Not the network's own `forward`, which may be compiled and would be compiled anew."""
+    """Gives a network's logits without its `forward`, which might be compiled anew."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -57,16 +58,16 @@ class NetworkPredictor(Predictor):
         self.network.to(choose_device(device_name))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the network on the CPU, so that a machine without a GPU can open it."""
+        """Pickle the network on the CPU, so that a machine without a GPU can open it."""
         return vars(self) | {"network": deepcopy(self.network).cpu()}
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
         tensors = self.network.state_dict().items()
-        return asdict(self.architecture), {name: own.cpu().numpy() for name, own in tensors}
+        return asdict(self.architecture), {name: tensor.cpu().numpy() for name, tensor in tensors}
 
     @classmethod
     def restore(cls, settings: dict[str, Any], arrays: Arrays, encoder: Any) -> Predictor:
-        """A user's own encoder is built only from `encoder`, never from a name in the run."""
+        """Rebuild the network. A user's encoder comes from `encoder`, never from the run."""
         architecture = msgspec.convert(settings, Architecture)
         if architecture.kind == "custom" and encoder is None:
             raise InputError(
@@ -74,8 +75,8 @@ class NetworkPredictor(Predictor):
                 "name it again with --encoder (in Python, encoder=)."
             )
         with torch.random.fork_rng([]):
-            network = architecture.build(own_encoder(encoder))
-        network.load_state_dict({name: torch.tensor(own) for name, own in arrays.items()})
+            network = architecture.build(load_encoder(encoder))
+        network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
         return cls(network.eval(), architecture)
 
     def trace(self, X: Any) -> Any:
@@ -83,5 +84,5 @@ class NetworkPredictor(Predictor):
 
         example = {"input": torch.tensor(X.example).repeat_interleave(2, dim=0)}
         logits = X.graph.call(to_graph(_Logits(self.network), example, "logits", (0,)), X)
-        logits.example = self.logits(X.example)  # What the export is checked against.
+        logits.example = self.logits(X.example)  # The export is checked against these.
         return logits

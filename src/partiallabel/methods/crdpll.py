@@ -14,18 +14,18 @@ from partiallabel.support.fields import number, whole
 
 @dataclass
 class CRDPLL(BaseMethod):
-    """Push down the non-candidates, and make three views agree with one target.
+    """Consistency regularisation, which makes three views of a row agree with one target.
 
-    Wu, Wang and Zhang: *Revisiting Consistency Regularization for Deep Partial Label Learning*,
-    ICML 2022. With p⁰ the probabilities of the query view, and p¹ and p² those of two key views:
+    The paper is Wu, Wang and Zhang, *Revisiting Consistency Regularization for Deep Partial Label
+    Learning*, ICML 2022.
 
-        L = −Σ_{j∉S} log(1 − p⁰_j) + λ min(epoch / T, 1) Σ_v KL(t ‖ pᵛ)
-
-    The target t starts uniform on S. After the step, t_j ∝ (p⁰_j p¹_j p²_j)^(1/3) within S.
-
-    Args:
-        consistency_weight: λ.
-        ramp_epochs: T. None is half the run, as in the paper.
+    Parameters
+    ----------
+    consistency_weight : float, default=1.0
+        The final weight λ of the consistency term.
+    ramp_epochs : int, optional
+        The number of epochs T over which that weight grows. The default is half the run, as in
+        the paper.
     """
 
     consistency_weight: float = number(1.0)
@@ -35,15 +35,24 @@ class CRDPLL(BaseMethod):
     stackable: ClassVar[bool] = True
 
     def setup(self, network: nn.Module, task: Task) -> nn.Module:
+        """Start each target uniform on its candidate set."""
         self._default(ramp_epochs=max(task.epochs // 2, 1))
         self.state = State(targets=task.uniform_targets())
         return self.state
 
     def step(self, network: Forward, batch: Batch) -> Tensor:
+        """Return the loss of Wu et al. (ICML 2022), and move the targets.
+
+        With p⁰ the probabilities of the query view, and p¹ and p² those of two key views:
+
+            L = −Σ_{j∉S} log(1 − p⁰_j) + λ min(epoch / T, 1) Σ_v KL(t ‖ pᵛ)
+
+        The target then becomes t_j ∝ (p⁰_j p¹_j p²_j)^(1/3) within S.
+        """
         logits = torch.stack([network(batch.view(which))[0] for which in range(3)])
         targets = self.state.targets[batch.rows]
         classification = non_candidate_loss(logits[0], batch.candidates)
-        consistency = torch.stack([kl_divergence(each, targets) for each in logits]).sum()
+        consistency = torch.stack([kl_divergence(z, targets) for z in logits]).sum()
         # The softmax of the mean logits is the normalised geometric mean of the probabilities.
         mean = logits.detach().mean(dim=0)
         self.state.targets[batch.rows] = losses.candidate_softmax(mean, batch.candidates)

@@ -1,4 +1,4 @@
-"""Expectation-maximisation over a row's true class, with mixup. This is not from the paper."""
+"""Expectation-maximisation over a row's true class, with mixup. No paper describes it."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -10,18 +10,27 @@ from partiallabel import losses
 from partiallabel.methods.base import BaseMethod, Batch, Forward, State, Task
 from partiallabel.support.fields import number
 
+# A target remembers 1 / (1 − φ) epochs: by default a tenth of the run, and at most ten epochs, so
+# that it keeps up with the network.
+_MEMORIES_PER_RUN, _MOST_TARGET_MOMENTUM = 10, 0.9
+
 
 @dataclass
 class EM(BaseMethod):
-    """Each target moves towards the posterior: the network's belief times the labels' evidence.
+    """Expectation-maximisation, in which each target moves towards the row's posterior.
 
-    The evidence is the annotator model's where there are votes. Mixup keeps the network from
-    memorising a target and then confirming it.
+    The posterior is the network's belief times the evidence of the labels, which is that of the
+    annotator model where there are votes. Mixup keeps the network from memorising a target and
+    then confirming it.
 
-    Args:
-        miss_rate: For candidate sets, the assumed chance that a set misses the truth.
-        mixup: α of Beta(α, α). Zero turns mixup off.
-        target_momentum: The weight of the old target. None scales it to the run.
+    Parameters
+    ----------
+    miss_rate : float, default=0.0
+        The assumed chance η that a candidate set misses the truth. Votes do not use it.
+    mixup : float, default=1.0
+        The α of mixup's Beta(α, α). Zero turns mixup off.
+    target_momentum : float, optional
+        The weight φ of the old target. The default is scaled to the length of the run.
     """
 
     miss_rate: float = number(0.0, 0, 0.9)
@@ -32,21 +41,26 @@ class EM(BaseMethod):
 
     @property
     def replayable(self) -> bool:  # type: ignore[override]
-        return not self.mixup  # Mixup draws on the host.
+        """Whether a step may be a CUDA graph, which mixup's draws on the host rule out."""
+        return not self.mixup
 
     def setup(self, network: nn.Module, task: Task) -> nn.Module:
-        self._default(target_momentum=min(max(1 - 10 / task.epochs, 0.0), 0.9))
+        """Start each target from the evidence of its labels alone."""
+        momentum = max(1 - _MEMORIES_PER_RUN / task.epochs, 0.0)
+        self._default(target_momentum=min(momentum, _MOST_TARGET_MOMENTUM))
         self.task = task
         targets = task.uniform_targets() if task.evidence is None else task.evidence.softmax(dim=1)
         self.state = State(targets=targets, log_prior=targets.new_zeros(task.classes))
         return self.state
 
     def begin_epoch(self, epoch: int) -> None:
+        """Estimate the class prior π that the network has learnt, so that `step` can remove it."""
         # Votes bring a class prior. Counting the network's too would let frequent classes grow.
         if epoch and (self.task.balance or self.task.evidence is not None):
             self.state.log_prior.copy_((self.state.targets.sum(dim=0) + 1).log())
 
     def _evidence(self, batch: Batch) -> Tensor:
+        """Return log e, the evidence of each row's labels for each class."""
         if self.task.evidence is not None:
             return self.task.evidence[batch.rows]
         size = batch.candidates.sum(dim=1, keepdim=True)
@@ -56,6 +70,15 @@ class EM(BaseMethod):
         return torch.where(batch.candidates, ((1 - self.miss_rate) / size).log(), outside.log())
 
     def step(self, network: Forward, batch: Batch) -> Tensor:
+        """Return the cross-entropy with the targets (M-step), and move the targets (E-step).
+
+        The loss is −Σ_j t_j log p_j, after mixup. Then, with p from the unmixed view:
+
+            t ← φ t + (1 − φ) r, where r_j ∝ p_j e_j / π_j
+
+        Without votes, the evidence e shares 1 − η equally among the candidates, and η among the
+        other classes. The prior π is uniform unless there are votes or the classes are balanced.
+        """
         inputs, targets = batch.view(0), self.state.targets[batch.rows]
         if self.mixup:
             with torch.no_grad():

@@ -12,7 +12,7 @@ from partiallabel.methods.base import BaseMethod, Batch, Forward, State, Task
 
 @dataclass
 class Uniform(BaseMethod):
-    """Every candidate counts equally, for the whole run."""
+    """A baseline in which every candidate of a row counts equally, for the whole run."""
 
     replayable: ClassVar[bool] = True
     stackable: ClassVar[bool] = True
@@ -21,22 +21,24 @@ class Uniform(BaseMethod):
         return task.uniform_targets()
 
     def setup(self, network: nn.Module, task: Task) -> nn.Module:
+        """Fix each row's target."""
         self.state = State(targets=self._targets(task))
         return self.state
 
     def step(self, network: Forward, batch: Batch) -> Tensor:
+        """Return the cross-entropy −Σ_j t_j log p_j with the fixed targets."""
         return losses.soft_cross_entropy(network(batch.view(0))[0], self.state.targets[batch.rows])
 
 
 def _one_hot(task: Task, labels: Tensor) -> Tensor:
-    """A label of -1 gives a row of zeros, which contributes no loss."""
+    """Return one-hot targets. A label of -1 gives a row of zeros, which contributes no loss."""
     classes = torch.arange(task.classes, device=labels.device)
     return (labels[:, None] == classes).to(torch.get_default_dtype())
 
 
 @dataclass
 class Random(Uniform):
-    """One candidate per row, drawn once."""
+    """A baseline that draws one candidate for each row, and takes it as the true label."""
 
     replayable: ClassVar[bool] = True
     stackable: ClassVar[bool] = True
@@ -52,7 +54,7 @@ class Random(Uniform):
 
 @dataclass
 class Majority(Uniform):
-    """The most voted class."""
+    """A baseline that takes each row's most voted class as its true label."""
 
     replayable: ClassVar[bool] = True
     stackable: ClassVar[bool] = True
@@ -64,7 +66,7 @@ class Majority(Uniform):
 
 @dataclass
 class Supervised(Uniform):
-    """Only the rows with one candidate."""
+    """A baseline that learns only from the rows with exactly one candidate."""
 
     replayable: ClassVar[bool] = True
     stackable: ClassVar[bool] = True

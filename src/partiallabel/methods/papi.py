@@ -8,32 +8,37 @@ from torch import Tensor, nn
 
 from partiallabel import losses
 from partiallabel.methods.base import BaseMethod, Batch, Forward, State, Task
-from partiallabel.methods.momentum import linear, scaled_target_momenta
+from partiallabel.methods.momentum import PAPER_TARGET_MOMENTA, linear, scaled_target_momenta
 from partiallabel.support.fields import number, whole
+
+# The paper ramps the alignment up over 10 epochs, which are a fiftieth of its run.
+_PAPER_RAMP_EPOCHS, _RAMPS_PER_RUN = 10, 50
 
 
 @dataclass
 class PaPi(BaseMethod):
-    """The classifier's targets teach the prototypes, with mixup and no contrastive loss.
+    """A guided prototypical classifier, in which the classifier's targets teach the prototypes.
 
-    Xia, Lv, Xu, Niu and Geng: *Towards Effective Visual Representations for Partial-Label
-    Learning*, CVPR 2023. With p the query view's probabilities, t ← φ t + (1 − φ) p·S / Σ_S p. Both
-    views and t are then mixed alike, which gives the embeddings e⁰ and e¹ and the target t̃:
+    The paper is Xia, Lv, Xu, Niu and Geng, *Towards Effective Visual Representations for
+    Partial-Label Learning*, CVPR 2023. Unlike PiCO, it has mixup and no contrastive loss.
 
-        L = −Σ_j t_j log p_j − min(epoch / T, 1) λ Σ_v Σ_j t̃_j log softmax(eᵛ·μ / τ)_j
-
-    The second term is the paper's KL divergence, less a constant. Last, each unmixed view's
-    embedding e moves the prototype of its likeliest candidate: μ ← γ μ + (1 − γ) e, normalised.
-
-    Args:
-        temperature: τ.
-        alignment_weight: λ.
-        ramp_epochs: T. None is a fiftieth of the run, as in the paper.
-        mixup: α of Beta(α, α).
-        target_momentum: φ in the first epoch. None scales it to the run, as for PiCO.
-        final_target_momentum: φ in the last epoch.
-        prototype_momentum: γ in the first epoch.
-        final_prototype_momentum: γ in the last epoch.
+    Parameters
+    ----------
+    temperature : float, default=0.3
+        The temperature τ of the prototypes' scores.
+    alignment_weight : float, default=1.0
+        The final weight λ of the alignment term.
+    ramp_epochs : int, optional
+        The number of epochs T over which that weight grows. The default is a fiftieth of the run.
+    mixup : float, default=8.0
+        The α of mixup's Beta(α, α).
+    target_momentum, final_target_momentum : float, optional
+        The momentum φ of the targets in the first and in the last epoch. The defaults are scaled
+        to the length of the run, as they are for PiCO.
+    prototype_momentum : float, default=0.9
+        The momentum γ of the prototypes in the first epoch.
+    final_prototype_momentum : float, default=0.5
+        The momentum γ in the last epoch.
     """
 
     temperature: float = number(0.3, 1e-3)
@@ -48,16 +53,27 @@ class PaPi(BaseMethod):
     contrastive: ClassVar[bool] = True
 
     def setup(self, network: Any, task: Task) -> nn.Module:
+        """Start with uniform targets, and with the prototypes at zero."""
         if task.paper:
-            self._default(target_momentum=0.95, final_target_momentum=0.8, ramp_epochs=10)
+            self._default(**PAPER_TARGET_MOMENTA, ramp_epochs=_PAPER_RAMP_EPOCHS)
         self._default(**scaled_target_momenta(task.epochs, self.target_momentum))
-        self._default(ramp_epochs=max(task.epochs // 50, 1))
+        self._default(ramp_epochs=max(task.epochs // _RAMPS_PER_RUN, 1))
         self.epochs = task.epochs
-        prototypes = network.classifier.weight.new_zeros(task.classes, network.embedding_size)
+        prototypes = network.new_state(task.classes, network.embedding_size)
         self.state = State(targets=task.uniform_targets(), prototypes=prototypes)
         return self.state
 
     def step(self, network: Forward, batch: Batch) -> Tensor:
+        """Return the loss of Xia et al. (CVPR 2023), and move the targets and the prototypes.
+
+        With p the query view's probabilities, t ← φ t + (1 − φ) p·S / Σ_S p. Both views and t are
+        then mixed alike, which gives the embeddings e⁰ and e¹ and the target t̃:
+
+            L = −Σ_j t_j log p_j − min(epoch / T, 1) λ Σ_v Σ_j t̃_j log softmax(eᵛ·μ / τ)_j
+
+        The second term is the paper's KL divergence, less a constant. Last, each unmixed view's
+        embedding e moves the prototype of its likeliest candidate: μ ← γ μ + (1 − γ) e, normalised.
+        """
         views = batch.view(0), batch.view(1)
         logits, queries = network(views[0])
         with torch.no_grad():
@@ -66,7 +82,7 @@ class PaPi(BaseMethod):
         classification = losses.soft_cross_entropy(logits, targets)
 
         mixed_views, mixed_targets = batch.mixup(torch.stack(views, dim=1), targets, self.mixup)
-        # A new tensor: the prototypes change in place before the backward pass.
+        # The backward pass needs this new tensor, because the prototypes change in place first.
         scaled = self.state.prototypes.T / self.temperature
         scores = [network(view)[1] @ scaled for view in mixed_views.unbind(dim=1)]
         alignment = torch.stack([losses.soft_cross_entropy(s, mixed_targets) for s in scores]).sum()

@@ -14,20 +14,17 @@ from partiallabel.support.fields import number, whole
 
 @dataclass
 class RECORDS(BaseMethod):
-    """Subtract a running estimate of the classifier's bias towards frequent classes.
+    """Dynamic rebalancing, which subtracts the classifier's bias towards frequent classes.
 
-    Hong, Yao, Zhou, Zhang and Wang: *Long-Tailed Partial Label Learning via Dynamic Rebalancing*,
-    ICLR 2023. The loss is the authors' two-view form of CRDPLL, over the query and the key view:
+    The paper is Hong, Yao, Zhou, Zhang and Wang, *Long-Tailed Partial Label Learning via Dynamic
+    Rebalancing*, ICLR 2023. The finished network predicts as if all classes were equally frequent.
 
-        L = Σ_v [ −Σ_{j∉S} log(1 − pᵛ_j) + KL(t ‖ pᵛ) ]
-
-    F ← m F + (1 − m) · (the batch's mean features) starts at zero. With g the linear classifier,
-    the bias is b = log softmax(g(F)). After the step, t is the softmax within S of the views' mean
-    of z − b. The finished network predicts z − b too, as if all classes were equally frequent.
-
-    Args:
-        feature_momentum: m.
-        warmup_epochs: Epochs in which the targets stay uniform on S.
+    Parameters
+    ----------
+    feature_momentum : float, default=0.9
+        The momentum m of the mean features, from which the bias is estimated.
+    warmup_epochs : int, default=1
+        The number of epochs in which the targets stay uniform on their sets.
     """
 
     feature_momentum: float = number(0.9, 0, 1)
@@ -36,6 +33,7 @@ class RECORDS(BaseMethod):
     replayable: ClassVar[bool] = True
 
     def setup(self, network: Any, task: Task) -> nn.Module:
+        """Start with uniform targets, and with the mean features at zero."""
         network.gives_features = True
         self._classifier = network.classifier
         mean = torch.zeros_like(network.classifier.weight[0])
@@ -43,6 +41,16 @@ class RECORDS(BaseMethod):
         return self.state
 
     def step(self, network: Forward, batch: Batch) -> Tensor:
+        """Return the loss of Hong et al. (ICLR 2023), and move the targets.
+
+        The loss is the authors' form of CRDPLL, over the query view and the key view:
+
+            L = Σ_v [ −Σ_{j∉S} log(1 − pᵛ_j) + KL(t ‖ pᵛ) ]
+
+        The mean features move, F ← m F + (1 − m) · (the batch's mean features). With g the linear
+        classifier, the bias is b = log softmax(g(F)). The target then becomes the softmax within S
+        of the two views' mean of z − b.
+        """
         outputs = [network(batch.view(which)) for which in range(2)]
         logits, features = (torch.stack(both) for both in zip(*outputs, strict=True))
         targets = self.state.targets[batch.rows]
@@ -63,4 +71,5 @@ class RECORDS(BaseMethod):
 
     @torch.no_grad()
     def end_training(self) -> None:
+        """Subtract the bias b from the classifier, so that it predicts z − b."""
         self._classifier.bias -= self._bias()

@@ -1,4 +1,4 @@
-"""Each step's rows and views."""
+"""The rows and the views of each step, on the training device."""
 
 from collections.abc import Callable
 
@@ -10,21 +10,25 @@ from partiallabel.support.devices import to_device_of
 from partiallabel.training.schedule import Schedule
 from partiallabel.training.world import World
 
-# (task rows, epoch, which view) → inputs.
+# Such a function maps rows of the task, the epoch and the number of a view to the inputs.
 Views = Callable[[np.ndarray, int, int], Tensor]
 
-# Input values per call of `Views`: what stays in a CPU's cache, and what keeps a GPU busy.
+# One call of `Views` makes this many values, which stay in a CPU's cache or keep a GPU busy.
 _AT_ONCE = {"cpu": 3 << 19, "cuda": 1 << 25, "mps": 1 << 23}
 
 
 class Feed:
     """Makes views for several steps at once, since a call costs much the same for more rows.
 
-    Args:
-        row_size: The number of values in one row's view.
+    Parameters
+    ----------
+    row_size : int
+        The number of values in one row's view.
 
-    Attributes:
-        asked: Which views the method has used so far.
+    Attributes
+    ----------
+    asked : set of int
+        The numbers of the views that the method has used so far.
     """
 
     def __init__(self, views: Views, row_size: int, schedule: Schedule, world: World) -> None:
@@ -44,12 +48,12 @@ class Feed:
             self._made: dict[int, tuple[int, tuple[Tensor, ...]]] = {}
 
     def rows(self, epoch: int, step: int) -> Tensor:
-        """The whole batch, on the device."""
+        """Return the rows of the whole batch, on the device."""
         self._turn_to(epoch)
         return self._rows[step]
 
     def view(self, epoch: int, step: int, which: int) -> Tensor:
-        """This process's share of the batch."""
+        """Return a view of this process's share of the batch."""
         self._turn_to(epoch)
         self.asked.add(which)
         # Groups start at fixed steps, so that a resumed run makes the very same calls.

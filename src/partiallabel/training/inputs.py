@@ -11,12 +11,12 @@ from partiallabel.support.devices import to_device_of
 
 
 def as_fractions(values: Tensor) -> Tensor:
-    """Pixels travel as bytes."""
+    """Scale pixels, which travel as bytes, to between 0 and 1. Leave other values as they are."""
     return values.float().div_(255) if values.dtype == torch.uint8 else values
 
 
 class Inputs:
-    """`X[rows]` as a tensor. A GPU keeps all rows if they fit."""
+    """Serves `X[rows]` as a tensor. A GPU keeps all rows if they fit in a quarter of its memory."""
 
     def __init__(self, X: Any, device: torch.device) -> None:
         self._X, self._device, self._resident = X, device, None

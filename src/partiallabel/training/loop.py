@@ -18,21 +18,22 @@ from partiallabel.augment.draws import derive_seed
 from partiallabel.errors import PartialLabelError
 from partiallabel.methods.base import BaseMethod, Batch, Method, Task
 from partiallabel.support.devices import to_device_of
-from partiallabel.training import signals
-from partiallabel.training.checkpoint import Checkpoint
+from partiallabel.training.checkpoint import Checkpoint, deferred_signals
 from partiallabel.training.feed import Feed
 from partiallabel.training.optimizer import Optimizer
 from partiallabel.training.replay import Replay, View
 from partiallabel.training.schedule import Schedule
 from partiallabel.training.world import World
 
+# A long epoch is saved this often, which bounds the work that a crash can lose.
 _WITHIN_EPOCH_SECONDS = 120.0
-_SAVING_SHARE = 0.03  # Of the time, at most, for the checkpoints at the ends of epochs.
+# The checkpoints at the ends of epochs take at most this share of the time.
+_SAVING_SHARE = 0.03
 
 
 @dataclass
 class Position:
-    """How far training has come. `seconds` counts time in the epoch under way."""
+    """The point that training has reached. `seconds` counts the time in the current epoch."""
 
     epoch: int = 0
     step: int = 0
@@ -102,10 +103,11 @@ class Trainer:
         advance: Callable[[int], None] = lambda steps: None,
         after_epoch: Callable[[], None] = lambda: None,
     ) -> None:
+        """Train to the last epoch, and call `advance` after each step for the progress bar."""
         position, steps = self.position, self.schedule.steps_per_epoch
         with (
             _repeatable(self.world.device),
-            signals.deferred(enabled=self.checkpoint is not None) as stop,
+            deferred_signals(enabled=self.checkpoint is not None) as stop,
         ):
             while position.epoch < self.schedule.epochs:
                 if position.step == 0:
@@ -115,7 +117,7 @@ class Trainer:
                     self.step()
                     if position.step == steps:
                         self._prepare(position.epoch + 1)
-                        self._check_finite()  # Waits for a GPU, so it is part of the epoch's time.
+                        self._check_finite()  # This waits for a GPU, so it counts as epoch time.
                     position.seconds += time.monotonic() - began
                     advance(1)
                     if position.step == steps:
@@ -131,14 +133,15 @@ class Trainer:
         self._hook("end_training")
 
     def _hook(self, name: str, *arguments: int) -> Any:
-        """A method needs only `setup` and `step`."""
+        """Call an optional member of the method, if it has one of that name."""
         return getattr(self.method, name)(*arguments) if hasattr(self.method, name) else None
 
     def step(self) -> None:
-        """The next update of the epoch. Nothing here waits for the device."""
+        """Take the epoch's next step. Nothing here waits for the device."""
         epoch, step = self.position.epoch, self.position.step
         seed = derive_seed(self.schedule.seed, epoch, step)
-        torch.default_generator.manual_seed(seed + self.world.rank)  # For a user's dropout layers.
+        # A user's encoder may have dropout layers, which draw from PyTorch's own generators.
+        torch.default_generator.manual_seed(seed + self.world.rank)
         if self.world.device.type == "cuda":
             torch.cuda.manual_seed(seed + self.world.rank)
         work = partial(self._backpropagate, epoch, seed)
@@ -155,7 +158,7 @@ class Trainer:
         self.position.step += 1
 
     def _prepare(self, epoch: int) -> None:
-        """The host's work for the next epoch, done while the GPU is still busy with this one."""
+        """Do the host's work for the next epoch while the GPU is still busy with this one."""
         if self._replay:
             if not self._has_begin_hook:
                 self._replay.renew(partial(self._backpropagate, epoch, 0))
@@ -164,7 +167,8 @@ class Trainer:
 
     def _begin_epoch(self, epoch: int) -> None:
         self._hook("begin_epoch", epoch)
-        if self._replay and self._has_begin_hook:  # Not earlier: the hook may change the step.
+        # The hook may change the step, so `_prepare` could not record it any earlier.
+        if self._replay and self._has_begin_hook:
             self._replay.renew(partial(self._backpropagate, epoch, 0))
 
     def _backpropagate(self, epoch: int, seed: int, rows: Tensor, view: View) -> dict[str, Tensor]:
@@ -185,7 +189,7 @@ class Trainer:
                 return self.network(inputs)
             network = self._forward if torch.is_grad_enabled() else self.network
             logits, embeddings = network(inputs)
-            # One exchange for both, so that every parameter takes part in the backward pass.
+            # Both are exchanged at once, so that every parameter is in the backward pass.
             both = batch.gather(torch.cat([logits, embeddings], dim=1))
             return both[:, : logits.shape[1]], both[:, logits.shape[1] :]
 
@@ -197,13 +201,13 @@ class Trainer:
 
     def _end_epoch(self) -> None:
         position = self.position
-        row = {"epoch": position.epoch + 1}
-        measured = {name: float(total) / position.step for name, total in self._sums.items()}
+        measured: dict[str, float] = {"epoch": position.epoch + 1}
+        measured |= {name: float(total) / position.step for name, total in self._sums.items()}
         measured |= self._hook("end_epoch") or {}
         if isinstance(targets := getattr(self.state, "targets", None), Tensor):
             measured["mean_largest_target"] = float(targets.amax(dim=1).mean())
         measured["learning_rate"] = self.schedule.rate(position.epoch, 0)
-        position.history.append({**row, **measured, "seconds": round(position.seconds, 4)})
+        position.history.append(measured | {"seconds": round(position.seconds, 4)})
         position.epoch, position.step, position.seconds = position.epoch + 1, 0, 0.0
         self._sums = {}
 

@@ -11,15 +11,18 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
+# SGD has the PiCO paper's momentum, and AdamW has PyTorch's defaults.
+_SGD: dict[str, Any] = {"momentum": 0.9, "dampening": 0, "nesterov": False}
+_ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
 _STATE = {"sgd": ("momentum_buffer",), "adamw": ("exp_avg", "exp_avg_sq")}
 
 
 class Optimizer:
-    """`state` holds each weight's tensors, by its index and under PyTorch's names."""
+    """Updates weights. `state` holds their tensors, by index and under PyTorch's names."""
 
     def __init__(self, kind: str, weights: list[nn.Parameter], decay: float) -> None:
         self._kind, self._weights, self._decay = kind, weights, decay
-        # Like the weights in memory order too, by which a fused step pairs their entries.
+        # These must keep the weights' memory order, by which a fused step pairs their entries.
         self.state = {
             f"{index}.{name}": torch.zeros_like(weight)
             for index, weight in enumerate(weights)
@@ -35,19 +38,16 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        found = {i: w.grad for i, w in enumerate(self._weights) if w.grad is not None}
-        weights: list[Tensor] = [self._weights[index] for index in found]
-        gradients = list(found.values())
+        indices = [index for index, weight in enumerate(self._weights) if weight.grad is not None]
+        weights: list[Tensor] = [self._weights[index] for index in indices]
+        gradients: list[Any] = [weight.grad for weight in weights]
 
         def state(name: str) -> list[Tensor]:
-            return [self.state[f"{index}.{name}"] for index in found]
+            return [self.state[f"{index}.{name}"] for index in indices]
 
-        options: dict[str, Any] = {"lr": rate, "weight_decay": self._decay}
-        options |= {"maximize": False, "fused": True}
+        options = {"lr": rate, "weight_decay": self._decay, "maximize": False, "fused": True}
         if self._kind == "sgd":
-            options |= {"momentum": 0.9, "dampening": 0, "nesterov": False}
-            sgd(weights, gradients, [*state("momentum_buffer")], **options)
+            sgd(weights, gradients, [*state("momentum_buffer")], **(_SGD | options))
         else:
-            options |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
             means, squares = state("exp_avg"), state("exp_avg_sq")
-            adamw(weights, gradients, means, squares, [], state("step"), **options)
+            adamw(weights, gradients, means, squares, [], state("step"), **(_ADAMW | options))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 View = Callable[[int], Tensor]
-# (rows, view) → metrics, with the gradients left on the weights.
+# Such a function maps a step's rows and views to its metrics, and leaves gradients on the weights.
 Work = Callable[[Tensor, View], dict[str, Tensor]]
 
 # Libraries set themselves up in the first steps of each shape, which cannot be recorded.
@@ -30,7 +30,7 @@ class _Recording:
 
 @contextmanager
 def _without_collector() -> Iterator[None]:
-    """It might free an older graph, which aborts a capture."""
+    """Pause the garbage collector, which would abort a capture if it freed an older graph."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -57,11 +57,11 @@ class Replay:
     def __call__(
         self, work: Work, rows: Tensor, view: View, used: Collection[int]
     ) -> dict[str, Tensor]:
-        """What `work(rows, view)` gives, valid until the next call. It reads the views `used`."""
+        """Return `work(rows, view)`, valid until the next call. `used` lists the views it reads."""
         size = len(rows)
         self._taken[size] += 1
         if self._taken[size] <= _PLAIN_STEPS:
-            with self._aside():
+            with self._side_stream():
                 return work(rows, view)
         if size not in self._recordings:
             views = {which: view(which).clone() for which in used}
@@ -81,9 +81,9 @@ class Replay:
             self._recordings[size] = self._record(work, old.rows, old.views)
 
     def _record(self, work: Work, rows: Tensor, views: dict[int, Tensor]) -> _Recording:
-        # Not `torch.cuda.graph`, which waits for the device and empties the allocator's cache.
+        # `torch.cuda.graph` would wait for the device and empty the allocator's cache.
         graph = torch.cuda.CUDAGraph()
-        with self._aside(), _without_collector():
+        with self._side_stream(), _without_collector():
             graph.capture_begin(self._pool, capture_error_mode="thread_local")
             try:
                 metrics = work(rows, views.__getitem__)
@@ -92,8 +92,8 @@ class Replay:
         return _Recording(graph, rows, views, metrics, [w.grad for w in self._weights])
 
     @contextmanager
-    def _aside(self) -> Iterator[None]:
-        """The default stream cannot be recorded."""
+    def _side_stream(self) -> Iterator[None]:
+        """Switch to a side stream, because the default stream cannot be recorded."""
         self._stream.wait_stream(torch.cuda.current_stream(self._device))
         with torch.cuda.stream(self._stream):
             yield

@@ -1,18 +1,31 @@
 """The optimiser, the learning rate of each step, and the rows of each batch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
+
+# The learning rate rises over this share of the steps, so that the first updates are not too large.
+_RAMP_SHARE = 0.03
+_FINAL_RATE = 1e-3  # The PiCO paper ends at this share of its first learning rate.
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """With `paper`, the learning rate follows its cosine epoch by epoch, without a ramp.
+    """The order of the rows and the learning rates of one run.
 
-    Attributes:
-        parts: For a `Stack`, the number of each network's rows. They follow each other in the
-            task, and `rows` is the largest.
+    Attributes
+    ----------
+    rows : int
+        The number of rows that a network sees in an epoch.
+    paper : bool
+        Whether the learning rate changes only from epoch to epoch and has no ramp, as in the paper.
+    parts : tuple of int
+        The number of rows of each network, which only a `Stack` must give. One network's rows
+        follow another's in the task, and `rows` is the largest of these numbers.
+    weights : ndarray or None
+        The `sample_weight` of each row of the task, if the rows do not all count equally.
     """
 
     rows: int
@@ -24,6 +37,7 @@ class Schedule:
     seed: int
     paper: bool = False
     parts: tuple[int, ...] = ()
+    weights: np.ndarray | None = field(default=None, compare=False)
 
     @property
     def networks(self) -> int:
@@ -38,18 +52,30 @@ class Schedule:
         return self.epochs * self.steps_per_epoch
 
     def batches(self, epoch: int) -> list[np.ndarray]:
-        """Every row once, in batches of nearly equal size, so that no last batch is tiny."""
+        """Return an epoch's rows in batches of nearly equal size, so that no last one is tiny."""
         random = np.random.default_rng([self.seed, epoch])
-        if not self.parts:
-            return np.array_split(random.permutation(self.rows), self.steps_per_epoch)
-        # A network with fewer rows sees some of them twice.
-        orders = np.array([np.resize(random.permutation(size), self.rows) for size in self.parts])
-        orders += np.cumsum([0, *self.parts[:-1]])[:, None]
+        starts = np.cumsum([0, *(self.parts or [self.rows])])
+        orders = np.array([self._order(*bounds, random) for bounds in pairwise(starts)])
         return [batch.ravel() for batch in np.array_split(orders, self.steps_per_epoch, axis=1)]
 
+    def _order(self, start: int, stop: int, random: np.random.Generator) -> np.ndarray:
+        """Return the rows that one network sees in an epoch, of the task's rows `start:stop`.
+
+        With equal weights it sees each row once, or again if it must keep up with a larger network
+        of its stack. Otherwise each row's expected count is in proportion to its weight. The rows
+        are drawn by systematic sampling, so a count is always its expectation rounded up or down.
+        """
+        shuffled = start + random.permutation(stop - start)
+        if self.weights is None or np.ptp(self.weights[shuffled]) == 0:
+            return np.resize(shuffled, self.rows)
+        ends = self.weights[shuffled].cumsum(dtype=np.float64)
+        # These evenly spaced points lie in (0, total], so none falls on a row of weight zero.
+        points = (np.arange(1, self.rows + 1) - random.random()) / self.rows * ends[-1]
+        return random.permutation(shuffled[np.searchsorted(ends, points)])
+
     def rate(self, epoch: int, step: int) -> float:
-        """A cosine down to a thousandth."""
+        """Return a step's learning rate, which rises in a short ramp and falls along a cosine."""
         done = epoch * self.steps_per_epoch + (0 if self.paper else step)
-        ramp = 1.0 if self.paper else min((done + 1) / (0.03 * self.steps), 1.0)
+        ramp = 1.0 if self.paper else min((done + 1) / (_RAMP_SHARE * self.steps), 1.0)
         cosine = (1 + math.cos(math.pi * done / self.steps)) / 2
-        return self.learning_rate * ramp * (1e-3 + (1 - 1e-3) * cosine)
+        return self.learning_rate * ramp * (_FINAL_RATE + (1 - _FINAL_RATE) * cosine)
