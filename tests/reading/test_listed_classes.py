@@ -63,7 +63,7 @@ def test_an_answer_outside_the_list_stops_and_the_remedy_works(tmp_path):
 
 def test_a_group_stands_for_its_listed_classes(tmp_path):
     (tree := tmp_path / "tree.csv").write_text("parent,child\ncanine,dog\ncanine,fox\n")
-    labels = read(tmp_path, long("canine", "cat"), classes=("cat", "dog"), taxonomy=tree)
+    labels = read(tmp_path, long("canine", "cat"), classes=("cat", "Dog"), taxonomy=tree)
     assert labels.sets() == [["dog"], ["cat"]]
 
 

@@ -1,7 +1,7 @@
 """The list of classes: its order and size, doubtful names, and labels over another list."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -94,16 +94,16 @@ def check_joined_names(classes: Collection[str], reading: Reading, source: objec
 
 def listed_classes(reading: Reading) -> tuple[str, ...]:
     """Return the classes that the user listed as all there are, or () if others may occur."""
-    return () if reading.admits_classes else tuple(dict.fromkeys(reading.classes))
+    names = () if reading.admits_classes else reading.classes
+    return tuple(
+        dict.fromkeys(spelt_as(names, reading.tree.names if reading.tree else (), reading))
+    )
 
 
-def as_listed(meaning: Mapping[str, str], reading: Reading) -> dict[str, str]:
-    """Return `meaning` with each class spelt as `reading.classes` spells it."""
-    spelling = {} if reading.exact_names else {normalise(name): name for name in reading.classes}
-    return {
-        written: name if name in reading.classes else spelling.get(normalise(name), name)
-        for written, name in meaning.items()
-    }
+def spelt_as(names: Iterable[str], usual: Sequence[str], reading: Reading) -> list[str]:
+    """Return each name in its spelling among `usual`, or unchanged if it has none there."""
+    find = class_finder(() if reading.exact_names else usual)
+    return [usual[index] if (index := find(name)) >= 0 else name for name in names]
 
 
 def not_a_class(name: str, reading: Reading) -> str:
@@ -148,8 +148,7 @@ def apply_reading(
             meanings[name] = sorted(taxonomy.below(taxonomy.names[index]))
     if not python and (listed := listed_classes(reading)):  # Python's callers do this themselves.
         for name, leaves in meanings.items():
-            spelt = as_listed({leaf: leaf for leaf in leaves}, reading).values()
-            meanings[name] = [leaf for leaf in spelt if leaf in listed]
+            meanings[name] = [leaf for leaf in spelt_as(leaves, listed, reading) if leaf in listed]
             if not meanings[name]:
                 raise InputError(f"{source}: {not_a_class(name, reading)}")
         return remapped(labels, listed, meanings)

@@ -21,13 +21,13 @@ from partiallabel.reading.agreement import Ballots
 from partiallabel.reading.answers import LEVEL, Answer, Answers
 from partiallabel.reading.class_names import (
     admitting,
-    as_listed,
     check_class_count,
     check_joined_names,
     doubts,
     in_order,
     listed_classes,
     not_a_class,
+    spelt_as,
 )
 from partiallabel.reading.ids import ROUNDED_ID, first_repeat, plain_digits
 from partiallabel.reading.lead_ins import without_lead_ins
@@ -201,37 +201,42 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
     check_class_count(len(written), source)
     name_notes: list[str] = []  # These notes name the source already.
     meaning, reading = _meanings(entries, written, reading, name_notes, source)
-    if listed := listed_classes(reading):
-        meaning = as_listed(meaning, reading)
     reading = admitting(reading, meaning.values())
-    classes = listed or in_order(reading.tree.leaves if reading.tree else set(meaning.values()))
-    if not listed:
+    if classes := listed_classes(reading):
+        meaning = dict(zip(meaning, spelt_as(meaning.values(), classes, reading), strict=True))
+    else:
+        classes = in_order(reading.tree.leaves if reading.tree else set(meaning.values()))
         check_joined_names(classes, reading, source)
         notes += doubts(classes, reading)
-    sets, chosen = _numbered(_class_sets(entries, uses, meaning, classes, reading, source))
-    sizes, chosen = np.array(list(map(len, sets)), np.int64), chosen[entries.answer]
+    class_sets = _class_sets(entries, uses, meaning, classes, reading, source)
+    candidates, votes = _tally(entries, class_sets, len(classes), notes)
+    labels = Labels(entries.ids, classes, candidates, votes, taxonomy=reading.tree)
+    return labels, [*name_notes, *(f"{source}: {note}" for note in notes)]
+
+
+def _tally(
+    entries: _Entries, class_sets: list[tuple[int, ...]], class_count: int, notes: list[str]
+) -> tuple[csr_array, Votes | None]:
+    """Return the candidates and any votes, from the set of classes of each distinct answer."""
+    sets, set_of_answer = _numbered(class_sets)
+    sizes, chosen = np.array(list(map(len, sets)), np.int64), set_of_answer[entries.answer]
     kept = _without_repeats(entries, chosen, sizes[chosen] > 0, notes)
     indices = np.fromiter(chain.from_iterable(sets), np.int32)
     bounds = np.append(0, np.cumsum(sizes))
-    members = csr_array((np.ones(len(indices), bool), indices, bounds), (len(sets), len(classes)))
+    members = csr_array((np.ones(len(indices), bool), indices, bounds), (len(sets), class_count))
+    # There is a cell for each class of each entry that is kept.
     cells = members[chosen[kept]].tocoo()
     entry, label = kept[cells.row], cells.col.astype(np.int32)
     row = entries.row[entry]
-    candidates = csr_array(
-        (np.ones(len(row), bool), (row, label)), (len(entries.ids), len(classes))
-    )
-    are_votes = any(file.are_votes for file in files)
-    answered = entries.row[kept[sizes[chosen[kept]] > 0]]
-    if not are_votes and (shared := int((np.bincount(answered) > 1).sum())):
+    candidates = csr_array((np.ones(len(row), bool), (row, label)), (len(entries.ids), class_count))
+    if not any(file.are_votes for file in entries.files):
+        answered = entries.row[kept[sizes[chosen[kept]] > 0]]
+        if not (shared := int((np.bincount(answered) > 1).sum())):
+            return candidates, None
         notes.append(f"{shared:,} ids are in several files, so each file counts as an annotator.")
-        are_votes = True
-    votes = None
-    if are_votes:
-        names, who = _annotators(entries)
-        weight, order = entries.count[entry] / sizes[chosen[entry]], np.argsort(row, kind="stable")
-        votes = Votes(row[order], label[order], weight[order], who[entry][order], names)
-    labels = Labels(entries.ids, classes, candidates, votes, taxonomy=reading.tree)
-    return labels, [*name_notes, *(f"{source}: {note}" for note in notes)]
+    names, who = _annotators(entries)
+    weight, order = entries.count[entry] / sizes[chosen[entry]], np.argsort(row, kind="stable")
+    return candidates, Votes(row[order], label[order], weight[order], who[entry][order], names)
 
 
 def _meanings(

@@ -102,6 +102,7 @@ def gold_in(
     )
     check_run_rows(sheet.path, as_called)
     find, names = class_finder(labels.classes), sheet.text(column)
+    # `**cat**` is `cat`, unless a class has that very name.
     names = [bare(name) if find(name) < 0 <= find(bare(name)) else name for name in names]
     reading = replace(reading, classes=labels.classes, tree=labels.taxonomy)
     declined = abstentions(set(names) - {UNDECIDED}, reading, notes, sheet.path)
@@ -113,6 +114,7 @@ def gold_in(
     is_audit = list(sheet.columns)[:2] == [key, column] == ["id", "label"]
     titles = list(sheet.columns)[2:] if is_audit else sheet.present(CONFIRMED)
     remarks = {title: sheet.text(title) for title in titles}
+    # `cells` below are the notes that the audit keeps on a row, with its label if that is no class.
     name_by_row, to_check = dict[int, str](), dict[int, str]()
     for line, (id_, name) in enumerate(zip(sheet_ids, names, strict=True)):
         if (row := position[id_]) < 0:

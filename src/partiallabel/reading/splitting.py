@@ -167,8 +167,8 @@ def vote_separator(cells: Iterable[str], reading: Reading, source: object) -> st
         firsts, ends = {row[0] for row in rows}, {part for row in rows for part in row[1:]}
         classes = single_names | (firsts & ends) | set(filter(reading.is_class, firsts | ends))
         class_share = min(len(classes & parts) / len(parts) for parts in (firsts, ends))
-        # Most parts must be classes. Names often hold marks other than `|`, so there
-        # one such name beside its parts is not enough.
+        # Most parts must be classes. Marks other than `|` are common within names, so for them a
+        # single joined name is not enough.
         if class_share >= 0.5 if mark == "|" else class_share > 0.5 and len(set(rows)) > 1:
             return mark
         if mark == "|" and classes & (firsts | ends) and not reading.exact_names:
