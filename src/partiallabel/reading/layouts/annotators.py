@@ -1,4 +1,9 @@
-"""A row per example and a column per annotator."""
+"""A row per example and a column per annotator. A blank cell is no vote.
+
+id,annotator_1,annotator_2,annotator_3
+a.jpg,cat,cat,dog
+b.jpg,dog,,dog
+"""
 
 import re
 
@@ -22,8 +27,8 @@ def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
     free = free_columns(sheet, reading)
     if len(named_annotators(sheet, free, labels)) > 1:
         return Sign.SEVERAL_COLUMNS
-    words = [] if labels else [column for column in free if sheet.columns[column].dtype == object]
-    if any(is_text(sheet, column) for column in words) and answer_columns(sheet, words)[1]:
+    worded = [] if labels else [column for column in free if sheet.columns[column].dtype == object]
+    if any(is_text(sheet, column) for column in worded) and answer_columns(sheet, worded)[1]:
         return Sign.CELLS
     return Sign.CELLS if labels_only and wide_layout(sheet, reading) == "annotators" else Sign.NONE
 
@@ -37,8 +42,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     free = free_columns(sheet, reading)
     columns = named_annotators(sheet, free, []) or answer_columns(sheet, free)[0]
     # `gpt_reason` and `gpt_confidence` are about an answer, and would give it away.
-    about = tuple(column + mark for column in columns for mark in "_.- ")
-    used = [*columns, *(column for column in free if column.startswith(about))]
+    remark_prefixes = tuple(column + mark for column in columns for mark in "_.- ")
+    used = [*columns, *(column for column in free if column.startswith(remark_prefixes))]
     answers = answers_by_row(sheet, reading, used, [], votes=True)
     if len(columns) < len(free) and not any(map(is_annotator_column, columns)):
         answers.note(f"the annotators are {listing(columns, 12)}. --ignore leaves one out.")

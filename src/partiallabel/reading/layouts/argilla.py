@@ -1,4 +1,12 @@
-"""Argilla's records, nested or flattened. Each lists everyone's responses to a question."""
+"""Argilla's records, nested or flattened. Each lists everyone's responses to a question.
+
+    {"id": "r1", "fields": {"text": "Great phone"},
+     "responses": {"sentiment": [{"value": "positive", "user_id": "ann", "status": "submitted"},
+                                 {"value": "neutral", "user_id": "bob", "status": "draft"}]}}
+
+A flattened export has the columns `text`, `sentiment.responses`, `sentiment.responses.users` and
+`sentiment.responses.status`. Nested records and those of Argilla 1 are first given that form.
+"""
 
 import math
 from typing import Any
@@ -18,11 +26,11 @@ from partiallabel.reading.splitting import split_votes
 _BOOKKEEPING = set(
     "id externalid serverid status insertedat updatedat metadata vectors suggestions".split()
 )
-_OF_VERSION_1 = (
+_VERSION_1_BOOKKEEPING = (
     "inputs prediction prediction_agent multi_label explanation event_timestamp metrics".split()
 )
-_FLAT = ".responses"
-_KEYS = ("value", "user_id", "status")
+_RESPONSES = ".responses"
+_RESPONSE_KEYS = ("value", "user_id", "status")
 
 
 def _is_responses(cell: Any) -> bool:
@@ -31,20 +39,20 @@ def _is_responses(cell: Any) -> bool:
 
 
 def _from_version_1(sheet: Sheet) -> Sheet:
-    """Its records for text classification hold one annotation each."""
+    """Flatten Argilla 1's records for text classification, which hold one annotation each."""
     parts = {"": "annotation", ".users": "annotation_agent", ".status": "status"}
     lists = {
-        f"annotation{_FLAT}{suffix}": column_of([cell] for cell in sheet.values(column))
+        f"annotation{_RESPONSES}{suffix}": column_of([cell] for cell in sheet.values(column))
         for suffix, column in parts.items()
         if column in sheet.columns
     }
-    return sheet.with_columns(lists, [*parts.values(), *_OF_VERSION_1])
+    return sheet.with_columns(lists, [*parts.values(), *_VERSION_1_BOOKKEEPING])
 
 
 def _unnested(sheet: Sheet) -> Sheet:
     if {"annotation", "annotation_agent"} <= sheet.columns.keys():
         return _from_version_1(sheet)
-    for column, suffix in (("fields", ""), ("responses", _FLAT)):
+    for column, suffix in (("fields", ""), ("responses", _RESPONSES)):
         if isinstance(sheet.first(column), dict):
             inner = columns_of(sheet.values(column))
             sheet = sheet.with_columns({name + suffix: c for name, c in inner.items()}, [column])
@@ -52,30 +60,30 @@ def _unnested(sheet: Sheet) -> Sheet:
 
 
 def _questions(sheet: Sheet) -> dict[str, str]:
-    """Each question's column."""
+    """Return the column of responses for each question's name."""
     return {
-        column.removesuffix(_FLAT): column
+        column.removesuffix(_RESPONSES): column
         for column in sheet.columns
-        if column.endswith(_FLAT) or _is_responses(sheet.first(column))
+        if column.endswith(_RESPONSES) or _is_responses(sheet.first(column))
     }
 
 
 def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
     questions = _questions(_unnested(sheet))
     names = {plain(name) for pair in questions.items() for name in pair}
-    other = reading.label_column and plain(reading.label_column) not in names
-    return Sign.PLATFORM if questions and not other else Sign.NONE
+    names_another_column = reading.label_column and plain(reading.label_column) not in names
+    return Sign.PLATFORM if questions and not names_another_column else Sign.NONE
 
 
 def _responses(sheet: Sheet, column: str) -> list[list[tuple[Any, Any, Any]]]:
-    """For each record, the value, user and status of each response."""
+    """Return the value, user and status of each record's responses, or one blank response."""
     names, records = (column, f"{column}.users", f"{column}.status"), []
     for row, record in enumerate(sheet.records(*names)):
         cell, parts = record[column], list(map(record.get, names))
         if isinstance(cell, dict):  # Hugging Face turns a list of records into a record of lists.
-            parts = list(map(cell.get, _KEYS))
-        elif _is_responses(cell) and all(isinstance(each, dict) for each in cell):
-            parts = [[response.get(key) for response in cell] for key in _KEYS]
+            parts = list(map(cell.get, _RESPONSE_KEYS))
+        elif _is_responses(cell) and all(isinstance(response, dict) for response in cell):
+            parts = [[response.get(key) for response in cell] for key in _RESPONSE_KEYS]
         count = len(parts[0]) if isinstance(parts[0], list) else 0
         lists = [part or [None] * count for part in parts]
         if not all(isinstance(part, list) and len(part) == count for part in lists):
@@ -88,13 +96,13 @@ def _responses(sheet: Sheet, column: str) -> list[list[tuple[Any, Any, Any]]]:
 
 
 def _is_field(sheet: Sheet, column: str, reading: Reading) -> bool:
-    """A flattened export mixes fields with metadata and vectors. Fields are text or images."""
+    """Return whether a column is text or images, and so no metadata of a flattened export."""
     flagged = plain(column) in map(plain, reading.named_columns)
     return flagged or is_text(sheet, column) or images_in(sheet, column) is not None
 
 
 def _holding_drafts(sheet: Sheet) -> list[bool]:
-    """Which records are still pending with enough responses, so that not all are submitted."""
+    """Mark the records that are pending despite enough responses, and so must hold a draft."""
     # A question may be optional, so the one with the most responses counts a record's people.
     counts = [list(map(len, _responses(sheet, column))) for column in _questions(sheet).values()]
     states = list(zip(sheet.optional("status"), map(max, zip(*counts, strict=True)), strict=True))
@@ -108,20 +116,24 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     questions = _questions(sheet)
     question = choose_question(sheet, reading, list(questions))
     column = questions.get(question, question)
-    derived = tuple(name + mark for name in questions for mark in ".-")
+    question_prefixes = tuple(name + mark for name in questions for mark in ".-")
     inputs = [name for name in sheet.columns if plain(name) not in _BOOKKEEPING]
-    inputs = [name for name in inputs if name not in questions and not name.startswith(derived)]
+    inputs = [
+        name for name in inputs if name not in questions and not name.startswith(question_prefixes)
+    ]
     if metadata := [name for name in inputs if flat and not _is_field(sheet, name, reading)]:
         inputs = [name for name in inputs if name not in metadata]
         sheet = sheet.noting(
             f"not used as features, as they may be metadata: {listing(metadata)}. "
             "--text-column names a field of text."
         )
-    filled = [name for name in sheet.find(["externalid", "id"]) if all(sheet.text(name))]
-    key = choose_id(sheet, reading, *filled)
-    ids, records = read_ids(sheet, key), _responses(sheet, column)
+    complete_ids = [name for name in sheet.find(["externalid", "id"]) if all(sheet.text(name))]
+    id_column = choose_id(sheet, reading, *complete_ids)
+    ids, records = read_ids(sheet, id_column), _responses(sheet, column)
     rows = [row for row, responses in enumerate(records) for _ in responses]
-    values, users, states = zip(*(each for responses in records for each in responses), strict=True)
+    values, users, states = zip(
+        *(response for responses in records for response in responses), strict=True
+    )
     void = [cell_text(state).casefold() in ("discarded", "draft") for state in states]
     if questions and not any(states):
         drafts = _holding_drafts(sheet)
@@ -132,7 +144,9 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         )
     sheet = checked(sheet.take(rows).with_columns({column: column_of(values)}))
     choices = split_votes(sheet, column, reading)
-    who = list(map(cell_text, users))
-    answers = votes_of(sheet, key, inputs, choices, who, void, "discarded or draft responses")
+    annotators = list(map(cell_text, users))
+    answers = votes_of(
+        sheet, id_column, inputs, choices, annotators, void, "discarded or draft responses"
+    )
     answers.ids = [ids[row] for row in rows]
     return answers

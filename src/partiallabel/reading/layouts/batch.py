@@ -1,4 +1,12 @@
-"""The output of a language model's batch job: a request's id, and the reply nested beside it."""
+"""The output of a language model's batch job: a request's id, and the reply nested beside it.
+
+    {"custom_id": "a.jpg", "response": {"status_code": 200, "body": {"model": "small",
+        "choices": [{"message": {"content": "cat"}, "finish_reason": "stop"}]}}}
+    {"custom_id": "b.jpg", "response": null, "error": {"message": "Rate limit"}}
+
+That is OpenAI's form. Anthropic, Gemini and Bedrock nest the same parts under other keys. A reply
+may be plain text, a JSON object or a tool call. One that failed or was cut off is no vote.
+"""
 
 import re
 from collections import defaultdict
@@ -34,6 +42,8 @@ _FENCE = re.compile(r"^```\w*\n|\n```$")
 
 
 class Reply(NamedTuple):
+    """One sample from a model. It is not `finished` if it was cut off, refused or filtered."""
+
     model: str = ""
     answer: Any = ""  # Text, or the fields of a JSON object or of a tool call.
     finished: bool = True
@@ -51,7 +61,7 @@ def _parts(value: Any, in_call: bool = False) -> Iterator[tuple[bool, Any]]:
         case list():
             for part in value:
                 yield from _parts(part, in_call)
-        case {"type": "reasoning"} | {"thought": True} | {"message": str()}:  # Or an error.
+        case {"type": "reasoning"} | {"thought": True} | {"message": str()}:  # Or an error's text.
             return
         case dict():
             fields = _by_plain_key(value)
@@ -93,13 +103,13 @@ def _replies(output: Any, model: str = "") -> Iterator[Reply]:
 
 def _off_format(replies: Sequence[Reply], cells: Sequence[Any]) -> list[bool]:
     """Mark the plain text of a model that answers in fields, unless some field has that text."""
-    structured: dict[str, int] = defaultdict(int)
+    lead_of_fields: dict[str, int] = defaultdict(int)
     for reply in replies:
         if reply.answer != "":
-            structured[reply.model] += 1 if isinstance(reply.answer, dict) else -1
+            lead_of_fields[reply.model] += 1 if isinstance(reply.answer, dict) else -1
     pairs = [(reply, normalise(cell_text(c))) for reply, c in zip(replies, cells, strict=True)]
-    given = {text for reply, text in pairs if isinstance(reply.answer, dict)}
-    return [structured[reply.model] > 0 and text not in given for reply, text in pairs]
+    field_texts = {text for reply, text in pairs if isinstance(reply.answer, dict)}
+    return [lead_of_fields[reply.model] > 0 and text not in field_texts for reply, text in pairs]
 
 
 def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
@@ -111,14 +121,18 @@ def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
 
 def read(sheet: Sheet, reading: Reading) -> Answers:
     output = sheet.one_of(sheet.find(_OUTPUTS), "a model's replies", "--layout and --label-column")
-    key = sheet.named(reading.id_column or (sheet.find(_IDS) or ["custom_id"])[0], "--id-column")
+    id_column = sheet.named(
+        reading.id_column or (sheet.find(_IDS) or ["custom_id"])[0], "--id-column"
+    )
     requests = [list(_replies(value)) or [Reply()] for value in sheet.values(output)]
     sheet = sheet.take([row for row, replies in enumerate(requests) for _ in replies])
-    whole = set(map(normalise, reading.keep_class))
+    kept_classes = set(map(normalise, reading.keep_class))
     replies = [
-        r if r.finished or normalise(cell_text(r.answer)) in whole else r._replace(answer="")
-        for replies in requests
-        for r in replies
+        reply
+        if reply.finished or normalise(cell_text(reply.answer)) in kept_classes
+        else reply._replace(answer="")
+        for samples in requests
+        for reply in samples
     ]
     if not any(reply.answer for reply in replies):
         raise InputError(
@@ -126,9 +140,9 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
             "limit. If a low limit was meant, name each whole answer with --keep-class."
         )
     fields = columns_of([reply.answer for reply in replies])
-    usual = [name for name in fields if plain(name) in LABEL_NAMES]
-    sheet = sheet.with_columns(fields | {key: sheet.columns[key]})
-    question = choose_question(sheet, reading, usual or list(fields) or [output], output)
+    label_fields = [name for name in fields if plain(name) in LABEL_NAMES]
+    sheet = sheet.with_columns(fields | {id_column: sheet.columns[id_column]})
+    question = choose_question(sheet, reading, label_fields or list(fields) or [output], output)
     if len(fields) > 1 and not reading.label_column:
         sheet = sheet.noting(f"the field {question!r} was read. --label-column names another.")
     cells = [r.answer.get(question) if isinstance(r.answer, dict) else r.answer for r in replies]
@@ -136,9 +150,15 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     sheet = sheet.with_columns({question: column_of("" if off else cell for cell, off in marked)})
     # One file is one annotator, unless it holds several models, or several samples of one.
     models = [reply.model for reply in replies]
-    who = models if len(set(models) - {""}) > 1 else [str(sheet.path)] * len(sheet)
-    who = who if len(set(zip(sheet.text(key), who, strict=True))) == len(sheet) else []
+    annotators = models if len(set(models) - {""}) > 1 else [str(sheet.path)] * len(sheet)
+    annotators = (
+        annotators
+        if len(set(zip(sheet.text(id_column), annotators, strict=True))) == len(sheet)
+        else []
+    )
     choices = split_votes(sheet, question, reading, "|")
     void = [not cell for cell in sheet.text(question)]
-    answers = votes_of(sheet, key, (), choices, who, void, "requests without a whole answer")
+    answers = votes_of(
+        sheet, id_column, (), choices, annotators, void, "requests without a whole answer"
+    )
     return strip_markup(answers, reading, always=True)

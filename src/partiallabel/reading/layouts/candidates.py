@@ -1,4 +1,9 @@
-"""A row per example, with its candidates in one cell."""
+"""A row per example, with its candidates in one cell. Other columns may be features.
+
+id,weight,candidates
+a,4.1,cat|dog
+b,30.5,dog
+"""
 
 from partiallabel.reading.answers import Answers
 from partiallabel.reading.ids import distinct, looks_like_id
@@ -27,6 +32,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     )
     if plain(column) not in SET_NAMES and len(set(answers.ids)) == len(sheet):
         answers.split_listed_votes(column)
+    # A column such as `user` may be a feature or the annotator. If nobody occurs twice with one
+    # item, the rows may be votes, and the user is told how to read them so.
     people = sheet.find(PERSON_NAMES)
     items = [c for c in sheet.columns if people and looks_like_id(c) and c not in people]
     for item in [c for c in items if 1 < distinct(sheet, c) < len(sheet)][:1]:

@@ -1,4 +1,11 @@
-"""A row per example and a column per class, with counts or ticks."""
+"""A row per example and a column per class, which holds counts of votes.
+
+    id,cat,dog,fox
+    a.jpg,4,1,0
+    b.jpg,0,2,3
+
+Where the cells are only ticks (1, x, yes or true), a row is a candidate set instead.
+"""
 
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.answers import Answers, allowing
@@ -19,9 +26,9 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     columns = [c for c in free_columns(sheet, reading) if not is_text(sheet, c)]
     rows: list[dict[str, float]] = [{} for _ in range(len(sheet))]
     for column in columns:
-        value = counts_of(set(cells := sheet.text(column)), reading)
+        count_of = counts_of(set(cells := sheet.text(column)), reading)
         for row, cell in enumerate(cells):
-            if (count := value[cell]) is None:
+            if (count := count_of[cell]) is None:
                 raise InputError(
                     f"{sheet.where(row)}: {listing([cell])} in {column!r} is not a count. Correct "
                     "it, or leave the column out with --ignore."
@@ -29,7 +36,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
             if count > 0:
                 rows[row][column] = count
     counts = [count for row in rows for count in row.values()]
-    are_votes = not set(counts) <= {1.0}  # Ticks are candidate sets.
+    are_votes = not set(counts) <= {1.0}
     answers = answers_by_row(sheet, reading, columns, list(map(allowing, rows)), votes=are_votes)
     read_ids(sheet, answers.id_column, unique=True)
     answers.classes = columns

@@ -1,4 +1,8 @@
-"""What the platforms' exports share, once unpacked to a row per answer."""
+"""The steps that the platforms' layouts share, once an export has a row per answer.
+
+An input is a column that the annotator was shown, and a question is one that the annotator filled
+in. A layout chooses the question and the id with the functions here, and ends with `votes_of`.
+"""
 
 import re
 from collections import Counter
@@ -13,21 +17,22 @@ from partiallabel.reading.sheet import Sheet
 
 _REMARKS = (*REMARK_NAMES, "feedback")
 _GIVES_AWAY = re.compile(r"(^|[\W_])(gold|golden|truth|label|correct|expected)s?($|[\W_])", re.I)
-_BEYOND_CHANCE = 2  # Standard deviations, which one unrelated column in forty passes.
+_BEYOND_CHANCE = 2  # One unrelated column in forty exceeds chance by this many standard deviations.
 
 
 def holds_files(sheet: Sheet, column: str) -> bool:
+    """Return whether every cell of a column is an image's name or a link."""
     starts = ("/data/", "http://", "https://", "s3:", "gs:")
     return all(is_image_name(cell) or cell.startswith(starts) for cell in set(sheet.text(column)))
 
 
 def gives_away(column: str) -> bool:
-    """Whether an input is named like the right answer."""
+    """Return whether an input is named like the right answer."""
     return bool(_GIVES_AWAY.search(column))
 
 
 def _is_remark(sheet: Sheet, question: str) -> bool:
-    """Whether a question is named like a remark, and its answers are no recurring choices."""
+    """Return whether a question is named like a remark, and its answers seldom recur."""
     if plain(unprefixed(question)) not in _REMARKS or question not in sheet.columns:
         return False
     counts = Counter(filter(None, sheet.text(question)))
@@ -38,7 +43,11 @@ def _is_remark(sheet: Sheet, question: str) -> bool:
 def choose_question(
     sheet: Sheet, reading: Reading, questions: Sequence[str], container: str = ""
 ) -> str:
-    """The one question, or the one that --label-column names, unless it names their `container`."""
+    """Return the question that --label-column names, or else the only one.
+
+    `container` is the column that the questions were unpacked from. To name it chooses none of
+    them.
+    """
     if (named := reading.label_column) and plain(named) != plain(container):
         fitting = [q for q in questions if plain(named) in (plain(q), plain(unprefixed(q)))]
         return fitting[0] if fitting else sheet.named(named, "--label-column")
@@ -49,23 +58,28 @@ def choose_question(
 
 
 def choose_id(sheet: Sheet, reading: Reading, *usual: str | None) -> str | None:
-    """The column that --id-column names, or else the first of the `usual` ones."""
+    """Return the column that --id-column names, or else the first of the `usual` ones."""
     named = reading.id_column or next(filter(None, usual), None)
     return named and sheet.named(named, "--id-column")
 
 
 def identifying_input(sheet: Sheet, inputs: Sequence[str], task: str | None) -> str | None:
-    """The input that tells the platform's tasks apart: the user's id, or else a file's name."""
+    """Return the input that tells the tasks apart: the user's id, or else a file's name.
+
+    `task` is the column of the platform's own task id, if it has one.
+    """
     if ids := [column for column in inputs if plain(unprefixed(column)) == "id"]:
         return ids[0]
     files = [column for column in inputs if holds_files(sheet, column)]
-    named = [c for c in inputs if looks_like_id(c) and all(sheet.text(c)) and not gives_away(c)]
+    id_like = [c for c in inputs if looks_like_id(c) and all(sheet.text(c)) and not gives_away(c)]
     # A file that several tasks ask different things about does not name an example.
-    examples = {distinct(sheet, *inputs), task and distinct(sheet, task)} if files else set()
-    if len(files) == 1 and distinct(sheet, files[0]) in examples:
+    example_counts = {distinct(sheet, *inputs), task and distinct(sheet, task)} if files else set()
+    if len(files) == 1 and distinct(sheet, files[0]) in example_counts:
         return files[0]
-    apart = [c for c in named if task is None or distinct(sheet, c) == distinct(sheet, task)]
-    return apart[0] if len(apart) == 1 else None
+    one_per_task = [
+        c for c in id_like if task is None or distinct(sheet, c) == distinct(sheet, task)
+    ]
+    return one_per_task[0] if len(one_per_task) == 1 else None
 
 
 def offer_gold(answers: Answers, columns: Sequence[str]) -> None:
@@ -78,44 +92,63 @@ def offer_gold(answers: Answers, columns: Sequence[str]) -> None:
 
 def votes_of(
     sheet: Sheet,
-    key: str | None,
+    id_column: str | None,
     inputs: Sequence[str],
     choices: Sequence[Answer],
-    who: Sequence[str] = (),
+    annotators: Sequence[str] = (),
     void: Sequence[bool] = (),
     why_void: str = "",
 ) -> Answers:
-    """A vote per row, except the `void` ones. Only `inputs` may become features."""
-    answers = Answers(sheet, read_ids(sheet, key), set(sheet.columns) - set(inputs), True, key)
+    """Return a vote for each row of the sheet that has an answer and is not void.
+
+    Parameters
+    ----------
+    id_column
+        The column that names the examples. Without one, each row is an example.
+    inputs
+        The only columns that may become features.
+    choices, annotators, void
+        Each row's answer, who gave it, and whether it is left out.
+    why_void
+        What the note to the user calls the void rows, such as "tainted judgments".
+    """
+    answers = Answers(
+        sheet, read_ids(sheet, id_column), set(sheet.columns) - set(inputs), True, id_column
+    )
     void = void or [False] * len(sheet)
     answers.rows = [row for row, answer in enumerate(choices) if answer and not void[row]]
     answers.choices = [choices[row] for row in answers.rows]
-    answers.who = [who[row] for row in answers.rows] if who else []
+    answers.who = [annotators[row] for row in answers.rows] if annotators else []
     if any(void):
         answers.note(f"{sum(void):,} {why_void} were left out.")
-    answers.gold = [c for c in inputs if c != key and _holds_answers(answers, c)]
+    answers.gold = [c for c in inputs if c != id_column and _holds_answers(answers, c)]
     return answers
 
 
 def _holds_answers(answers: Answers, column: str) -> bool:
-    """Whether an input restates the answers, so that as a feature it would give them away.
+    """Return whether an input restates the answers, and as a feature would give them away.
 
     Of these signs it needs two: it is named like the right answer, its values are the classes,
     and it agrees with the votes beyond chance.
     """
-    names, values = set(map(normalise, names_in(answers.choices))), answers.sheet.words(column)
-    named, are_classes = gives_away(column), 2 * len(values & names) > len(values)
+    classes, values = set(map(normalise, names_in(answers.choices))), answers.sheet.words(column)
+    named, are_classes = gives_away(column), 2 * len(values & classes) > len(values)
     if named and are_classes:
         return True
     # Numbers are often classes and measurements alike, so they need the name.
     are_classes = are_classes and not all(map(str.isdecimal, values))
-    if not (are_classes or (named and 1 < len(values) <= len(names))):
+    if not (are_classes or (named and 1 < len(values) <= len(classes))):
         return False
     cells = answers.sheet.text(column)
     by_id = {
-        answers.ids[row]: (row, a) for row, a in zip(answers.rows, answers.choices, strict=True)
+        answers.ids[row]: (row, answer)
+        for row, answer in zip(answers.rows, answers.choices, strict=True)
     }
-    pairs = [(normalise(cells[row]), normalise(a[0][0])) for row, a in by_id.values() if cells[row]]
+    pairs = [
+        (normalise(cells[row]), normalise(answer[0][0]))
+        for row, answer in by_id.values()
+        if cells[row]
+    ]
     if named:  # In another vocabulary, a value stands for the class that it most goes with.
         meaning = dict(pair for pair, _ in reversed(Counter(pairs).most_common()))
         pairs = [(meaning[value], vote) for value, vote in pairs]
@@ -123,7 +156,7 @@ def _holds_answers(answers: Answers, column: str) -> bool:
 
 
 def _agree(pairs: Sequence[tuple[str, str]]) -> bool:
-    """Whether the two sides are equal more often than their own frequencies would make them."""
+    """Return whether the two sides are equal more often than their frequencies explain."""
     left, right = (Counter(pair[side] for pair in pairs) for side in (0, 1))
     chance = sum(left[name] * right[name] for name in left) / max(len(pairs), 1) ** 2
     excess = sum(one == other for one, other in pairs) - len(pairs) * chance

@@ -1,4 +1,12 @@
-"""Label Studio: JSON and storage records, unpacked to a row per annotation as CSV has them."""
+"""Label Studio's exports. CSV and JSON-MIN have a row per annotation:
+
+    id,annotation_id,annotator,image,animal
+    1,11,ann,/data/upload/a.jpg,cat
+    1,12,bob,/data/upload/a.jpg,dog
+
+The full JSON export has a record per task, with its `data` and a list of `annotations`. A storage
+folder has a record per annotation, with its `task` inside. Both are unpacked to rows as above.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -21,21 +29,26 @@ from partiallabel.reading.options import Reading, plain
 from partiallabel.reading.sheet import Sheet, checked, column_of, columns_of
 from partiallabel.reading.splitting import split_votes
 
-ROW_ID = "row_id"  # In the tasks that `export` writes, beside `candidates`.
-_BOOKKEEPING = {"id", "annotationid", "annotator", "createdat", "updatedat", "leadtime"}
-_BOOKKEEPING |= {"agreement", "wascancelled", "groundtruth", "history"}
+ROW_ID = "row_id"  # `export` writes this into each task's data, beside `candidates`.
+_BOOKKEEPING = set(
+    "id annotationid annotator createdat updatedat leadtime agreement wascancelled groundtruth "
+    "history".split()
+)
 _SCALES = ("rating", "number")
-_REGION = ("x", "points", "start", "ranges", "rle", "sequence")  # Where in the example it is.
-_WORK = ("annotations", "completions")
+_REGION = ("x", "points", "start", "ranges", "rle", "sequence")  # These keys mark a region.
+_ANNOTATION_KEYS = ("annotations", "completions")
+# Choices recur and data does not. So a column is data only if it has this many different cells a
+# task, and unless it is prose, more different cells than a list of choices usually has.
+_DATA_CELLS_PER_TASK, _MOST_CHOICES = 0.8, 20
 
 
 def _tasks(sheet: Sheet) -> list[Any]:
-    """The tasks of a JSON export, or of storage records, which are annotations around a task."""
+    """Return the tasks of a JSON export or of storage records, and none for a flat export."""
     if "result" in sheet.columns and isinstance(sheet.first("task"), dict):
         records = sheet.records(*sheet.columns)
         return [isinstance(r["task"], dict) and r["task"] | {"annotations": [r]} for r in records]
-    is_export = isinstance(sheet.first("data"), dict) and sheet.present(*_WORK)
-    return sheet.records("id", "data", *_WORK) if is_export else []
+    is_export = isinstance(sheet.first("data"), dict) and sheet.present(*_ANNOTATION_KEYS)
+    return sheet.records("id", "data", *_ANNOTATION_KEYS) if is_export else []
 
 
 def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
@@ -48,7 +61,7 @@ def _is_set(flag: object) -> bool:
 
 
 def _answers(annotation: dict[str, Any]) -> dict[str, Any]:
-    """Each question's choices. Spans, boxes and free text are not classes of the whole example."""
+    """Return an annotation's choices by question, without spans, boxes and free text."""
     answers: dict[str, Any] = {}
     results = [(result, result.get("value") or {}) for result in annotation.get("result") or []]
     regions = {r.get("id") for r, value in results if not value.keys().isdisjoint(_REGION)} - {None}
@@ -64,28 +77,40 @@ def _answers(annotation: dict[str, Any]) -> dict[str, Any]:
 
 
 def _unpacked(sheet: Sheet, tasks: list[Any]) -> tuple[Sheet, list[str], list[str]]:
-    """A row per annotation, and its columns of data and of questions."""
-    rows, about, data, answers = [], [], [], []
+    """Return a sheet with a row per annotation, its columns of data, and those of questions."""
+    rows, bookkeeping, data, answers = [], [], [], []
     for row, task in enumerate(tasks):
         try:
-            for done in task.get("annotations") or task.get("completions") or [{}]:
-                who = done.get("completed_by")
-                who = who.get("id", who.get("email")) if isinstance(who, dict) else who
-                void = _is_set(done.get("was_cancelled")) or _is_set(done.get("skipped"))
-                id_ = row if task.get("id") in (None, "") else task["id"]
-                marks = {"was_cancelled": void, "ground_truth": _is_set(done.get("ground_truth"))}
+            for annotation in task.get("annotations") or task.get("completions") or [{}]:
+                annotator = annotation.get("completed_by")
+                annotator = (
+                    annotator.get("id", annotator.get("email"))
+                    if isinstance(annotator, dict)
+                    else annotator
+                )
+                void = _is_set(annotation.get("was_cancelled")) or _is_set(
+                    annotation.get("skipped")
+                )
+                task_id = row if task.get("id") in (None, "") else task["id"]
+                marks = {
+                    "was_cancelled": void,
+                    "ground_truth": _is_set(annotation.get("ground_truth")),
+                }
                 rows.append(row)
-                about.append({"id": id_, "annotator": who} | marks)
+                bookkeeping.append({"id": task_id, "annotator": annotator} | marks)
                 data.append({**task["data"]})
-                answers.append({} if void else _answers(done))
+                answers.append({} if void else _answers(annotation))
         except (AttributeError, KeyError, TypeError):
             raise InputError(
                 f"{sheet.path}, task {sheet.lines[row]}: not a Label Studio task with data and "
                 "annotations. Export the project again as JSON."
             ) from None
-    columns, roles = columns_of(about), []
+    # A question or a piece of data gets a prefix only if its name is taken.
+    columns, roles = columns_of(bookkeeping), []
     for prefix, records in (("question.", answers), ("data.", data)):
-        fields = {prefix * (n in columns) + n: cells for n, cells in columns_of(records).items()}
+        fields = {
+            prefix * (name in columns) + name: cells for name, cells in columns_of(records).items()
+        }
         columns |= fields
         roles.append(list(fields))
     return checked(replace(sheet, columns=columns, lines=sheet.lines[rows])), roles[1], roles[0]
@@ -99,7 +124,10 @@ def _marks_regions(sheet: Sheet, column: str) -> bool:
 
 
 def _roles(sheet: Sheet, reading: Reading) -> tuple[list[str], list[str]]:
-    """CSV and JSON-MIN do not say what is data. It names a file, is prose, or has a flag."""
+    """Return the columns of data and of questions in a flat export, which does not mark them.
+
+    A column is data if it names files, is prose, or is named by a flag.
+    """
     free = [column for column in sheet.columns if plain(column) not in _BOOKKEEPING]
     task = sheet.named("id", "--id-column")
     tasks = distinct(sheet, task)
@@ -116,9 +144,9 @@ def _roles(sheet: Sheet, reading: Reading) -> tuple[list[str], list[str]]:
         if column in flagged or holds_files(sheet, column):
             return True
         cells = list(dict.fromkeys(sheet.text(column)))
-        if not isinstance(sheet.first(column), str) or len(cells) < 0.8 * tasks:
+        if not isinstance(sheet.first(column), str) or len(cells) < _DATA_CELLS_PER_TASK * tasks:
             return not any(cells)
-        return is_prose(cells) or (len(cells) > 20 and column in constant)
+        return is_prose(cells) or (len(cells) > _MOST_CHOICES and column in constant)
 
     data = list(filter(is_data, free))
     if len(data) == len(free):  # Then long names of choices were taken for prose.
@@ -135,7 +163,7 @@ def _roles(sheet: Sheet, reading: Reading) -> tuple[list[str], list[str]]:
 
 
 def _with_paths(sheet: Sheet, question: str) -> Sheet:
-    """CSV writes one nested choice as a bare list, which would be read as several choices."""
+    """Restore nested choices, which CSV writes as bare lists that look like several choices."""
     cells = sheet.values(question)
     lists = [c for c in cells if isinstance(c, list) and c and all(isinstance(n, str) for n in c)]
     tops, below = {path[0] for path in lists}, {name for path in lists for name in path[1:]}
@@ -161,22 +189,28 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     question = choose_question(sheet, reading, questions)
     sheet = sheet if tasks else _with_paths(sheet, question)
     task = sheet.named(reading.id_column or "id", "--id-column")
-    ids = [column for column in ("data.id", *sheet.find([plain(ROW_ID)])) if column in data]
-    key = choose_id(sheet, reading, *ids, identifying_input(sheet, data, task)) or task
+    user_ids = [column for column in ("data.id", *sheet.find([plain(ROW_ID)])) if column in data]
+    id_column = choose_id(sheet, reading, *user_ids, identifying_input(sheet, data, task)) or task
     choices = split_votes(sheet, question, reading)
-    void, marked = (list(map(_is_set, sheet.optional(n))) for n in ("wascancelled", "groundtruth"))
-    ids = sheet.text(key)
+    void, is_truth = (
+        list(map(_is_set, sheet.optional(n))) for n in ("wascancelled", "groundtruth")
+    )
+    ids = sheet.text(id_column)
     # Imported annotations are marked as ground truth. They count where a task has no other.
-    voted = {ids[row] for row, a in enumerate(choices) if a and not (void[row] or marked[row])}
-    golden = {row for row, id_ in enumerate(ids) if marked[row] and id_ in voted}
+    voted = {
+        ids[row]
+        for row, answer in enumerate(choices)
+        if answer and not (void[row] or is_truth[row])
+    }
+    golden = {row for row, id_ in enumerate(ids) if is_truth[row] and id_ in voted}
     void = [cancelled or row in golden for row, cancelled in enumerate(void)]
     why = "cancelled or ground truth annotations"
-    answers = votes_of(sheet, key, data, choices, sheet.optional("annotator"), void, why)
+    answers = votes_of(sheet, id_column, data, choices, sheet.optional("annotator"), void, why)
     answers.golden = {row: choices[row][0][0] for row in sorted(golden) if len(choices[row]) == 1}
     paths = list(map(local_path, answers.ids))
     if len(set(paths)) == len(set(answers.ids)):  # Two uploads of one name are two images.
         answers.ids = paths
-    if plain(key) == "id":
+    if plain(id_column) == "id":
         answers.join_doubt = (
             f"{sheet.path}: its id is Label Studio's task number, which may not be your id. CSV "
             "and JSON-MIN overwrite your own; the full JSON export keeps it."

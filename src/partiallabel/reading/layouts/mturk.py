@@ -1,4 +1,11 @@
-"""Batch results of Amazon Mechanical Turk."""
+"""Batch results of Amazon Mechanical Turk, with a row per worker and task (HIT).
+
+    HITId,WorkerId,AssignmentStatus,Input.image_url,Answer.animal
+    H1,W7,Approved,a.jpg,cat
+    H1,W9,Rejected,a.jpg,dog
+
+Forms made of Crowd HTML Elements pack their answers as JSON into `Answer.taskAnswers` instead.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -15,7 +22,7 @@ def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
 
 
 def _fields(form: Any) -> dict[str, Any]:
-    """The form inside `taskAnswers`, under the names that its own columns would have."""
+    """Return the fields of a `taskAnswers` cell, as their own columns would hold them."""
     fields: dict[str, Any] = {}
     for name, value in form[0].items() if form and isinstance(form[0], dict) else ():
         if isinstance(value, dict) and list(value) in (["on"], [name]):

@@ -1,4 +1,12 @@
-"""A row per example and a column per rank. The deepest filled cell is the label."""
+"""A row per example and a column per rank of a taxonomy. The deepest filled cell is the label.
+
+    id,family,genus,species
+    a.jpg,Felidae,Panthera,Panthera leo
+    b.jpg,Canidae,,
+
+`reading.tree` is the taxonomy that the user gave, if any. With a column of annotators, rows are
+votes.
+"""
 
 from partiallabel.data.names import normalise
 from partiallabel.data.taxonomy import Lineage, Taxonomy
@@ -13,7 +21,10 @@ from partiallabel.reading.taxonomies import coarsest_first, lineages, named_rank
 
 
 def _by_depth(sheet: Sheet, reading: Reading) -> list[str]:
-    """Columns that each hold the taxonomy's names of another depth. Annotators' would overlap."""
+    """Return the columns that each hold names of one depth, if no two share a depth.
+
+    Annotators' columns would share their depths.
+    """
     assert reading.tree
     depth = {normalise(name): level for name, level in reading.tree.depth.items()}
     levels = {}
@@ -22,11 +33,12 @@ def _by_depth(sheet: Sheet, reading: Reading) -> list[str]:
             depths = set(map(depth.get, sheet.words(column)))
             if len(depths) == 1 and (level := depths.pop()) is not None:
                 levels[column] = level
-    apart = len(set(levels.values())) == len(levels)
-    return sorted(levels, key=levels.__getitem__) if apart else []
+    all_differ = len(set(levels.values())) == len(levels)
+    return sorted(levels, key=levels.__getitem__) if all_differ else []
 
 
 def _columns(sheet: Sheet, reading: Reading) -> list[str]:
+    """Return the columns of ranks, from the coarsest to the finest."""
     if not reading.tree:
         return named_ranks(sheet)
     ranks = sheet.find(map(plain, reading.tree.ranks))
@@ -44,14 +56,15 @@ def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
 
 
 def _answer(path: Lineage, reading: Reading) -> Answer:
-    """The deepest cell may hold several candidates."""
+    """Return the answer for a row's names by rank. The deepest may list several candidates."""
     names = path[-1].split(reading.separator or "|") if path else []
     return allowing(LEVEL.join((*path[:-1], name.strip())) for name in names if name.strip())
 
 
 def _contradictions(paths: list[Lineage], tree: Taxonomy) -> list[int]:
-    known = {path for path in set(paths) if len(path) > 1 and {*path[-2:]} <= tree.depth.keys()}
-    wrong = {path for path in known if not tree.below(path[-1]) <= tree.below(path[-2])}
+    """Return the rows whose deepest name is not below the name before it in the taxonomy."""
+    in_tree = {path for path in set(paths) if len(path) > 1 and {*path[-2:]} <= tree.depth.keys()}
+    wrong = {path for path in in_tree if not tree.below(path[-1]) <= tree.below(path[-2])}
     return [row for row, path in enumerate(paths) if path in wrong]
 
 
@@ -60,7 +73,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     free = [column for column in free_columns(sheet, reading) if column != worker]
     columns = _columns(sheet, reading) or coarsest_first(sheet, free)
     paths = lineages(sheet, columns, reading)
-    choices = list(map({path: _answer(path, reading) for path in set(paths)}.__getitem__, paths))
+    answer_of = {path: _answer(path, reading) for path in set(paths)}
+    choices = [answer_of[path] for path in paths]
     answers = answers_by_row(sheet, reading, columns, choices, votes=worker is not None)
     if reading.tree and (rows := _contradictions(paths, reading.tree)):
         answers.note(

@@ -1,4 +1,9 @@
-"""A row per annotator and a column per example, as surveys and agreement packages have it."""
+"""A row per annotator and a column per example, as surveys and agreement packages have it.
+
+rater,photo_1,photo_2,photo_3
+ann,cat,dog,dog
+bob,cat,,fox
+"""
 
 import numpy as np
 
@@ -13,7 +18,7 @@ from partiallabel.reading.options import WORKER_NAMES, Reading, is_annotator_col
 from partiallabel.reading.sheet import Sheet, objects
 from partiallabel.reading.splitting import split_votes
 
-# Not `user` or `participant`, who may be the examples.
+# `user` and `participant` are left out, because such people may be the examples.
 _RATERS = (*WORKER_NAMES, "coderid", "ratername", "judge", "reviewer", "observer", "respondent")
 
 
@@ -32,11 +37,12 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     items, _ = answer_columns(sheet, [c for c in unclaimed(sheet, reading) if c != rater])
     if len(items) < 2:
         raise InputError(f"{sheet.path} needs the raters' names, then a column for each example.")
+    # The table is melted into a row per vote, example by example.
     votes = sheet.with_columns({}, set(sheet.columns) - {rater})
     votes = votes.take(np.tile(np.arange(len(sheet)), len(items)))
-    who = votes.text(rater)
+    annotators = votes.text(rater)
     cells = objects(cell for item in items for cell in sheet.text(item))
     votes = votes.with_columns({"id": objects(items).repeat(len(sheet)), "label": cells})
-    answers = votes_of(votes, "id", (), split_votes(votes, "label", reading), who)
+    answers = votes_of(votes, "id", (), split_votes(votes, "label", reading), annotators)
     answers.note(f"each row was read as a rater, and {len(items):,} columns as examples.")
     return answers

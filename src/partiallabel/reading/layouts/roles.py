@@ -1,8 +1,12 @@
-"""What the plain layouts share: which columns are free, and which of them hold labels."""
+"""The roles of a plain table's columns: which are free, and which hold labels or check boxes."""
 
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import compress
 
-from partiallabel.reading.answers import Answer, Answers
+from partiallabel.data.names import normalise
+from partiallabel.reading.answers import Answer, Answers, allowing
 from partiallabel.reading.ids import id_column, read_ids, worker_column
 from partiallabel.reading.options import (
     LABEL_NAMES,
@@ -14,8 +18,11 @@ from partiallabel.reading.options import (
 )
 from partiallabel.reading.sheet import UNNAMED_FIRST, Sheet
 
+_UNTICKED = frozenset({"", "false", "0"})
+
 
 def unclaimed(sheet: Sheet, reading: Reading) -> list[str]:
+    """Return the columns that no flag names, and that are not named like truth or remarks."""
     named = (reading.text_column, reading.group_column, reading.image_column, reading.id_column)
     claimed = {plain(name) for name in (*named, UNNAMED_FIRST, *reading.ignore) if name}
     claimed.update(TRUTH_NAMES, REMARK_NAMES)
@@ -23,13 +30,13 @@ def unclaimed(sheet: Sheet, reading: Reading) -> list[str]:
 
 
 def free_columns(sheet: Sheet, reading: Reading) -> list[str]:
-    """Columns that no flag and no usual name has claimed."""
+    """Return the `unclaimed` columns, without the id and a DataFrame's index."""
     key = id_column(sheet, reading)
     return [column for column in unclaimed(sheet, reading) if column not in (key, sheet.index)]
 
 
 def label_columns(sheet: Sheet, reading: Reading) -> list[str]:
-    """The columns that are named as labels, by a flag or by the usual words."""
+    """Return the columns that are named as labels, by --label-column or by the usual words."""
     if reading.label_column:
         return sheet.matching(reading.label_column)
     free = unclaimed(sheet, reading)
@@ -41,6 +48,7 @@ def label_columns(sheet: Sheet, reading: Reading) -> list[str]:
 
 
 def label_column(sheet: Sheet, reading: Reading) -> str:
+    """Return the one column of labels, or ask the user to choose it."""
     if reading.label_column:
         return sheet.named(reading.label_column, "--label-column")
     columns = label_columns(sheet, reading) or [
@@ -52,10 +60,38 @@ def label_column(sheet: Sheet, reading: Reading) -> str:
 def answers_by_row(
     sheet: Sheet, reading: Reading, used: Iterable[str], choices: list[Answer], *, votes: bool
 ) -> Answers:
-    """The answers, if there is one in each row."""
-    column, used = id_column(sheet, reading), set(used)
+    """Return the `Answers` of a sheet that has one answer a row, read from the columns `used`."""
+    key, used = id_column(sheet, reading), set(used)
     rows = list(range(len(choices)))
-    classes = [name for each in used for name in sheet.class_names.get(each, ())]
-    return Answers(
-        sheet, read_ids(sheet, column), used, votes, column, rows, choices, classes=classes
-    )
+    classes = [name for column in used for name in sheet.class_names.get(column, ())]
+    return Answers(sheet, read_ids(sheet, key), used, votes, key, rows, choices, classes=classes)
+
+
+def box_groups(
+    sheet: Sheet, columns: Sequence[str], marks: set[str], prefix_length: int = 0
+) -> dict[str, dict[str, str]]:
+    """Group the columns that are radio buttons or check boxes by their question.
+
+    Such a column holds only `marks`, "false" or its own class. `animal.cat` and `animal.dog` give
+    {"animal": {"animal.cat": "cat", "animal.dog": "dog"}}. Boxes that name no question belong to
+    "*". The first `prefix_length` characters of each name are a platform's prefix.
+    """
+    questions: dict[str, dict[str, str]] = defaultdict(dict)
+    for column in columns:
+        prefix, title = column[:prefix_length], column[prefix_length:].removesuffix(".on")
+        *group, name = re.split(r"\.(?! )|:+", title, maxsplit=1)
+        cells = sheet.words(column)
+        if (cells or group) and cells <= {*marks, "false", normalise(name)}:
+            # A button that stands alone has its own name as its value.
+            questions[prefix + ("*" if group in ([], [name]) else group[0])][column] = name
+    return {question: options for question, options in questions.items() if len(options) > 1}
+
+
+def ticked(sheet: Sheet, options: dict[str, str]) -> list[Answer]:
+    """Return each row's ticked classes. `options` has the class of each of a question's columns."""
+    rows = list(zip(*map(sheet.text, options), strict=True))
+    answers = {
+        row: allowing(compress(options.values(), (normalise(c) not in _UNTICKED for c in row)))
+        for row in set(rows)
+    }
+    return [answers[row] for row in rows]

@@ -1,4 +1,11 @@
-"""Output manifests of SageMaker Ground Truth: a job's class number, and its name beside it."""
+"""Output manifests of SageMaker Ground Truth, with a record per example.
+
+    {"source-ref": "s3://pets/a.jpg", "animal": 0, "animal-metadata": {"class-name": "cat"}}
+    {"source-ref": "s3://pets/b.jpg", "animal": 1, "animal-metadata": {"class-name": "dog"}}
+    {"source-ref": "s3://pets/c.jpg", "animal-metadata": {"failure-reason": "Expired"}}
+
+A labelling job, here `animal`, stores a class number. The class's name is in the job's metadata.
+"""
 
 from typing import Any
 
@@ -22,7 +29,7 @@ def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
 
 
 def _names(metadata: Any) -> list[Any]:
-    """Nothing for an item that failed, or for a job that marks regions."""
+    """Return the classes in a job's metadata, and none if it failed or marked regions."""
     match metadata:
         case {"class-name": name}:
             return [name]
@@ -41,8 +48,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     elif question + _METADATA in jobs:
         flag = f"--label-column {question}{_METADATA}"
         sheet = sheet.noting(f"{question!r} holds class numbers. For their names, use {flag}.")
-    key = choose_id(sheet, reading, *sheet.find(["id", "sourceref"]))
+    id_column = choose_id(sheet, reading, *sheet.find(["id", "sourceref"]))
     inputs = sheet.find(["source", "sourceref"])
-    answers = votes_of(sheet, key, inputs, split_votes(sheet, question, reading))
+    answers = votes_of(sheet, id_column, inputs, split_votes(sheet, question, reading))
     answers.are_votes = False  # The workers' answers were consolidated.
     return answers

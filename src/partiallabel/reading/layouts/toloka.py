@@ -1,4 +1,9 @@
-"""Pool results of Toloka."""
+"""Pool results of Toloka, with a row per worker and task. The file's cells are separated by tabs.
+
+INPUT:image  OUTPUT:animal  GOLDEN:animal  ASSIGNMENT:worker_id  ASSIGNMENT:status
+a.jpg        cat            cat            w7                    APPROVED
+b.jpg        dog                           w9                    SUBMITTED
+"""
 
 from partiallabel.reading.answers import Answers
 from partiallabel.reading.layouts import Sign

@@ -1,4 +1,11 @@
-"""A row per vote: task, worker, label."""
+"""A row per vote, which names the example, the annotator and the label.
+
+    task,worker,label
+    a.jpg,ann,cat
+    a.jpg,bob,dog
+
+In place of the label there may be a column of ticks for each class.
+"""
 
 from itertools import chain
 
@@ -9,23 +16,31 @@ from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import choose_question
 from partiallabel.reading.layouts.roles import (
     answers_by_row,
+    box_groups,
     free_columns,
     label_column,
     label_columns,
+    ticked,
 )
-from partiallabel.reading.layouts.ticks import box_groups, ticked
 from partiallabel.reading.options import PERSON_NAMES, SET_NAMES, WORKER_NAMES, Reading, plain
 from partiallabel.reading.sheet import Sheet
 from partiallabel.reading.splitting import split_votes, vote_separator
 
+# A question's boxes leave at most this share of the rows without a tick. Flags beside a label look
+# the same, but leave more.
+_MOST_UNTICKED = 0.2
+
 
 def _boxes(sheet: Sheet, reading: Reading) -> dict[str, dict[str, str]]:
-    """Where no column holds the label, a vote may tick the columns of its choices."""
+    """Return the groups of check boxes that hold the votes, where no column holds a label."""
     if label_columns(sheet, reading) or not worker_column(sheet, reading):
         return {}
     boxes = box_groups(sheet, free_columns(sheet, reading), {"true", "on", "x", "1", "0"})
-    # Flags beside a label look the same, but leave many rows without a tick.
-    return {q: box for q, box in boxes.items() if ticked(sheet, box).count(()) <= len(sheet) / 5}
+    return {
+        question: options
+        for question, options in boxes.items()
+        if ticked(sheet, options).count(()) / len(sheet) <= _MOST_UNTICKED
+    }
 
 
 def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
@@ -39,10 +54,10 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     column = choose_question(sheet, reading, list(boxes)) if boxes else label_column(sheet, reading)
     used = [column, *sheet.find(WORKER_NAMES), *chain(*boxes.values())]
     separator = reading.separator or ("|" if plain(column) in SET_NAMES else "")
-    shown = not (boxes or separator) and vote_separator(
+    detected_separator = not (boxes or separator) and vote_separator(
         set(sheet.text(column)), reading, sheet.path
     )
-    separator = shown or separator
+    separator = detected_separator or separator
     choices = (
         ticked(sheet, boxes[column]) if boxes else split_votes(sheet, column, reading, separator)
     )
@@ -51,17 +66,20 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         sheet.one_of([], "the id of what was voted on", "--id-column")
     if boxes:
         answers.note(f"each row is a vote for the ticked among {listing(boxes[column])}.")
-    if shown:
-        answers.note_sets(shown)
+    if detected_separator:
+        answers.note_sets(detected_separator)
     if worker:
         answers.who = sheet.text(worker)
         answers.used.update(sheet.find(PERSON_NAMES) if plain(worker) in PERSON_NAMES else ())
     answers.split_listed_votes(column)
     if not reading.id_column and plain(answers.id_column or "") not in ("id", "task", "item"):
         answers.note(f"votes were grouped by {answers.id_column!r}. --id-column chooses another.")
+    # If no example has two votes, the id may number the votes instead of the examples.
     if worker and not reading.id_column and len(set(answers.ids)) == len(sheet):
-        words = (c for c, cells in sheet.columns.items() if cells.dtype == object)
-        items = (c for c in words if c not in answers.used and repeats_as_an_item(sheet, c, worker))
+        worded = (c for c, cells in sheet.columns.items() if cells.dtype == object)
+        items = (
+            c for c in worded if c not in answers.used and repeats_as_an_item(sheet, c, worker)
+        )
         if item := next(items, None):
             answers.note(
                 f"no id has two votes. If {item!r} is what was voted on, use --id-column {item!r}."

@@ -1,4 +1,7 @@
-"""Telling a column per class from a column per annotator, where their names do not."""
+"""Telling a column per class from a column per annotator, where their names do not.
+
+The layouts `counts`, `annotators` and `raters` all read wide tables, and share these tests.
+"""
 
 from collections import Counter
 from itertools import chain
@@ -25,35 +28,44 @@ from partiallabel.reading.sheet import Sheet
 from partiallabel.support.limits import FEWEST_ALIKE
 
 _TICKS = {"true": 1.0, "yes": 1.0, "x": 1.0, "false": 0.0, "no": 0.0}
+_LARGEST_COUNT = 1e9  # A larger number is an id or a time, and no count of votes.
+_SAMPLE_ROWS, _CORRELATED_ROWS = 2000, 5000  # Only samples are tested, to keep large files quick.
+_FEWEST_ROWS = 20  # Fewer rows, or pairs of answers, may agree or differ by chance.
+# Annotators' columns correlate by more. Counts of classes correlate negatively.
+_LEAST_CORRELATION = 0.2
+# Annotators disagree less than this share of what chance gives. Features do not.
+_MOST_DISAGREEMENT = 0.75
+# A table of counts has few partly blank rows if it writes zeros. Annotators leave more.
+_MOST_PARTLY_BLANK = 0.2
 
 
 def counts_of(cells: set[str], reading: Reading) -> dict[str, float | None]:
-    """For each cell a count or a tick; NaN for a blank; None for anything else."""
+    """Return each cell's count. A tick is 1, a blank is NaN, and anything else is None."""
 
     def count(cell: str) -> float | None:
         key = normalise(cell)
         if key in MISSING_NUMBERS or reading.is_missing(cell):
             return np.nan
-        if NUMBER.fullmatch(key) and 0 <= float(key) < 1e9:
+        if NUMBER.fullmatch(key) and 0 <= float(key) < _LARGEST_COUNT:
             return float(key)
         return _TICKS.get(key)
 
     return {cell: count(cell) for cell in cells}
 
 
-def columns_agree(cells: np.ndarray) -> bool:
-    """Whether the columns rise and fall together, as annotators' do. Classes take from another."""
-    cells = cells[cells.any(axis=1)][:5000]
-    varying = cells[:, cells.std(axis=0) > 0] if len(cells) >= 20 else cells[:, :0]
+def _columns_agree(cells: np.ndarray) -> bool:
+    """Return whether columns of numbers rise and fall together, as annotators' ratings do."""
+    cells = cells[cells.any(axis=1)][:_CORRELATED_ROWS]
+    varying = cells[:, cells.std(axis=0) > 0] if len(cells) >= _FEWEST_ROWS else cells[:, :0]
     if (width := varying.shape[1]) < 2:
         return False
     # The variance of a sum of standardised columns is width + the sum of their correlations.
     total = (varying / varying.std(axis=0)).sum(axis=1)
-    return bool((total.var() - width) / (width * (width - 1)) > 0.2)
+    return bool((total.var() - width) / (width * (width - 1)) > _LEAST_CORRELATION)
 
 
 def _sampled(sheet: Sheet) -> Sheet:
-    return sheet.take(np.arange(0, len(sheet), len(sheet) // 2000 + 1))
+    return sheet.take(np.arange(0, len(sheet), len(sheet) // _SAMPLE_ROWS + 1))
 
 
 def _words(cell: str) -> set[str]:
@@ -61,7 +73,7 @@ def _words(cell: str) -> set[str]:
 
 
 def named_annotators(sheet: Sheet, columns: list[str], labels: list[str]) -> list[str]:
-    """Those of the columns that are named like annotators and whose values are answers.
+    """Return the columns that are named like annotators and whose values are answers.
 
     Answers name the classes of the `labels` column. Without one, they name what another such
     column names too. So `worker_age` is no annotator.
@@ -73,54 +85,80 @@ def named_annotators(sheet: Sheet, columns: list[str], labels: list[str]) -> lis
     cells = {column: Counter(filter(None, sample.text(column))) for column in (*named, *labels[:1])}
     words = {cell: _words(cell) for cell in set(chain(*cells.values()))}
     vocabulary = {c: set().union(*map(words.__getitem__, cells[c])) for c in cells}
-    users = Counter(chain(*map(vocabulary.__getitem__, named)))
-    classes = vocabulary[labels[0]] if labels else {word for word in users if users[word] > 1}
+    columns_with = Counter(chain(*map(vocabulary.__getitem__, named)))
+    classes = (
+        vocabulary[labels[0]]
+        if labels
+        else {word for word in columns_with if columns_with[word] > 1}
+    )
 
-    def answers(column: str) -> bool:
+    def holds_answers(column: str) -> bool:
         counts = cells[column]
         # A few cells show nothing, and a rule may be alone in naming its one class.
         if not labels and (counts.total() < FEWEST_ALIKE or len(counts) == 1):
             return True
-        return 2 * sum(n for cell, n in counts.items() if words[cell] & classes) >= counts.total()
+        return (
+            2 * sum(rows for cell, rows in counts.items() if words[cell] & classes)
+            >= counts.total()
+        )
 
-    return list(filter(answers, named))
+    return list(filter(holds_answers, named))
 
 
 def _answer_names(cells: dict[str, list[str]]) -> dict[str, str]:
-    """The name that each cell gives, also where a column puts the same words around several."""
-    name = {cell: normalise(bare(cell)) for cell in set(chain(*cells.values()))}
-    users = Counter(chain(*({name[cell] for cell in column} for column in cells.values())))
-    shared = [n for n in users if users[n] > 1 and not NUMBER.fullmatch(n)]
-    inner = wrapped({n for n in users if users[n] == 1}, shared) if shared else {}
+    """Return the name that each cell gives, without words that recur around several names."""
+    name_of = {cell: normalise(bare(cell)) for cell in set(chain(*cells.values()))}
+    columns_with = Counter(
+        chain(*({name_of[cell] for cell in column} for column in cells.values()))
+    )
+    shared = [
+        name for name in columns_with if columns_with[name] > 1 and not NUMBER.fullmatch(name)
+    ]
+    inner = (
+        wrapped({name for name in columns_with if columns_with[name] == 1}, shared)
+        if shared
+        else {}
+    )
     uses = Counter(wrapper for _, wrapper in inner.values())
-    classes = {n: held for n, (held, wrapper) in inner.items() if uses[wrapper] > 1}
-    return {cell: classes.get(given, given) for cell, given in name.items()}
+    classes = {
+        name: inner_name for name, (inner_name, wrapper) in inner.items() if uses[wrapper] > 1
+    }
+    return {cell: classes.get(whole, whole) for cell, whole in name_of.items()}
 
 
 def answer_columns(sheet: Sheet, columns: list[str]) -> tuple[list[str], bool]:
-    """The columns that are not features, and whether they answer with words and agree."""
+    """Return the columns that are no features, and whether they share words and agree."""
     sample = _sampled(sheet)
     cells = {column: list(filter(None, sample.text(column))) for column in columns}
-    name = {cell: normalise(cell) for c in sheet.find(["text"]) for cell in cells.get(c, ())}
-    name |= _answer_names({c: given for c, given in cells.items() if plain(c) != "text"})
-    names = {column: {name[cell] for cell in cells[column]} for column in columns}
-    users = Counter(chain(*names.values()))
-    words = {n for n in users if users[n] > 1 and not NUMBER.fullmatch(n)} - MISSING_NUMBERS
-    sharing = [c for c in columns if 2 * sum(name[x] in words for x in cells[c]) > len(cells[c])]
+    name_of = {cell: normalise(cell) for c in sheet.find(["text"]) for cell in cells.get(c, ())}
+    name_of |= _answer_names({c: cells[c] for c in columns if plain(c) != "text"})
+    names = {column: {name_of[cell] for cell in cells[column]} for column in columns}
+    columns_with = Counter(chain(*names.values()))
+    shared_words = {
+        name for name in columns_with if columns_with[name] > 1 and not NUMBER.fullmatch(name)
+    } - MISSING_NUMBERS
+    sharing = [
+        c
+        for c in columns
+        if 2 * sum(name_of[cell] in shared_words for cell in cells[c]) > len(cells[c])
+    ]
     if len(sharing) < 2:
         return [c for c in columns if kind_of_words(c, cells[c]) != "text"], False
     classes = set(chain(*map(names.__getitem__, sharing)))
     kept = [c for c in columns if names[c] & classes or 2 * len(cells[c]) <= len(sample)]
-    given = np.array([[name.get(cell, "") for cell in sample.text(c)] for c in sharing], object)
-    both = (given[1:] != "") & (given[:-1] != "")
-    first, second = given[1:][both], given[:-1][both]
+    answers = np.array(
+        [[name_of.get(cell, "") for cell in sample.text(c)] for c in sharing], object
+    )
+    both = (answers[1:] != "") & (answers[:-1] != "")
+    first, second = answers[1:][both], answers[:-1][both]
     # Features may share words too, but annotators agree more often than with the row before.
-    chance = (first != np.roll(second, 1)).sum()
-    return kept, len(first) < 20 or bool((first != second).sum() < 0.75 * chance)
+    by_chance = (first != np.roll(second, 1)).sum()
+    agree = bool((first != second).sum() < _MOST_DISAGREEMENT * by_chance)
+    return kept, agree or len(first) < _FEWEST_ROWS
 
 
 def wide_layout(sheet: Sheet, reading: Reading) -> str | None:
-    """`counts`, `annotators`, or None where the cells allow both or neither."""
+    """Return "counts" or "annotators", or None where the cells allow both or neither."""
     if label_columns(sheet, reading) or len(columns := free_columns(sheet, reading)) < 2:
         return None
     if plain(sheet.across) in (*WORKER_NAMES, *PERSON_NAMES):
@@ -133,29 +171,38 @@ def wide_layout(sheet: Sheet, reading: Reading) -> str | None:
         cells.append(set(sheet.text(column)))
         if any(NUMBER.fullmatch(cell) and not float(cell).is_integer() for cell in cells[-1]):
             return None
-    count = counts_of(set().union(*cells), reading)
-    blanks = "" in count or any(map(reading.is_missing, count))
-    count.pop("", None)
-    words = [cell for cell, value in count.items() if value is None]
-    numbers = {value for value in count.values() if value is not None and value == value}
-    if words and all(float(w) < 0 if NUMBER.fullmatch(w) else may_decline(w) for w in words):
+    count_of = counts_of(set().union(*cells), reading)
+    blanks = "" in count_of or any(map(reading.is_missing, count_of))
+    count_of.pop("", None)
+    words = [cell for cell, value in count_of.items() if value is None]
+    numbers = {value for value in count_of.values() if value is not None and value == value}
+    if words and all(
+        float(word) < 0 if NUMBER.fullmatch(word) else may_decline(word) for word in words
+    ):
         return "annotators"  # No count is negative, but an abstention is.
     if words and 0 in numbers and len(words) * 2 <= len(numbers):
-        return "counts"  # Whose reader names the faulty cell.
+        return "counts"  # That layout's error will name the faulty cell.
     if words:
-        name = _answer_names({c: list(given) for c, given in zip(columns, cells, strict=True)})
-        names = [{name[cell] for cell in column if cell} for column in cells]
-        users = Counter(chain(*names))
-        shared = all(any(users[name] > 1 for name in column) for column in names if column)
-        return "annotators" if shared and len(words) * 2 > len(count) else None
-    if set(map(normalise, count)) & {"yes", "no"}:
+        # Annotators who answer with words each share some word with another.
+        name_of = _answer_names(dict(zip(columns, map(list, cells), strict=True)))
+        names = [{name_of[cell] for cell in column if cell} for column in cells]
+        columns_with = Counter(chain(*names))
+        shared = all(any(columns_with[name] > 1 for name in column) for column in names if column)
+        return "annotators" if shared and len(words) * 2 > len(count_of) else None
+    if set(map(normalise, count_of)) & {"yes", "no"}:
         return None
     if 0 in numbers and blanks:
-        # A table of counts writes either zeros or blanks, and leaves no row partly blank.
-        partly = np.mean([np.array(sheet.text(column)) == "" for column in columns], axis=0)
-        return "annotators" if ((partly > 0) & (partly < 1)).mean() > 0.2 else None
+        blank_share = np.mean([np.array(sheet.text(column)) == "" for column in columns], axis=0)
+        return (
+            "annotators"
+            if ((blank_share > 0) & (blank_share < 1)).mean() > _MOST_PARTLY_BLANK
+            else None
+        )
     if 0 in numbers and max(numbers) > 1:
-        values = [[count.get(cell) for cell in sheet.text(column)[:5000]] for column in columns]
-        if columns_agree(np.nan_to_num(np.array(values, float).T)):
+        values = [
+            [count_of.get(cell) for cell in sheet.text(column)[:_CORRELATED_ROWS]]
+            for column in columns
+        ]
+        if _columns_agree(np.nan_to_num(np.array(values, float).T)):
             return "annotators"
     return "counts" if numbers == {1.0} or 0 in numbers else None

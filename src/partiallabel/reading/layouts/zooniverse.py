@@ -1,4 +1,11 @@
-"""Zooniverse's classification export: a row per volunteer and subject, with answers as JSON."""
+"""Zooniverse's classification export: a row per volunteer and subject, with answers as JSON.
+
+    user_name,workflow_id,subject_ids,annotations
+    ann,5,901,"[{""task"": ""T0"", ""task_label"": ""Which animal?"", ""value"": ""cat""}]"
+    bob,5,901,"[{""task"": ""T0"", ""task_label"": ""Which animal?"", ""value"": ""dog""}]"
+
+A subject is an example, and a task is a question: a plain one, a survey, or a set of dropdowns.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -22,7 +29,7 @@ def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
 
 
 def _tasks(annotations: Any) -> Iterator[tuple[dict[str, Any], list[Any], dict[str, Any]]]:
-    """Each task that has a choice, the names chosen, and those by dropdown. Drawings have none."""
+    """Yield each task that has a choice, the names chosen, and the name in each dropdown."""
     for task in annotations if isinstance(annotations, list) else ():
         # A task with a `markIndex` asks about one mark of a drawing, and not about the subject.
         if not isinstance(task, dict) or "task" not in task or "markIndex" in task:
@@ -42,13 +49,13 @@ def _tasks(annotations: Any) -> Iterator[tuple[dict[str, Any], list[Any], dict[s
 
 
 def _is_tree(paths: list[list[Any]]) -> bool:
-    """Whether each dropdown depends on the one before: most of its names follow only one name."""
+    """Return whether each dropdown depends on the last, so that most names have one parent."""
     parents = Counter(child for _, child in {s for p in paths for s in pairwise(map(str, p))})
     return 2 * sum(count > 1 for count in parents.values()) < len(parents) or not parents
 
 
 def _subject(data: Any) -> dict[str, Any]:
-    """The metadata that was uploaded with the subject."""
+    """Return the metadata that was uploaded with the subject."""
     match list(data.values()) if isinstance(data, dict) else None:
         case [dict(fields)]:
             return {name: value for name, value in fields.items() if name != "retired"}
@@ -58,8 +65,10 @@ def _subject(data: Any) -> dict[str, Any]:
 def read(sheet: Sheet, reading: Reading) -> Answers:
     packed = sheet.named("annotations", "--layout zooniverse")
     workflows = sheet.optional("workflowid")
-    several = len(set(workflows)) > 1  # Each has its own T0.
-    named = plain(reading.label_column or "")
+    several_workflows = len(set(workflows)) > 1  # Each workflow numbers its tasks from T0.
+    wanted = plain(reading.label_column or "")
+    # `records` has each row's choices by task, and `prompts` each task's wordings. `dropdowns` has
+    # the names of a task's dropdowns, and `paths` what was chosen in them.
     records, numbered = list[dict[str, Any]](), list[tuple[int, str]]()
     prompts: dict[str, dict[str, str]] = defaultdict(dict)
     dropdowns, paths = dict[str, list[str]](), defaultdict[str, list[Any]](list)
@@ -68,20 +77,24 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
             raise InputError(f"{sheet.where(row)}: {packed!r} is not a JSON list. Export it again.")
         records.append({})
         for task, names, selects in _tasks(cell):
-            key = f"{workflows[row]}/{task['task']}" if several else str(task["task"])
+            task_key = (
+                f"{workflows[row]}/{task['task']}" if several_workflows else str(task["task"])
+            )
             prompt = " ".join(str(task.get("task_label") or "").split())
-            if named and named in (plain(str(task["task"])), plain(prompt)):
-                key = reading.label_column or key
+            if wanted and wanted in (plain(str(task["task"])), plain(prompt)):
+                task_key = reading.label_column or task_key
             if "task_label" not in task and all(isinstance(name, int) for name in names):
-                numbered.append((row, key))
-            prompts[key] |= {plain(prompt): prompt} if prompt else {}
-            records[-1].setdefault(key, {"choices": []})["choices"] += names
+                numbered.append((row, task_key))
+            prompts[task_key] |= {plain(prompt): prompt} if prompt else {}
+            records[-1].setdefault(task_key, {"choices": []})["choices"] += names
             if len(selects) > 1:
                 records[-1] |= selects
-                dropdowns[key] = list(selects)
-                paths[key] += names
+                dropdowns[task_key] = list(selects)
+                paths[task_key] += names
     # Where the workflow's version is lost, the export has an answer's position for its name.
-    if unnamed := [records[row].pop(key, None) for row, key in numbered if prompts[key]]:
+    if unnamed := [
+        records[row].pop(task_key, None) for row, task_key in numbered if prompts[task_key]
+    ]:
         sheet = sheet.noting(f"{len(unnamed):,} answers are numbers without a name, and no votes.")
     questions = columns_of(records)
     if not questions:
@@ -91,7 +104,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     subjects = next(map(sheet.values, sheet.find(["subjectdata"])), [])
     fields = columns_of(list(map(_subject, subjects)), "metadata.")
     sheet = sheet.with_columns(fields | questions)
-    key = sheet.named(reading.id_column or "subject_ids", "--id-column")
+    id_column = sheet.named(reading.id_column or "subject_ids", "--id-column")
     inputs = [c for c in fields if holds_files(sheet, c) and distinct(sheet, c) > 1]
     # Dropdowns that depend on each other are one question, and others are a question each.
     asked = [q for k in prompts for q in ([k] if _is_tree(paths[k]) else dropdowns[k])]
@@ -104,7 +117,9 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         )
     if unknown := sum(cell.count(_UNKNOWN) for cell in sheet.text(packed)):
         sheet = sheet.noting(f"{unknown:,} answers are {_UNKNOWN!r}, and no votes.")
-    answers = split_votes(sheet, question, reading, None)
+    choices = split_votes(sheet, question, reading)
     void = [cell.casefold() == "true" for cell in sheet.optional("goldstandard")]
-    who = sheet.optional("username", "userid")
-    return votes_of(sheet, key, inputs, answers, who, void, "gold standard classifications")
+    annotators = sheet.optional("username", "userid")
+    return votes_of(
+        sheet, id_column, inputs, choices, annotators, void, "gold standard classifications"
+    )
