@@ -19,7 +19,8 @@ from partiallabel.reading.tables import check_expansion, opening
 
 SUFFIXES = (".npz", ".npy", ".mat")
 _EXAMPLES = ("x", "data", "features", "images", "embeddings", "arr0")
-_LABELS = ("candidates", "partialtarget", "ptarget", "votes", "y", "labels", "label")
+_SINGLE_LABELS = ("y", "labels", "label")
+_LABELS = ("candidates", "partialtarget", "ptarget", "votes", *_SINGLE_LABELS)
 
 
 @dataclass
@@ -30,11 +31,15 @@ class Arrays:
     arrays: dict[str, Any]
 
     def find(self, names: tuple[str, ...], chosen: str | None = None) -> str | None:
+        """Return the key that the user has `chosen`, or else the first that is among `names`."""
         if chosen and chosen not in self.arrays:
             raise InputError(f"{self.path} has no array {chosen!r}, only {listing(self.arrays)}.")
-        return chosen or next((k for n in names for k in self.arrays if plain(k) == n), None)
+        return chosen or next(
+            (key for name in names for key in self.arrays if plain(key) == name), None
+        )
 
     def examples(self) -> Table:
+        """Return the examples as texts, images or numbers, by the array's type and shape."""
         key = self.find(_EXAMPLES)
         if key is None:
             raise InputError(
@@ -53,6 +58,7 @@ class Arrays:
         return table_from_array(array.reshape(len(array), -1), str(self.path))
 
     def texts(self, key: str | None, count: int) -> list[str] | None:
+        """Return an array's `count` entries as text, or None without a `key`."""
         if key is None:
             return None
         values = self.arrays[key].ravel().tolist()
@@ -73,12 +79,13 @@ class Arrays:
         return ids
 
     def labels(self, reading: Reading, count: int, *, truth: bool) -> Labels | None:
-        names = (*TRUTH_NAMES, *_LABELS[4:], *_LABELS) if truth else _LABELS
+        """Return the file's labels, if it has any. With `truth`, true labels come first."""
+        names = (*TRUTH_NAMES, *_SINGLE_LABELS, *_LABELS) if truth else _LABELS
         if (key := self.find(names, reading.label_column)) is None:
             return None
         array = self.arrays[key]
         if array.ndim == 2 and array.shape[1] == count and self.path.suffix.lower() == ".mat":
-            array = array.T  # The field's benchmarks are classes by rows.
+            array = array.T  # The field's benchmarks store a row per class.
         if array.shape[:1] != (count,):
             raise InputError(f"{self.path}: {key!r} has shape {array.shape} for {count} rows.")
         classes = self.arrays.get("classes")

@@ -19,8 +19,7 @@ from partiallabel.features import FEATURISERS, ORDERS, date_orders
 from partiallabel.reading.ids import distinct, looks_like_id
 from partiallabel.reading.options import MISSING_NUMBERS, Reading, is_label_like, plain, unprefixed
 from partiallabel.reading.pictures import describes_the_files, images_in, refuse_other_media
-from partiallabel.reading.precision import narrowed
-from partiallabel.reading.sheet import Sheet
+from partiallabel.reading.sheet import Sheet, narrowed
 from partiallabel.support.limits import FEWEST_ALIKE
 
 _SPACES = re.compile(r"(?<=\d)[ '\u00a0\u202f](?=\d{3}\b)")

@@ -23,7 +23,7 @@ _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
 def read_folder(folder: Path) -> tuple[Dataset, Path]:
-    """The images, and the folder that their ids start from."""
+    """Return the folder's images without labels, and the folder that their ids start from."""
     if (folder / "images.txt").is_file() and (folder / "images").is_dir():
         folder = folder / "images"  # CUB-200's layout.
     ids = list_images(folder)
@@ -35,27 +35,33 @@ def read_folder(folder: Path) -> tuple[Dataset, Path]:
     return Dataset(ids, Table.of("image", objects(f"{folder}/{id_}" for id_ in ids))), folder
 
 
-def _metadata(folder: Path, below: str, reading: Reading, truth: bool) -> list[Sheet]:
-    """Hugging Face's file of labels in a folder, with its paths made to start from `folder`."""
-    for path in filter(Path.is_file, (folder / below / name for name in _METADATA)):
+def _metadata(folder: Path, subfolder: str, reading: Reading, truth: bool) -> list[Sheet]:
+    """Read Hugging Face's file of labels in a subfolder, with paths that start from `folder`.
+
+    The list is empty if there is no such file, or if the file holds no labels.
+    """
+    for path in filter(Path.is_file, (folder / subfolder / name for name in _METADATA)):
         sheet = read_sheet(path, reading)
         for column in sheet.find(["filename"])[:1]:
             if answers_in(
                 sheet, replace(reading, id_column=column), labels_only=False, truth=truth
             ):
-                paths = objects(f"{below}/{name}".lstrip("/") for name in sheet.text(column))
+                paths = objects(f"{subfolder}/{name}".lstrip("/") for name in sheet.text(column))
                 return [sheet.with_columns({"file_name": paths}, [column])]
     return []
 
 
 def label_folder(data: Dataset, folder: Path, reading: Reading, *, truth: bool) -> None:
-    parts = [id_.split("/")[:-1] for id_ in data.ids]
-    tops = sorted({above[0] for above in parts if above})
-    splits = all(map(_SPLIT.fullmatch, tops)) and any("train" in top.casefold() for top in tops)
-    sheets = [sheet for below in ("", *tops) for sheet in _metadata(folder, below, reading, truth)]
-    if splits and not sheets and {"train", "test"} <= set(tops) and min(map(len, parts)) > 1:
+    """Give `data` the labels of the folder's metadata files, or else its subfolders' names."""
+    parents = [id_.split("/")[:-1] for id_ in data.ids]
+    tops = sorted({path[0] for path in parents if path})
+    are_splits = all(map(_SPLIT.fullmatch, tops)) and any("train" in top.casefold() for top in tops)
+    sheets = [
+        sheet for subfolder in ("", *tops) for sheet in _metadata(folder, subfolder, reading, truth)
+    ]
+    if are_splits and not sheets and {"train", "test"} <= set(tops) and min(map(len, parents)) > 1:
         raise InputError(f"{folder} holds splits, not classes. Use {folder / 'train'}.")
-    if splits:
+    if are_splits:
         data.notes.append(
             f"{folder}: {listing(tops)} are splits, not classes, and all of them were read. To "
             "keep one apart, give only the folder of the other."
@@ -64,8 +70,8 @@ def label_folder(data: Dataset, folder: Path, reading: Reading, *, truth: bool) 
         data.notes.append(f"{folder}: the labels are those in {listing(s.path for s in sheets)}.")
         Join(data, folder).add_labels(sheets, replace(reading, id_column="file_name"), truth=truth)
     elif tops:
-        level = 1 if splits else 0
-        names = [above[level] if len(above) > level else None for above in parts]
+        level = 1 if are_splits else 0
+        names = [path[level] if len(path) > level else None for path in parents]
         labels = replace(as_labels(names)[0], ids=data.ids)
         data.labels = apply_reading(labels, reading, folder, data.notes)
         if loose := names.count(None):

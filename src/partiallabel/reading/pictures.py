@@ -18,7 +18,7 @@ from partiallabel.reading.sheet import Sheet, objects
 
 _SIGNATURES = tuple(b"\x89PNG \xff\xd8\xff BM GIF8 II*\0 MM\0* RIFF P5 P6".split())
 _PROPERTIES = ("width", "height", "channels", "filesize")
-_SAMPLE = 50  # Of a column's files. That many show where they are and what they are.
+_SAMPLE = 50  # So many of a column's files show where they are and what they are.
 _OTHER_MEDIA = {
     suffix: medium
     for medium, suffixes in {
@@ -33,7 +33,7 @@ _OTHER_MEDIA = {
 
 
 def _item(cell: Any) -> Any:
-    """Bytes or a path. Hugging Face keeps both in one cell, and Prodigy embeds the file."""
+    """Return a cell's bytes or path. Hugging Face keeps both, and Prodigy embeds a data URL."""
     if isinstance(cell, dict):
         return cell.get("bytes") or cell.get("path") or ""
     if isinstance(cell, str) and cell.startswith("data:image/"):
@@ -49,7 +49,10 @@ def _exists(path: Path) -> bool:
 
 
 def images_in(sheet: Sheet, column: str, *, certain: bool = False) -> np.ndarray | None:
-    """The items of its `Images`. Paths start from the table's folder, or from the working one."""
+    """Return a column as the items of `Images`, or None if it holds no images.
+
+    With `certain` the column is known to hold images, and the result is never None.
+    """
     cells = sheet.columns[column]
     first = next(filter(None, map(_item, cells)), None) if cells.dtype == object else None
     if isinstance(first, Image.Image):
@@ -72,14 +75,17 @@ def images_in(sheet: Sheet, column: str, *, certain: bool = False) -> np.ndarray
 
 
 def _folder_of(sheet: Sheet, paths: list[str]) -> Path | None:
+    """Return the folder from which some of the paths lead to files, or None."""
     here = sheet.path.parent
     folders = (here, Path(), here / "images", here / sheet.path.stem)
     sample = paths[:: len(paths) // _SAMPLE + 1]
-    return next((f for f in folders if any(_exists(f / path) for path in sample)), None)
+    return next(
+        (folder for folder in folders if any(_exists(folder / path) for path in sample)), None
+    )
 
 
 def describes_the_files(sheet: Sheet, column: str, image_column: str) -> bool:
-    """Whether a column such as `width` only repeats what the first image's file says of itself."""
+    """Return whether a column such as `width` only repeats a property of the first image."""
     if plain(column) not in _PROPERTIES:
         return False
     first = sheet.take(np.arange(min(len(sheet), _SAMPLE)))
@@ -109,8 +115,8 @@ def refuse_other_media(sheet: Sheet, column: str, *, even_if_absent: bool) -> bo
     media = [_OTHER_MEDIA.get(Path(path.partition("?")[0]).suffix[1:].lower()) for path in paths]
     if 2 * media.count(None) >= len(media):
         return False
-    named = 2 * media.count("web") < len(media)
-    if (even_if_absent and named) or _folder_of(sheet, paths):
+    names_files = 2 * media.count("web") < len(media)
+    if (even_if_absent and names_files) or _folder_of(sheet, paths):
         path, medium = next(pair for pair in zip(paths, media, strict=True) if pair[1])
         raise InputError(
             f"{sheet.path}: {column!r} names {medium} files, such as {listing([path])}, and those "
@@ -118,11 +124,11 @@ def refuse_other_media(sheet: Sheet, column: str, *, even_if_absent: bool) -> bo
             f"leave this column out (--ignore {column!r}). To learn from the names alone, give "
             "--text-column, or in Python remove their suffixes."
         )
-    return named
+    return names_files
 
 
 def in_memory(values: Any) -> np.ndarray | None:
-    """The items of `Images`, if `values` are Pillow's images or arrays of pixels, of any sizes."""
+    """Return Pillow's images or arrays of pixels as the items of `Images`, or else None."""
     images = [v for v in values if not (v is None or (isinstance(v, float) and v != v))]
     if not images or not all(
         isinstance(v, Image.Image) or getattr(v, "ndim", 0) in (2, 3) for v in images
@@ -138,7 +144,4 @@ def in_memory(values: Any) -> np.ndarray | None:
         value.load()  # Its file may be closed later.
         return value
 
-    items = np.empty(len(values), object)
-    for row, value in enumerate(values):
-        items[row] = "" if value is None or isinstance(value, float) else loaded(value)
-    return items
+    return objects("" if v is None or isinstance(v, float) else loaded(v) for v in values)

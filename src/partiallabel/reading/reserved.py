@@ -26,7 +26,7 @@ from partiallabel.reading.sheet import Sheet
 
 _SEPARATORS = re.compile(r"[|;,\[\]{}'\"]")
 _FEWEST_ROWS = 20  # With fewer, a column can show nothing.
-_BINS = 10  # Of a measurement. Whole numbers are one if they have more values than this.
+_BINS = 10  # A measurement is compared by its deciles. Whole numbers with more values count as one.
 _GIVEN_AWAY = 0.2  # A column that leaves this share of the errors, or less, restates the labels.
 
 
@@ -38,18 +38,18 @@ def with_reserved(
     source: object,
     groups: object = None,
 ) -> Table:
-    """The table with those of its `reserved` columns that prove to be features.
+    """Return the table with those of its `reserved` columns that prove to be features.
 
     With `groups`, the user has already said which rows belong together.
     """
     sheet = Sheet(Path(str(source)), table.reserved, np.arange(len(table)))
     kept = []
-    for name in sheet.columns if labels else ():
-        assert labels is not None
-        if reason := _reason_to_leave_out(sheet, name, labels, reading, groups is not None):
-            notes.append(f"{source}: {name!r} is not a feature, since {reason}.")
-        else:
-            kept.append(name)
+    if labels:
+        for name in sheet.columns:
+            if reason := _reason_to_leave_out(sheet, name, labels, reading, groups is not None):
+                notes.append(f"{source}: {name!r} is not a feature, since {reason}.")
+            else:
+                kept.append(name)
     added = typed_columns(sheet, dict.fromkeys(kept, ""), reading, notes)
     by_type = table.beside(added).by_type
     return Table(len(table), {kind: by_type[kind] for kind in FEATURISERS if kind in by_type})
@@ -58,7 +58,10 @@ def with_reserved(
 def _reason_to_leave_out(
     sheet: Sheet, name: str, labels: Labels, reading: Reading, grouped: bool
 ) -> str:
-    """Empty for a feature. Where the cells and the labels allow both readings, it stops."""
+    """Return why a column is no feature, or "" if it is one.
+
+    Where the cells and the labels allow both readings, raise an `InputError` that names both.
+    """
     cells, key = np.array(sheet.text(name), object), plain(unprefixed(name))
     values = {c for c in set(cells) if c.casefold() not in MISSING_NUMBERS} - {*reading.missing}
     filled = np.fromiter(map(values.__contains__, cells), bool)
@@ -68,13 +71,13 @@ def _reason_to_leave_out(
         return "it holds the names of classes"
     if numeric := all(map(NUMBER.fullmatch, values)):
         sample = sample.astype(float)
-    many = len(values) > max(_BINS, len(labels.classes))
-    measured = numeric and (bool((sample % 1).any()) or (many and not is_id))
-    if measured and (is_id or is_annotator_column(name)):
+    has_many_values = len(values) > max(_BINS, len(labels.classes))
+    is_measurement = numeric and (bool((sample % 1).any()) or (has_many_values and not is_id))
+    if is_measurement and (is_id or is_annotator_column(name)):
         return ""
     if len(sample) < _FEWEST_ROWS:
         return "too few labelled rows have it"
-    if measured:
+    if is_measurement:
         sample = np.digitize(sample, np.quantile(sample, np.arange(1, _BINS) / _BINS))
     elif 2 * len(values) > filled.sum():
         if is_id or not is_prose(sample.tolist()):
@@ -83,22 +86,22 @@ def _reason_to_leave_out(
             return "it holds remarks on some of the rows"
         raise _undecided(sheet, name, "remarks that give the label away", "--ignore")
     if not targets.differ_by(sample):
-        return "" if measured else "it tells nothing of the labels"
+        return "" if is_measurement else "it tells nothing of the labels"
     restates = targets.errors(sample) <= _GIVEN_AWAY * targets.errors(np.zeros(len(sample)))
-    few = len(values) <= len(labels.classes)
-    if restates and (few or not (measured or is_id)):
+    has_few_values = len(values) <= len(labels.classes)
+    if restates and (has_few_values or not (is_measurement or is_id)):
         return "it restates the labels"
     if is_id and grouped:
         return "it holds ids, and the rows' groups are given"
     if is_id:
         raise _undecided(sheet, name, "ids that new rows will not share", "--group-column")
-    if restates or few:
+    if restates or has_few_values:
         raise _undecided(sheet, name, "the answer in another form", "--ignore")
     return ""
 
 
 def _share_of_classes(cells: np.ndarray, labels: Labels) -> float:
-    """The share of cells that name a class or a group, alone or in a set."""
+    """Return the share of cells that name a class or a group, alone or in a set."""
     groups = labels.taxonomy.names if labels.taxonomy else ()
     names = set(map(normalise, (*labels.classes, *groups)))
     naming = {c for c in set(cells) if names & {*map(normalise, (c, *_SEPARATORS.split(c)))}}

@@ -17,22 +17,38 @@ from partiallabel.reading.options import KNOWN_NAMES, plain, unprefixed
 from partiallabel.support import limits
 
 UNNAMED_FIRST = "(first column)"
-_DECIMAL = re.compile(r"-?(?:0|\d+(?:[.,]\d{3})*(?![.,]\d{3}$))([.,])\d+")  # Not 1.234 or 1,234.
+# This matches a number that shows its decimal mark. 1.234 and 1,234 do not: they may be thousands.
+_DECIMAL = re.compile(r"-?(?:0|\d+(?:[.,]\d{3})*(?![.,]\d{3}$))([.,])\d+")
+_DECIMAL_ROWS = 100  # Only the first rows are searched for the mark, to keep large files quick.
+_EXACT_IN_SINGLE = 1 << 24  # Single precision holds every whole number below this.
+# Rounding distorts the gap between values that are fewer representable steps apart.
+_CLOSE_STEPS = 8
+_MOST_BLUR = 1e-5  # Rounding may blur this share of a column's interquartile range.
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """Named columns. A sheet never changes: a layout that needs another shape makes a new one.
+    """A table's named columns. A sheet never changes, so a layout reshapes it into a new one.
 
-    Attributes:
-        columns: Arrays of numbers, matrices with a vector per row, or object arrays of text, in
-            which the formats that have them may leave lists, dicts and bytes.
-        lines: Each row's number in the file, for messages.
-        short_rows: The numbers of the rows that ended early.
-        separator: That of a CSV file.
-        index: The column that was a DataFrame's index.
-        across: What a DataFrame calls its columns. After a pivot, that says what they are.
-        class_names: For a column of class numbers, the names that the file gives them.
+    Attributes
+    ----------
+    columns
+        Each is an array of numbers, a matrix with a vector per row, or an object array of text.
+        Formats that have lists, dicts and bytes leave them among the text.
+    lines
+        Each row's number in the file, for messages.
+    notes
+        What the user should be told about how the file was read.
+    short_rows
+        The numbers of the rows that ended early.
+    separator
+        The character between the cells, if the file is CSV.
+    index
+        The column that was a DataFrame's index.
+    across
+        The name of a DataFrame's column axis. After a pivot, it says what the columns are.
+    class_names
+        For a column of class numbers, the names that the file gives them.
     """
 
     path: Path
@@ -49,10 +65,11 @@ class Sheet:
         return len(self.lines)
 
     def where(self, row: int) -> str:
+        """Return the file and the row's number in it, as a message starts with them."""
         return f"{self.path}, row {self.lines[row]}"
 
     def text(self, name: str) -> list[str]:
-        """The cells as a CSV file would hold them."""
+        """Return a column's cells as a CSV file would hold them."""
         cells: list[Any] = self.columns[name].tolist()
         if set(map(type, cells)) <= {str}:
             return cells
@@ -62,20 +79,20 @@ class Sheet:
         return list(map(cell_text, cells))
 
     def values(self, name: str) -> list[Any]:
-        """The cells, with lists and objects parsed where they were saved as text."""
+        """Return a column's cells, with lists and objects parsed where they were saved as text."""
         return list(map(parse_literal, self.columns[name].tolist()))
 
     def records(self, *names: str) -> list[dict[str, Any]]:
-        """Each row's `values` of those of the columns that exist."""
+        """Return each row as a dict of its `values` in the named columns that exist."""
         rows = zip(*map(self.values, present := self.present(*names)), strict=True)
         return [dict(zip(present, row, strict=True)) for row in rows]
 
     def words(self, name: str) -> set[str]:
-        """The different cells that are not blank, without regard to case and spaces."""
+        """Return a column's different cells that are not blank, with case and spaces normalised."""
         return set(map(normalise, set(self.text(name)))) - {""}
 
     def first(self, name: str) -> Any:
-        """The first of the column's `values` that holds anything. None if there is none."""
+        """Return the first of a column's `values` that holds anything, or else None."""
         column = self.columns.get(name, np.empty(0))
         cells = column if column.dtype == object else column[:1].tolist()
         return next(filter(None, map(parse_literal, cells)), None)
@@ -89,33 +106,38 @@ class Sheet:
 
     @cached_property
     def decimal_mark(self) -> str:
-        """The one that the first rows' numbers show, or "". A label such as 1,2 is no number."""
+        """Return the decimal mark that the first rows show, or "" if they show none or both.
+
+        Columns of ids and labels do not count, since a label such as 1,2 is no number.
+        """
         columns = (cells for name, cells in self.columns.items() if plain(name) not in KNOWN_NAMES)
-        texts = (cell for cells in columns for cell in cells[:100] if isinstance(cell, str))
+        texts = (
+            cell for cells in columns for cell in cells[:_DECIMAL_ROWS] if isinstance(cell, str)
+        )
         marks = {number[1] for number in map(_DECIMAL.fullmatch, texts) if number}
         return marks.pop() if len(marks) == 1 and self.separator not in marks else ""
 
     def present(self, *names: str) -> list[str]:
-        """Those of `names` that are columns, exactly so spelt."""
+        """Return the `names` that are columns in exactly that spelling."""
         return [name for name in names if name in self.columns]
 
     def find(self, names: Iterable[str]) -> list[str]:
-        """The columns that go by one of `names`, in that order."""
+        """Return the columns whose `plain` name is among `names`, in the order of `names`."""
         return [column for name in names for column in self._by_plain_name.get(name, ())]
 
     def optional(self, *names: str) -> list[str]:
-        """The text of the first column that goes by one of `names`, or else blanks."""
+        """Return the text of the first column that `find` gives, or else a blank for each row."""
         return next(map(self.text, self.find(names)), [""] * len(self))
 
     def matching(self, name: str) -> list[str]:
-        """The columns that a user may mean, forgiving case, spaces and an export's prefix."""
+        """Return the columns that a user may mean, forgiving case, spaces and a prefix."""
         if name in self.columns:
             return [name]
         short = (column for column in self.columns if plain(unprefixed(column)) == plain(name))
         return self.find([plain(name)]) or list(short)
 
     def named(self, name: str, flag: str) -> str:
-        """The column that the user named."""
+        """Return the column that the user named with `flag`, or raise an `InputError`."""
         if len(matches := self.matching(name)) != 1:
             raise InputError(
                 f"{self.path} has no column {name!r} ({flag}). "
@@ -124,6 +146,7 @@ class Sheet:
         return matches[0]
 
     def one_of(self, columns: Sequence[str], what: str, flag: str) -> str:
+        """Return the only one of `columns`, or ask the user to choose `what` with `flag`."""
         if len(columns) != 1:
             problem = f"several columns could be {what}" if columns else f"no column holds {what}"
             raise InputError(
@@ -139,11 +162,13 @@ class Sheet:
     def with_columns(
         self, columns: Mapping[str, np.ndarray], without: Iterable[str] = ()
     ) -> "Sheet":
+        """Return a sheet that has `columns` added or replaced, and lacks those in `without`."""
         gone = set(without)
         kept = {name: values for name, values in self.columns.items() if name not in gone}
         return replace(self, columns=kept | dict(columns))
 
     def noting(self, text: str) -> "Sheet":
+        """Return a sheet that has one more note for the user."""
         return replace(self, notes=(*self.notes, f"{self.path}: {text}"))
 
     def all_notes(self) -> list[str]:
@@ -154,17 +179,17 @@ class Sheet:
 
 
 def objects(values: Iterable[Any]) -> np.ndarray:
-    """One value per entry, even where the values are lists."""
+    """Return an array with one entry per value, even where the values are lists."""
     return np.fromiter(values, dtype=object)
 
 
 def column_of(values: Iterable[Any]) -> np.ndarray:
-    """Typed cells as a sheet's column."""
+    """Return typed cells as a sheet's column. All but lists, dicts and bytes become text."""
     return objects(v if isinstance(v, list | dict | bytes) else cell_text(v) for v in values)
 
 
 def columns_of(records: Sequence[Any], prefix: str = "") -> dict[str, np.ndarray]:
-    """A column for each key of the records that are dicts."""
+    """Return a column for each key of the records. A record that is no dict has blank cells."""
     records = [record if isinstance(record, dict) else {} for record in records]
     names = dict.fromkeys(name for record in records for name in record)
     if len(names) * len(records) > limits.RECORD_CELLS:
@@ -186,6 +211,7 @@ def with_index(sheet: Sheet, name: object, values: np.ndarray) -> Sheet:
 
 
 def checked(sheet: Sheet) -> Sheet:
+    """Return the sheet, or raise an `InputError` if it has no rows or a cell is too long."""
     if not len(sheet):
         raise InputError(f"{sheet.path} has no rows. It needs a header and at least one row.")
     for name, values in sheet.columns.items():
@@ -199,3 +225,22 @@ def checked(sheet: Sheet) -> Sheet:
                     f"{limits.CELL_CHARACTERS:,} characters. Shorten it."
                 )
     return sheet
+
+
+def narrowed(values: np.ndarray) -> np.ndarray:
+    """Return a column in single precision, which halves its size, unless that would blur it.
+
+    Whole numbers must stay exact. Other values may run together only if they differ by a tiny part
+    of the column's spread, which holds for an embedding and not for Julian dates.
+    """
+    if values.dtype == np.float32:
+        return values
+    levels = np.unique(values[~np.isnan(values)])
+    if not len(levels):
+        return values.astype(np.float32)
+    if np.abs(levels).max() >= _EXACT_IN_SINGLE:
+        return values
+    steps = np.spacing(np.abs(levels[1:]).astype(np.float32))
+    blur = steps[np.diff(levels) < _CLOSE_STEPS * steps].max(initial=0)
+    spread = levels[len(levels) * 3 // 4] - levels[len(levels) // 4]
+    return values if blur > _MOST_BLUR * spread else values.astype(np.float32)

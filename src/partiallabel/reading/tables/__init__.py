@@ -16,7 +16,7 @@ from partiallabel.reading.sheet import Sheet
 from partiallabel.support import limits
 
 FILE_TYPES = (
-    "delimited",  # First, because it also takes any suffix that no other does.
+    "delimited",  # It is first, because it also takes any suffix that no other does.
     "excel",
     "json_records",
     "parquet",
@@ -26,11 +26,12 @@ COMPRESSED = (".gz", ".bz2", ".xz")
 
 
 def suffix_of(path: Path) -> str:
-    """The suffix that tells the file's type: `.csv` for `votes.csv.gz`."""
+    """Return the suffix that tells the file's type, such as `.csv` for `votes.csv.gz`."""
     return (Path(path.stem) if path.suffix.lower() in COMPRESSED else path).suffix.lower()
 
 
 def read_sheet(path: Path, reading: Reading | None = None) -> Sheet:
+    """Read a table of any file type. A folder is read as JSON files, under the suffix "/"."""
     modules = [import_module(f"{__name__}.{name}") for name in FILE_TYPES]
     suffix = "/" if path.is_dir() else suffix_of(path)
     file_type = next((module for module in modules if suffix in module.SUFFIXES), modules[0])
@@ -40,7 +41,7 @@ def read_sheet(path: Path, reading: Reading | None = None) -> Sheet:
 
 @contextmanager
 def opening(path: Path, kind: str) -> Iterator[None]:
-    """Whatever a parser raises on a bad file becomes an error that names the file."""
+    """Turn whatever a parser raises on a bad file into an `InputError` that names the file."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
     try:
@@ -55,7 +56,7 @@ def opening(path: Path, kind: str) -> Iterator[None]:
 
 
 def check_expansion(path: Path, size: int | None = None, *, text: bool = False) -> None:
-    """Refuse a file that unpacks to `size` bytes (by default, as its zip directory states)."""
+    """Refuse a small file that unpacks to a huge `size`, by default that in its zip directory."""
     if size is None:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())

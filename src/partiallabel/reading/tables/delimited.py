@@ -31,7 +31,7 @@ from partiallabel.support import limits
 KIND = "a table"
 SUFFIXES = (".csv", ".tsv", ".txt")
 LARGE_BYTES = 16 << 20  # Above this, Arrow reads the numbers.
-_BATCH_CELLS = 64_000
+_BATCH_CELLS = 64_000  # A wide table's batches have fewer rows, to bound their memory.
 _LINE_END = re.compile(r"\r\n?|\n")
 _QUOTED = re.compile(r'"((?:[^"]|"")*+)"\s*')
 
@@ -39,7 +39,10 @@ _QUOTED = re.compile(r'"((?:[^"]|"")*+)"\s*')
 def _batches(
     path: Path, lines: Iterable[str], separator: str, first: int = 1, *, quotes: bool = True
 ) -> Iterator[Batch]:
-    """Without `quotes`, a quotation mark hides neither a separator nor a line end."""
+    """Yield a file's rows in batches, with their line numbers counted from `first`.
+
+    Without `quotes`, a quotation mark hides neither a separator nor a line end.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
     reader = csv.reader(
         lines,
@@ -85,7 +88,7 @@ def _head(batches: Iterator[Batch]) -> list[list[str]]:
 
 
 def _separator(path: Path, sample: list[str]) -> str:
-    """The separator under which the header is known and the rows agree with it."""
+    """Return the separator under which the header is known and the rows agree with it."""
 
     def merit(separator: str) -> tuple[int, bool, float]:
         head = _head(_batches(path, sample, separator))
@@ -103,7 +106,10 @@ def _separator(path: Path, sample: list[str]) -> str:
 
 
 def _lines_are_rows(file: TextFile) -> bool:
-    """Whether all lines have the same tabs. Most writers of TSV leave quotation marks alone."""
+    """Return whether all lines have as many tabs, so that quotation marks are mere text.
+
+    Most writers of TSV do not escape them.
+    """
     return len({line.count("\t") for line in file.lines()} - {0}) == 1 and all(
         "\t" in line for line in file.lines() if line.count('"') % 2
     )
@@ -117,7 +123,8 @@ def read(path: Path, reading: Reading) -> Sheet:
         return json_records.read(path, reading)
     if re.match(r"<(\?xml|!doctype|[\w:-]+(>\s*<|\s+[\w:-]+=))", start, re.I):
         refuse(path, "XML or HTML")
-    hint = re.fullmatch(r'"?sep=([,;\t|])"?[,;\t]*\s*', sample[0] if sample else "")  # Excel's.
+    # A first line such as `sep=;` tells Excel the separator.
+    hint = re.fullmatch(r'"?sep=([,;\t|])"?[,;\t]*\s*', sample[0] if sample else "")
     separator = hint[1] if hint else _separator(path, sample)
     skipped = 1 if hint else 0
     quotes = separator != "\t" or not _lines_are_rows(file)
@@ -126,7 +133,7 @@ def read(path: Path, reading: Reading) -> Sheet:
     )
     numbers = None
     if file.size > LARGE_BYTES:
-        from partiallabel.reading.tables.numbers import read_numbers
+        from partiallabel.reading.tables.arrow import read_numbers
 
         numbers = partial(read_numbers, file, separator, quotes)
     sheet = from_rows(path, rows, reading, numbers)

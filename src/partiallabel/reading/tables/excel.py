@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Excel workbooks. A worksheet is called a page here, to keep it apart from `Sheet`."""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +23,7 @@ from partiallabel.reading.tables.rows import (
 KIND = "an Excel workbook"
 SUFFIXES = (".xlsx", ".xlsm")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
+_HEADER_ROWS = 5  # A header is sought in so many filled rows, since titles may stand above it.
 
 
 def _rows(page: Any) -> Iterator[Row]:
@@ -30,7 +31,7 @@ def _rows(page: Any) -> Iterator[Row]:
 
 
 def _filled_down(page: Any, xml: bytes) -> Iterator[Row]:
-    """A cell that is merged over several rows belongs to each of them."""
+    """Yield a page's rows, with a cell that is merged over several rows copied into each."""
     from openpyxl.utils import column_index_from_string
 
     starts: dict[int, dict[int, int]] = {}
@@ -54,11 +55,11 @@ def _batches(rows: Iterator[Row]) -> Iterator[Batch]:
 
 
 def _merit(page: Any) -> tuple[int, bool, bool]:
-    """Rank a sheet as the table. A cover has no known column, and a list of classes only one."""
+    """Rank a page as the table. A cover has no known column, and a list of classes only one."""
     filled = [cells for _, cells in islice(_rows(page), HEAD_ROWS) if any(cells)]
     wide = [cells for cells in filled if any(cells[1:])]
-    known = max(map(known_names, (wide or filled)[:5]), default=0)
-    return min(known, 2), len(wide) > 1, bool(filled)
+    known_columns = max(map(known_names, (wide or filled)[:_HEADER_ROWS]), default=0)
+    return min(known_columns, 2), len(wide) > 1, bool(filled)
 
 
 def _table_page(path: Path, pages: list[Any]) -> Any:

@@ -24,14 +24,14 @@ def _indexed(records: list[dict[str, Any]], index: list[Any]) -> list[dict[str, 
 
 
 def _unwrapped(path: Path, whole: dict[str, Any]) -> list[Any]:
-    """The records in a file that is one object."""
+    """Return the records of a file that is one object, in any form that pandas or people write."""
     parts = list(whole.values())
     if {"images", "annotations", "categories"} <= whole.keys():
         refuse(path, "COCO")
     if len(parts) == 1 and isinstance(parts[0], list) and parts[0]:
         if isinstance(parts[0][0], dict):
             return parts[0]
-    # A column per key, as pandas writes by default.
+    # By default pandas writes {column: {index: cell}}.
     if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
         if all(key.isdecimal() for key in parts[0]):
             records = [{name: cells[key] for name, cells in whole.items()} for key in parts[0]]
@@ -45,6 +45,7 @@ def _unwrapped(path: Path, whole: dict[str, Any]) -> list[Any]:
 
 
 def _records(file: TextFile) -> list[tuple[int, Any]]:
+    """Return the records of a JSON or JSON Lines file, each with its number for messages."""
     lines = list(file.lines())
     filled = [(n, line) for n, line in enumerate(map(str.strip, lines), 1) if line]
     if not filled:
@@ -64,7 +65,7 @@ def read(path: Path, reading: Reading) -> Sheet:
         paths = [p for p in visible if p.suffix.lower() in ("", ".json")]
         if not paths:
             raise InputError(f"{path} is a folder without JSON files. Name a file of labels.")
-    files = [open_text(each, reading.encoding) for each in paths]
+    files = [open_text(member, reading.encoding) for member in paths]
     records = [record for file in files for record in _records(file)]
     if path.is_dir():
         records = [(number, record) for number, (_, record) in enumerate(records, 1)]

@@ -16,7 +16,7 @@ SUFFIXES = (".parquet", ".pq")
 
 
 def _measured(path: Path, column: str, size: int, *, as_dictionary: bool) -> int:
-    """`size` plus the column's, which is read in pieces until the limit is passed."""
+    """Return `size` plus a column's unpacked size. Read it in pieces, and stop at the limit."""
     from pyarrow import parquet
 
     from partiallabel.reading.tables.arrow import expanded_bytes
@@ -30,10 +30,10 @@ def _measured(path: Path, column: str, size: int, *, as_dictionary: bool) -> int
 
 
 def _open(path: Path) -> Any:
-    """The file, once it is known not to expand past the limit."""
+    """Open the file, once it is known not to expand past the limit."""
     from pyarrow import parquet
 
-    # Not `row_group(i).column(j)`, which aborts the process if the file is damaged.
+    # `row_group(i).column(j)` has sizes too, but aborts the process if the file is damaged.
     metadata = parquet.read_metadata(path)
     groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
     leaves = list(map(metadata.schema.column, range(metadata.num_columns)))
@@ -64,7 +64,7 @@ def _with_index(sheet: Sheet, pandas: dict[str, Any]) -> Sheet:
 
 
 def _class_names(feature: Any) -> list[str] | None:
-    """The names of a ClassLabel, or of a list of them."""
+    """Return the names of Hugging Face's ClassLabel, or of a list of them."""
     match feature:
         case {"names": list(names)}:
             return list(map(str, names))

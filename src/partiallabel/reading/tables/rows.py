@@ -9,57 +9,62 @@ from pathlib import Path
 
 import numpy as np
 
-from partiallabel.data.cells import NUMBER, unescape
+from partiallabel.data.cells import NUMBER, cell_text, unescape
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.ids import looks_like_id
 from partiallabel.reading.options import KNOWN_NAMES, Reading, plain
 from partiallabel.reading.sheet import UNNAMED_FIRST, Sheet, checked, objects
-from partiallabel.reading.tables.totals import ends_in_totals
 
-HEAD_ROWS = 200
-Row = tuple[int, list[str]]  # The row's number in the file, and its cells.
-Batch = tuple[Sequence[int], list[list[str]]]  # The same for several rows.
-BATCH_ROWS = 500  # More would keep the garbage collector busy.
-# From the first line to read, the columns to try and the header, to the columns of numbers.
+Row = tuple[int, list[str]]  # A row has its number in the file, and its cells.
+Batch = tuple[Sequence[int], list[list[str]]]  # A batch has the numbers and cells of several rows.
+# It takes the first line to read, the columns to try and the header, and returns those of numbers.
 NumberReader = Callable[[int, list[int], list[str]], dict[int, np.ndarray]]
-INVISIBLE = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff\x1a"
+
+HEAD_ROWS = 200  # The header and the separator are judged by the first rows alone, to save time.
+BATCH_ROWS = 500  # More would keep the garbage collector busy.
+_TITLE_ROWS = 30  # Further down, a row with a word such as `label` is data and no header.
+_LONGEST_NAME = 40  # A longer cell is text, and is not compared with the known names.
+_INVISIBLE = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff\x1a"
 _RULE = re.compile(r"(:?-{3,}:?)?")  # A blank cell, or the rule below a Markdown table's header.
 _IMAGE_FILE = re.compile(r"\w\.(png|jpe?g|bmp|gif|tiff?|webp)(\s|$)", re.I)
+_TOTAL_NAMES = ("total", "totals", "sum", "grand total")
+_FIGURE = re.compile(r"[\d\s.,+-]*")
+_ROUNDING = 0.01  # A spreadsheet sums the exact values, but saves them as they are shown.
 
 
 def stripped(cells: list[str]) -> list[str]:
-    return [cell.strip(INVISIBLE) for cell in cells]
+    return [cell.strip(_INVISIBLE) for cell in cells]
 
 
 def known_names(cells: list[str]) -> int:
+    """Return how many of the cells are usual names of columns, such as `id` and `label`."""
     return sum(
-        len(cell) < 40 and (plain(cell) in KNOWN_NAMES or cell.startswith(("INPUT:", "OUTPUT:")))
+        len(cell) < _LONGEST_NAME
+        and (plain(cell) in KNOWN_NAMES or cell.startswith(("INPUT:", "OUTPUT:")))
         for cell in cells
     )
 
 
 def find_header(head: Sequence[list[str]]) -> int:
-    """The index of the header among the first rows: titles above it are narrower."""
-    filled = [sum(map(bool, cells)) for cells in head]
-    usual = Counter(count for count in filled if count).most_common(1)
-    if not usual:
+    """Return the index of the header among the first rows. Titles above it are narrower."""
+    widths = [sum(map(bool, cells)) for cells in head]
+    if not any(widths):
         return 0
-    known = [known_names(cells) for cells in head[:30]]
-    for index, count in enumerate(known):
-        widest = filled[index] > max(filled[:index], default=0)
-        distinct = len(set(head[index]) - {""}) == filled[index]
-        if filled[index] > 1 and distinct and (count > 1 or (count and widest)):
-            above = filled[:index]
-            if filled[index] >= usual[0][0] and (widest or above.count(max(above)) == 1):
+    usual_width = Counter(filter(None, widths)).most_common(1)[0][0]
+    # A row with known names is the header if it is as wide as the table, and no table precedes it.
+    for index, cells in enumerate(head[:_TITLE_ROWS]):
+        width, above, names = widths[index], widths[:index], known_names(cells)
+        widest = width > max(above, default=0)
+        distinct = len(set(cells) - {""}) == width
+        if width > 1 and distinct and (names > 1 or (names and widest)):
+            if width >= usual_width and (widest or above.count(max(above)) == 1):
                 return index
-    if any(known) and filled[first := known.index(next(filter(None, known)))] == 1:
-        if not any(filled[:first]) and usual[0][0] == 1:
-            return first
-    return next(index for index, count in enumerate(filled) if count * 2 > usual[0][0])
+    # Otherwise it is the first row that fills more than half of the usual width.
+    return next(index for index, width in enumerate(widths) if width * 2 > usual_width)
 
 
 def _is_matrix_row(first: list[str], below: list[list[str]]) -> bool:
-    """Whether the first row is made of the cells below it, and unfit to name the columns."""
+    """Return whether the first row is made of the cells below it, and unfit to be a header."""
     names = first[1:]  # The first cell may be an id, or blank above an index.
     filled = set(names) - {""}
     if known_names(first) or 2 * len(filled.intersection(chain(*below))) <= len(filled):
@@ -103,16 +108,16 @@ def _check_header(where: str, header: list[str], below: list[list[str]]) -> None
 
 
 class _Texts(dict[str, str]):
-    """Each distinct cell is tidied once and stored once."""
+    """A map from a cell to its tidy text, so that each distinct cell is tidied and stored once."""
 
     def __missing__(self, cell: str) -> str:
-        text = cell.strip(INVISIBLE)
+        text = cell.strip(_INVISIBLE)
         self[cell] = text = unescape(text) if text[:1] == "'" else text
         return text
 
 
 def _body_row(where: str, cells: list[str], header: list[str], notes: list[str]) -> list[str]:
-    """The row at the width of the header, or no cells if it holds no data."""
+    """Return a row at the width of the header, or no cells if it holds no data."""
     width = len(header)
     if any(cells[width:]):
         raise InputError(
@@ -132,11 +137,12 @@ def _body_row(where: str, cells: list[str], header: list[str], notes: list[str])
 def _body(
     path: Path, batches: Iterator[Batch], header: list[str], notes: list[str], short: list[int]
 ) -> Iterator[Batch]:
-    """The rows of data. `short` collects the lines that end early."""
+    """Yield the rows of data, and append the numbers of those that end early to `short`."""
     waiting: list[Row] = []  # Blank lines in a file of one column are rows only if others follow.
     for lines, rows in batches:
+        # Nearly every batch has nothing to mend, and is passed on without a look at each row.
         if not waiting and set(map(len, rows)) == {len(header)}:
-            starts = map(str.strip, set(map(itemgetter(0), rows)), repeat(INVISIBLE))
+            starts = map(str.strip, set(map(itemgetter(0), rows)), repeat(_INVISIBLE))
             if not any(start == header[0] or _RULE.fullmatch(start) for start in starts):
                 yield lines, rows
                 continue
@@ -152,7 +158,7 @@ def _body(
 
 
 def _may_be_numbers(header: list[str], below: list[list[str]], reading: Reading) -> list[int]:
-    """The columns that start with numbers, except ids, labels, and codes with leading zeros."""
+    """Return the columns that start with numbers, except ids, labels and zero-padded codes."""
     spelt = KNOWN_NAMES | {"", *map(plain, reading.named_columns)}
     return [
         index
@@ -205,20 +211,21 @@ def from_rows(
         kept += batch_lines
         for index, (cells, tidy) in texts.items():
             cells += map(tidy.__getitem__, map(itemgetter(index), batch))
-    if len(records) > len(kept):
+    if len(records) > len(kept):  # `read_numbers` has also read the rows that were skipped.
         is_data = np.isin(records, kept)
         numbers = {index: numbers.pop(index)[is_data] for index in list(numbers)}
     table = [numbers[i] if i in numbers else objects(texts[i][0]) for i in range(len(header))]
-    if kept and ends_in_totals(table, f"{path}, row {kept[-1]}"):
+    if kept and _ends_in_totals(table, f"{path}, row {kept[-1]}"):
         notes.append(f"{path}, row {kept.pop()}: a row of totals was skipped.")
         table = [column[:-1] for column in table]
-    columns = _named(path, header, table, kept)
+    columns = _named_columns(path, header, table, kept)
     return checked(Sheet(path, columns, np.array(kept), tuple(notes), short_rows=tuple(short)))
 
 
-def _named(
+def _named_columns(
     path: Path, header: list[str], table: list[np.ndarray], lines: list[int]
 ) -> dict[str, np.ndarray]:
+    """Return the columns by their names. Only the first, an index, may lack one."""
     columns: dict[str, np.ndarray] = {}
     for index, (name, values) in enumerate(zip(header, table, strict=True)):
         if not name and not any(values):
@@ -231,3 +238,39 @@ def _named(
             raise InputError(f"{path}: two columns are named {listing([name])}. Rename one.")
         columns[name] = values
     return columns
+
+
+def _figures(cells: list[str], decimal_mark: str) -> np.ndarray:
+    """Read the cells without their units and thousands separators. Other cells become 0."""
+    digits = (re.sub(rf"[^\d{decimal_mark}-]", "", cell).replace(",", ".") for cell in cells)
+    return np.array([float(text) if NUMBER.fullmatch(text) else 0 for text in digits])
+
+
+def _adds_up(cells: list[str]) -> bool:
+    """Return whether the last cell is the sum or the count of the others."""
+    readings = (_figures(cells, mark) for mark in ".,")
+    is_sum = any(np.isclose(n[-1], n[:-1].sum(), rtol=_ROUNDING) for n in readings)
+    return is_sum or cells[-1] == str(sum(map(bool, cells[:-1])))
+
+
+def _ends_in_totals(table: list[np.ndarray], where: str) -> bool:
+    """Return whether the last row holds totals, and is no example that is called Total.
+
+    The name only raises the question. The figures answer it, or a shape that no other row has.
+    """
+    name, *figures = (cell_text(column[-1:].tolist()[0]) for column in table)
+    if name.casefold().rstrip(":") not in _TOTAL_NAMES or len(table[0]) < 2:
+        return False
+    if not any(figures) or not all(map(_FIGURE.fullmatch, figures)):
+        return False
+    names, *columns = (list(map(cell_text, column.tolist())) for column in table)
+    filled = [cells for cells in columns if cells[-1]]
+    only_gap = any(not cells[-1] and all(cells[:-1]) for cells in columns)
+    if all(map(_adds_up, filled)) or only_gap or all(map(NUMBER.fullmatch, names[:-1])):
+        return True
+    if all(n[-1] <= n[:-1].max() for n in (_figures(cells, ".") for cells in filled)):
+        return False
+    raise InputError(
+        f"{where}: {name!r} could be an example, or a row of totals that do not add up. Delete the "
+        "row if it holds totals, or move it up if it is an example."
+    )

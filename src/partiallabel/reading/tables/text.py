@@ -17,7 +17,7 @@ import chardet
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.tables import check_expansion
 
-_SAMPLE_BYTES = 16 << 20
+_SAMPLE_BYTES = 16 << 20  # The encoding is guessed from so much of a file, to bound the time.
 _NOT_ASCII = re.compile(r"\w{0,20}[^\0-\x7f]\w{0,20}")
 _FENCE = re.compile(r"```\w*\s*")
 
@@ -56,23 +56,25 @@ class _Streams(io.RawIOBase):
                 return len(content)
 
 
-def open_file(path: Path, mode: str = "rb") -> Any:
+def open_file(path: Path) -> Any:
     """Open the file for reading bytes, which are unpacked if its suffix names a compression."""
     suffix = path.suffix.lower()
     if decompressor := {".bz2": bz2.BZ2Decompressor, ".xz": lzma.LZMADecompressor}.get(suffix):
         return io.BufferedReader(_Streams(path.open("rb"), decompressor))
-    return gzip.open(path, mode) if suffix == ".gz" else path.open(mode)
+    return gzip.open(path) if suffix == ".gz" else path.open("rb")
 
 
 @dataclass(frozen=True)
 class TextFile:
+    """A text file whose encoding is known. `size` is in bytes, without compression."""
+
     path: Path
     encoding: str
-    size: int  # In bytes, without compression.
+    size: int
     notes: tuple[str, ...] = ()
 
     def lines(self) -> Iterator[str]:
-        """Each line with its own line end."""
+        """Yield each line with its line end. A Markdown fence around the text becomes blank."""
         return chain.from_iterable(self._blocks())
 
     def _blocks(self) -> Iterator[list[str]]:
@@ -86,7 +88,7 @@ class TextFile:
                         )
                     if not count:
                         lines[0] = lines[0].removeprefix("\ufeff")
-                        fenced = bool(_FENCE.fullmatch(lines[0]))  # Pasted from a chat or a page.
+                        fenced = bool(_FENCE.fullmatch(lines[0]))
                     count += len(lines)
                     yield ["\n" if _FENCE.fullmatch(x) else x for x in lines] if fenced else lines
         except UnicodeError:
@@ -97,13 +99,14 @@ class TextFile:
 
 
 def open_text(path: Path, encoding: str | None = None) -> TextFile:
+    """Check the file's unpacked size, and guess its encoding unless one is given."""
     with open_file(path) as file:
         size = len(sample := file.read(_SAMPLE_BYTES))
         while block := file.read(_SAMPLE_BYTES):
             check_expansion(path, size := size + len(block), text=True)
     if encoding:
         return TextFile(path, encoding, size)
-    era = chardet.EncodingEra.MODERN_WEB  # Not DOS, Mac or mainframe code pages.
+    era = chardet.EncodingEra.MODERN_WEB  # This leaves out DOS, Mac and mainframe code pages.
     guess = chardet.detect(sample, encoding_era=era, max_bytes=_SAMPLE_BYTES)["encoding"]
     encoding = "utf-8" if not guess or guess == "ascii" else codecs.lookup(guess).name
     if encoding.startswith("utf"):

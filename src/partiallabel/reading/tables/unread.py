@@ -28,6 +28,7 @@ SUFFIXES = {suffix: name for name, suffixes in _NAMES.items() for suffix in suff
 
 
 def refuse(path: Path, name: str) -> NoReturn:
+    """Raise the `InputError` for a format that is not read, which `name` describes."""
     raise InputError(
         f"{path}: {name} is not read. Save the table as .xlsx, CSV, JSON Lines or Parquet."
     )
