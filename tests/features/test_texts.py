@@ -12,8 +12,7 @@ from tokenizers import Tokenizer
 
 from partiallabel import PartialLabelClassifier, load
 from partiallabel.encoders.backbones import ENGLISH_BACKBONE
-from partiallabel.features import words
-from partiallabel.features.texts import is_english
+from partiallabel.features.texts import fit_words, is_english, word_features
 from partiallabel.reading.columns import kind_of_words
 from partiallabel.reading.frames import from_frame, from_sequence
 
@@ -53,14 +52,14 @@ def test_phrases_are_text_whatever_their_column_is_called():
 def test_word_features_follow_their_equation_and_keep_no_rare_word():
     random = np.random.default_rng(0)
     ids = [np.append(random.integers(9, size=6), [9] * (row < 4)).astype(int) for row in range(40)]
-    model = words.fit_words(ids, 12)
+    model = fit_words(ids, 12)
     assert model["words"].tolist() == list(range(9))
     counts = np.array([[list(own).count(word) for word in range(9)] for own in ids])
     weighted = np.log(1 + counts) * np.log(1 + 40 / (counts > 0).sum(axis=0))
     weighted /= np.linalg.norm(weighted, axis=1, keepdims=True)
     expected = weighted @ np.linalg.svd(weighted)[2][:8].T
     np.testing.assert_allclose(
-        abs(words.word_features(ids, 12, *model.values())), abs(expected), atol=1e-3
+        abs(word_features(ids, 12, *model.values())), abs(expected), atol=1e-3
     )
 
 

@@ -18,10 +18,15 @@ from partiallabel.support.files import cache_folder, write_bytes
 
 PHOTO_BACKBONE = "google/siglip-base-patch16-224"
 THUMBNAIL_BACKBONE = "facebook/dinov2-small"
-_THUMBNAIL = 140  # Pixels.
+
 ENGLISH_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 FROM_SCRATCH = ("small-cnn", "resnet18-cifar")
+# Thumbnails gain little from more pixels a side, and time grows with their square.
+_THUMBNAIL = 140
+# Building the 8-bit graph takes about as long as 2,000 sentences or 500 images do without it, so a
+# lower precision is the default only from these sizes on.
+_MANY_CHARACTERS, _MANY_IMAGES = 200_000, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,26 +42,30 @@ class Backbone:
         return hashlib.sha256(json.dumps(asdict(self)).encode()).hexdigest()[:24]
 
     def module(self, **options: Any) -> Any:
-        """The network, in PyTorch."""
+        """Load the network as a PyTorch module that gives one vector per example."""
         raise NotImplementedError
 
     def _plain_graph(self) -> Any:
+        """Return the network as an ONNX model, before any quantising."""
         raise NotImplementedError
 
     def graph(self) -> bytes:
-        """In ONNX. With 8 bits it is what makes the features, and takes one example at a time."""
+        """Return the network in ONNX.
 
-        def quantised() -> bytes:
+        With 8 bits this graph also makes the features of a fit, and takes one example at a time.
+        """
+        if self.precision != "int8":
+            return self._plain_graph().SerializeToString()
+
+        def build() -> bytes:
             from partiallabel.encoders.onnx import quantised
 
             return quantised(self._plain_graph()).SerializeToString()
 
-        if self.precision == "int8":
-            return self._kept("graph", quantised)
-        return self._plain_graph().SerializeToString()
+        return self._cached("graph", build)
 
-    def _kept(self, name: str, build: Callable[[], bytes]) -> bytes:
-        """What is built once, and kept in the cache behind its checksum."""
+    def _cached(self, name: str, build: Callable[[], bytes]) -> bytes:
+        """Return what `build` makes, which is kept on disk behind its checksum for next time."""
         path = cache_folder() / f"{name}-{self.signature}.bin"
         with suppress(OSError):
             stored = path.read_bytes()
@@ -70,6 +79,8 @@ class Backbone:
 
 @dataclass(frozen=True, kw_only=True)
 class ImageBackbone(Backbone):
+    """An image model, which sees each image as a square of `side` pixels."""
+
     side: int
     framing: Framing
 
@@ -92,12 +103,16 @@ class ImageBackbone(Backbone):
 
 @dataclass(frozen=True, kw_only=True)
 class TextBackbone(Backbone):
-    """A text's vector is the mean over its pieces.
+    """A text model. A long text is cut into pieces, and its vector is the mean of theirs.
 
-    Attributes:
-        prefix: It goes before every piece, for a model that was trained with a prompt.
-        pieces: The most that are read of one text.
-        own_modules: Whether pooling, later layers and length follow the model's own files.
+    Attributes
+    ----------
+    prefix
+        It goes before every piece, for a model that was trained with a prompt.
+    pieces
+        The most pieces that are read of one text.
+    own_modules
+        Whether pooling, later layers and length follow the model's own files.
     """
 
     prefix: str = ""
@@ -110,7 +125,7 @@ class TextBackbone(Backbone):
             made = Tokens.of(self.name, self.revision, self.prefix, self.pieces, self.own_modules)
             return json.dumps(asdict(made)).encode()
 
-        return Tokens(**json.loads(self._kept("tokens", build)))
+        return Tokens(**json.loads(self._cached("tokens", build)))
 
     def module(self, **options: Any) -> Any:
         from partiallabel.encoders.text_models import PooledTextModel
@@ -128,18 +143,21 @@ class TextBackbone(Backbone):
         return to_graph(self.module(), {"input_ids": ids, "attention_mask": mask}, "vector", (0, 1))
 
 
-def _precision(given: str | None, device: Any, on_cpu: str | None) -> str:
-    """`on_cpu` is the faster one that is worth it there, if any."""
+def _precision(requested: str | None, device: Any, on_cpu: str | None) -> str:
+    """Return the precision that the user asked for, or else the fastest that suits the device.
+
+    `on_cpu` is the lower precision that pays on a CPU for this model and data, if any does.
+    """
     from partiallabel.support.devices import has_bfloat16
 
-    if given == "bfloat16" and not has_bfloat16(device):
+    if requested == "bfloat16" and not has_bfloat16(device):
         raise InputError("This hardware lacks precision=bfloat16. Use int8 or float32.")
-    wanted = given or (on_cpu if device.type == "cpu" else "bfloat16") or "float32"
+    wanted = requested or (on_cpu if device.type == "cpu" else "bfloat16") or "float32"
     return "float32" if wanted == "bfloat16" and not has_bfloat16(device) else wanted
 
 
 def _prompt(name: str, revision: str) -> str:
-    """The model's default prompt, or else its one for classifying."""
+    """Return the model's default prompt, or else its prompt for classifying."""
     if name in (ENGLISH_BACKBONE, MULTILINGUAL_BACKBONE):
         return ""  # They have none, and a machine that is offline may lack the file that says so.
     config = hub.optional_json(name, revision, "config_sentence_transformers.json") or {}
@@ -155,8 +173,7 @@ def text_backbone(name: str, size: int, device: Any, precision: str | None = Non
     """Pin `name`, and choose the precision for texts of `size` characters in all."""
     name = hub.hub_name(name)
     revision = hub.current_revision(name)
-    # Building the 8-bit graph takes about as long as 2,000 sentences do without it.
-    worth = name in (ENGLISH_BACKBONE, MULTILINGUAL_BACKBONE) and size >= 200_000
+    worth = name in (ENGLISH_BACKBONE, MULTILINGUAL_BACKBONE) and size >= _MANY_CHARACTERS
     precision = _precision(precision, device, "int8" if worth else None)
     return TextBackbone(
         name=name, revision=revision, precision=precision, prefix=_prompt(name, revision)
@@ -164,7 +181,7 @@ def text_backbone(name: str, size: int, device: Any, precision: str | None = Non
 
 
 def default_image_backbone(images: Images) -> str:
-    """A thumbnail lacks the fine detail that SigLIP's greater cost is paid for."""
+    """Choose by the images' size. A thumbnail lacks the detail that is worth SigLIP's cost."""
     return THUMBNAIL_BACKBONE if images.typical_side() <= _THUMBNAIL else PHOTO_BACKBONE
 
 
@@ -177,12 +194,10 @@ def image_backbone(
     settings = hub.image_settings(name, revision)
     dinov2 = settings["family"] == "dinov2"
     if side is None:
-        # Thumbnails gain little beyond 140 pixels, and time grows with the square of the side.
         side = _THUMBNAIL if dinov2 and images.typical_side() <= _THUMBNAIL else settings["side"]
-    # Building the 8-bit graph takes about as long as 500 images do without it.
     # 8 bits move SigLIP's features by 30% of their spread, and bfloat16 by 2%.
     faster = "int8" if dinov2 else "bfloat16"
-    precision = _precision(precision, device, faster if len(images) >= 1000 else None)
+    precision = _precision(precision, device, faster if len(images) >= _MANY_IMAGES else None)
     framing = replace(images.framing, levels=images.levels())
     return ImageBackbone(
         name=name, revision=revision, precision=precision, side=side, framing=framing

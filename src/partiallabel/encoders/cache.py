@@ -16,7 +16,7 @@ from partiallabel.errors import InputError, PartialLabelWarning
 from partiallabel.support.files import cache_folder
 
 T = TypeVar("T")
-_DEFAULT_GIGABYTES = 10.0
+_DEFAULT_GIGABYTES = 10.0  # It holds some three million vectors of 768 numbers.
 
 
 def _limit_in_bytes() -> float:
@@ -43,6 +43,7 @@ class FeatureCache:
         return hashlib.sha256(self._signature + digest).digest()[:20]
 
     def get(self, digests: Sequence[bytes]) -> list[np.ndarray | None]:
+        """Return the vector for each digest of an example's content, or None where it is absent."""
         keys = [self._key(digest) for digest in digests]
 
         def read(db: sqlite3.Connection) -> list[np.ndarray | None]:

@@ -1,6 +1,7 @@
 """Running a frozen backbone over images or texts, through the cache."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -23,20 +24,27 @@ from partiallabel.errors import counted, warn
 from partiallabel.support.machine import threads
 from partiallabel.support.progress import SILENT, Progress
 
-_CHUNK = 256  # Rows between two writes to the cache: what a kill can lose.
-_BATCH = 16
+_CHUNK = 256  # The cache is written after so many rows, which is the most that a kill can lose.
+_CPU_BATCH, _MOST_TEXTS = 16, 64  # These bound the memory of a batch's activations.
+_MOST_UNKNOWN = 0.2  # With a larger share of unknown tokens, different texts get like vectors.
 
-# Batches, each a tuple of the network's inputs → their vectors.
+# A network takes batches, each a tuple of its inputs, and returns each batch's vectors.
 Network = Callable[[list[Any]], list[np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Extractor:
-    """Only features that are neither cached nor of 8 bits need torch.
+    """The runner of frozen backbones. It loads a network only for what the cache lacks.
 
-    Attributes:
-        device_name: As `--device` has it.
-        world: With several processes, each extracts its share, and all get the whole.
+    Attributes
+    ----------
+    device_name
+        The value of --device.
+    progress
+        It shows the user how far the extraction is.
+    world
+        The processes that work together, if there are several. Each extracts its share of the
+        examples, and all get the whole.
     """
 
     device_name: str = "auto"
@@ -50,53 +58,58 @@ class Extractor:
         return self.world.device if self.world else choose_device(self.device_name)
 
     def images(self, backbone: ImageBackbone, items: np.ndarray) -> np.ndarray:
+        """Return a vector for each of the items of `Images`."""
         images, network = Images(items, backbone.framing), cache(lambda: self._network(backbone))
 
         def embed(rows: np.ndarray) -> np.ndarray:
             with ThreadPoolExecutor(threads()) as pool:
-                squares = np.stack(list(pool.map(lambda r: images.square(r, backbone.side), rows)))
+                squares = np.stack(
+                    list(pool.map(lambda row: images.square(row, backbone.side), rows))
+                )
             pixels, size = squares.transpose(0, 3, 1, 2), self._batch_size(backbone)
             batches = [pixels[start : start + size] for start in range(0, len(rows), size)]
-            return np.concatenate(network()([(own / np.float32(255),) for own in batches]))
+            return np.concatenate(network()([(batch / np.float32(255),) for batch in batches]))
 
         return self._cached(backbone, len(images), images.digest, embed)
 
     def texts(self, backbone: TextBackbone, items: np.ndarray) -> np.ndarray:
+        """Return a vector for each text, and warn of texts that the model reads badly."""
         places: dict[str, int] = {}
         place = [places.setdefault(text, len(places)) for text in items]
         texts, network = np.array(list(places), object), cache(lambda: self._network(backbone))
-        tally = np.zeros(3, int)  # Tokens, unknown ones, and texts that reach the limit.
+        tally = Counter[str]()
 
         def digest(row: int) -> bytes:
             return hashlib.sha256(texts[row].encode(errors="replace")).digest()
 
         def embed(rows: np.ndarray) -> np.ndarray:
-            tokens = backbone.tokens
-            ids, limit = tokens.ids(texts[rows].tolist()), backbone.pieces * tokens.room
-            for own in ids:
-                tally[:] += len(own), (own == tokens.unknown).sum(), len(own) > limit
-            pieces = [tokens.pieces(own[None], np.ones_like(own)[None])[:2] for own in ids]
+            tokens, pieces = backbone.tokens, []
+            for ids in tokens.ids(texts[rows].tolist()):
+                cut = len(ids) > backbone.pieces * tokens.room
+                tally.update(tokens=len(ids), unknown=(ids == tokens.unknown).sum(), cut=int(cut))
+                pieces.append(tokens.pieces(ids[None], np.ones_like(ids)[None])[:2])
             if backbone.precision == "int8":  # A text's pieces go together, as in its export.
                 vectors = network()(pieces)
             else:
-                vectors = _by_length(network(), pieces, min(self._batch_size(backbone), 64))
-            return np.stack([own.mean(axis=0) for own in vectors])
+                size = min(self._batch_size(backbone), _MOST_TEXTS)
+                vectors = _by_length(network(), pieces, size)
+            return np.stack([piece_vectors.mean(axis=0) for piece_vectors in vectors])
 
         vectors = self._cached(backbone, len(texts), digest, embed)
-        if 5 * tally[1] > tally[0]:
+        if tally["unknown"] > _MOST_UNKNOWN * tally["tokens"]:
             warn(
                 f"{backbone.name} does not know many of these words, so different texts get one "
                 f"vector. Fit with --encoder {MULTILINGUAL_BACKBONE}."
             )
-        if tally[2]:
+        if tally["cut"]:
             warn(
-                f"{counted(tally[2], 'text is', 'texts are')} read only up to the limit of "
+                f"{counted(tally['cut'], 'text is', 'texts are')} read only up to the limit of "
                 f"{backbone.pieces * backbone.tokens.room:,} tokens. Split longer ones into rows."
             )
         return vectors[place]
 
     def captions(self, backbone: ImageBackbone, texts: list[str]) -> np.ndarray | None:
-        """Their vectors beside those of images, or None if the backbone has no text half."""
+        """Embed texts beside the images, or return None if the backbone has no text half."""
         if hub.image_settings(backbone.name, backbone.revision)["family"] not in ("siglip", "clip"):
             return None
 
@@ -106,15 +119,15 @@ class Extractor:
         def embed(rows: np.ndarray) -> np.ndarray:
             from partiallabel.encoders.image_models import embed_captions
 
-            own = [texts[row] for row in rows]
-            return np.asarray(embed_captions(backbone.name, backbone.revision, own))
+            captions = [texts[row] for row in rows]
+            return np.asarray(embed_captions(backbone.name, backbone.revision, captions))
 
         return self._cached(backbone, len(texts), digest, embed)
 
     def _batch_size(self, backbone: Backbone) -> int:
-        return (
-            1 if backbone.precision == "int8" else _BATCH if self.device.type == "cpu" else _CHUNK
-        )
+        if backbone.precision == "int8":
+            return 1
+        return _CPU_BATCH if self.device.type == "cpu" else _CHUNK
 
     def _network(self, backbone: Backbone) -> Network:
         if backbone.precision == "int8":
@@ -141,6 +154,10 @@ class Extractor:
         digest: Callable[[int], bytes],
         embed: Callable[[np.ndarray], np.ndarray],
     ) -> np.ndarray:
+        """Return the vectors of `count` rows, calling `embed` on those that the cache lacks.
+
+        `digest` gives the hash of a row's content, under which its vector is stored.
+        """
         share = self.world.share(count) if self.world else np.arange(count)
         stored, result, reused = FeatureCache(backbone.signature), np.empty((0, 0), np.float32), 0
         with self.progress.task("Extracting features", len(share)) as advance:
@@ -163,13 +180,13 @@ class Extractor:
 
 
 def _on_threads(graph: bytes) -> Network:
-    """Each batch runs on one thread, which is faster than all threads on each."""
+    """Return a network that runs each batch on one thread, which beats all threads on each."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    names = [own.name for own in session.get_inputs()]
+    names = [graph_input.name for graph_input in session.get_inputs()]
 
     def run(batch: tuple[np.ndarray, ...]) -> np.ndarray:
         return session.run(None, dict(zip(names, batch, strict=True)))[0]
@@ -182,12 +199,14 @@ def _on_threads(graph: bytes) -> Network:
 
 
 def _by_length(network: Network, texts: list[Any], size: int) -> list[np.ndarray]:
-    """The vectors of each text's pieces, from batches of like length, which need less padding."""
+    """Return the vectors of each text's pieces. Batches of like length need less padding."""
     pieces = [np.stack(piece) for ids, mask in texts for piece in zip(ids, mask, strict=True)]
     order, batches = np.argsort([piece.shape[1] for piece in pieces], kind="stable"), []
     for start in range(0, len(order), size):
         batch = [pieces[index] for index in order[start : start + size]]
-        padded = [np.pad(own, ((0, 0), (0, batch[-1].shape[1] - own.shape[1]))) for own in batch]
+        padded = [
+            np.pad(piece, ((0, 0), (0, batch[-1].shape[1] - piece.shape[1]))) for piece in batch
+        ]
         batches.append(tuple(np.stack(padded, axis=1)))
     vectors = np.concatenate(network(batches))[np.argsort(order)]
     bounds = np.cumsum([0, *(len(ids) for ids, _ in texts)])

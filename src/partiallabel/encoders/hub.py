@@ -52,6 +52,7 @@ def hub_name(name: str) -> str:
 
 
 def file_of(name: str, revision: str | None, filename: str) -> Path:
+    """Return the local path of one of a model's files, which is downloaded if need be."""
     if Path(name).is_dir():
         return Path(name) / filename
     from huggingface_hub import hf_hub_download
@@ -112,7 +113,7 @@ def _check_unchanged(name: str, revision: str) -> None:
 
 
 def image_settings(name: str, revision: str) -> dict[str, Any]:
-    """The model's family, its pixel statistics and the side that it was trained at."""
+    """Return the model's family, its pixel statistics and the side that it was trained at."""
     with fetching(name):
         config = json.loads(file_of(name, revision, "config.json").read_bytes())
         if timm_config := config.get("pretrained_cfg"):
@@ -128,7 +129,7 @@ def image_settings(name: str, revision: str) -> dict[str, Any]:
             both = json.loads(file_of(name, revision, "processor_config.json").read_bytes())
             processor = both["image_processor"]
         size = processor.get("crop_size") or processor.get("size") or 224
-        flips = bool(processor.get("do_flip_channel_order"))  # MobileViT, which takes plain BGR.
+        flips = bool(processor.get("do_flip_channel_order"))  # MobileViT takes plain BGR.
         normalises = processor.get("do_normalize", not flips)
         return {
             "family": config["model_type"],
@@ -155,7 +156,7 @@ def _quiet() -> Iterator[None]:
 
 
 def load_model(name: str, revision: str, **options: Any) -> tuple[Any, bool]:
-    """The model, and whether the checkpoint held all of its pooler."""
+    """Return the model, and whether the checkpoint held all of its pooler."""
     from transformers import AutoConfig, AutoModel
 
     _check_unchanged(name, revision)

@@ -9,12 +9,15 @@ from torch import Tensor, nn
 from partiallabel.encoders import hub
 from partiallabel.errors import InputError
 
-# Their pooler is a layer that only one pretraining task used.
+# In these families the pooler is a layer that only one pretraining task used.
 _POOLER_UNWANTED = ("vit", "deit")
 
 
 class PooledImageModel(nn.Module):
-    """Pixels in 0 to 1, (n, 3, side, side) → the pooler's output, the class token, or the mean."""
+    """A module from pixels between 0 and 1, of shape (n, 3, side, side), to a vector per image.
+
+    The vector is the pooler's output, or else the class token, or else the mean of the tokens.
+    """
 
     mean: Tensor
     std: Tensor
@@ -46,7 +49,7 @@ class PooledImageModel(nn.Module):
         return hidden[:, 0] if self._has_class_token else hidden.mean(dim=1)
 
     def example(self, side: int) -> dict[str, Tensor]:
-        """Inputs that it was seen to take."""
+        """Return an example input, or raise an `InputError` if the model refuses that side."""
         try:
             with torch.no_grad():
                 self(pixels := torch.zeros(1, 3, side, side))
@@ -64,7 +67,7 @@ def _class_token_only(module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Te
 
 @torch.inference_mode()
 def embed_captions(name: str, revision: str, captions: list[str]) -> Tensor:
-    """By the text half of a model such as SigLIP or CLIP, in the space of `PooledImageModel`."""
+    """Embed captions by the text half of SigLIP or CLIP, in the space of `PooledImageModel`."""
     model, tokenizer = hub.load_model(name, revision)[0], hub.load_tokenizer(name, revision)
     # All were trained on lower case, but SigLIP 2's published tokenizer leaves the case alone.
     captions = [caption.lower() for caption in captions]

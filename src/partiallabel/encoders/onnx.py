@@ -17,12 +17,11 @@ from partiallabel.support.tracing import OPSET
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter logs advice that is meant for its own developers."""
+    """Silence the exporter, which logs advice that is meant for its own developers."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             yield
     finally:
         logging.disable(before)
@@ -31,7 +30,7 @@ def _quiet() -> Iterator[None]:
 def to_graph(
     network: nn.Module, inputs: dict[str, Tensor], output: str, free_axes: Sequence[int]
 ) -> onnx.ModelProto:
-    """The `free_axes` of each input may have any size."""
+    """Export a network to ONNX from example `inputs`, whose `free_axes` may have any size."""
     free = dict.fromkeys(free_axes, torch.export.Dim.DYNAMIC)
     with _quiet():
         program = torch.onnx.export(
@@ -47,12 +46,12 @@ def to_graph(
     assert program is not None
     graph: onnx.ModelProto = program.model_proto
     for node in graph.graph.node:
-        del node.metadata_props[:]  # Stack traces, with this machine's paths.
+        del node.metadata_props[:]  # They hold stack traces with local paths.
     return graph
 
 
 def quantised(graph: onnx.ModelProto) -> onnx.ModelProto:
-    """With 8-bit matrix products, for one example at a time.
+    """Return the graph with 8-bit matrix products, to be run on one example at a time.
 
     Activations are scaled per call, so a batch would make an example's features depend on its
     neighbours. Weights are unsigned because signed products saturate on CPUs without VNNI.

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from partiallabel.encoders import hub
 from partiallabel.errors import InputError
 
-# In the order in which they are joined, with the flag that older files have for each.
+# Poolings are joined in this order. Each maps to the flag that older files have for it.
 _POOLINGS = {
     "cls": "cls_token",
     "max": "max_tokens",
@@ -33,13 +33,17 @@ class _Normalize(nn.Module):
 
 
 class PooledTextModel(nn.Module):
-    """Tokens → a vector: by the model's own modules, or else the mean of the hidden states.
+    """A module from token ids to a vector per text.
 
-    CLIP gives the state of its end token.
+    It pools by the model's own modules, or else takes the mean of the hidden states. CLIP gives the
+    state of its end token.
 
-    Args:
-        own_modules: Whether `modules.json` is followed.
-        prompt_tokens: How many tokens come before the text.
+    Parameters
+    ----------
+    own_modules
+        Whether `modules.json` is followed.
+    prompt_tokens
+        How many tokens come before the text.
     """
 
     def __init__(self, name: str, revision: str, own_modules: bool, prompt_tokens: int) -> None:
@@ -67,7 +71,9 @@ class PooledTextModel(nn.Module):
             return
         config = hub.optional_json(name, revision, f"{folder}/config.json")
         if kind == "Pooling":
-            flagged = [own for own, flag in _POOLINGS.items() if config.get(f"pooling_mode_{flag}")]
+            flagged = [
+                mode for mode, flag in _POOLINGS.items() if config.get(f"pooling_mode_{flag}")
+            ]
             named = config.get("pooling_mode", flagged or "mean")
             self._poolings = [named] if isinstance(named, str) else named
             self._skipped = 0 if config.get("include_prompt", True) else prompt_tokens
@@ -93,6 +99,7 @@ class PooledTextModel(nn.Module):
 
 
 def _pooled(kind: str, hidden: Tensor, mask: Tensor, place: Tensor) -> Tensor:
+    """Pool each text's hidden states into one vector. `place` counts its tokens from 1."""
     if kind == "max":
         return hidden.masked_fill(mask == 0, -1e9).amax(dim=1)
     weights = {

@@ -9,7 +9,7 @@ import numpy as np
 
 from partiallabel.encoders import hub
 
-_WINDOW = 256  # Tokens at once, for a model that names no length of its own.
+_WINDOW = 256  # A model that names no length of its own takes so many tokens at once.
 _LONGEST_WINDOW = 512  # Beyond it, time grows faster than a text's length.
 
 
@@ -17,12 +17,18 @@ _LONGEST_WINDOW = 512  # Beyond it, time grows faster than a text's length.
 class Tokens:
     """A model's tokenizer, in a form that needs no transformers, which takes seconds to import.
 
-    Attributes:
-        json: As the `tokenizers` library saves it. It cuts a text at the limit, and pads.
-        before: How many tokens stand before the text in each piece: markers and the prompt.
-        after: How many follow it.
-        room: The most tokens of the text in one piece.
-        unknown: The id of words that the model lacks, or -1.
+    Attributes
+    ----------
+    json
+        The tokenizer as the `tokenizers` library saves it. It cuts a text at the limit, and pads.
+    prompt
+        What is put before each text.
+    before, after
+        How many tokens stand before the text in each piece (markers and the prompt), and after it.
+    room
+        The most tokens of the text in one piece.
+    unknown
+        The id of words that the model lacks, or -1.
     """
 
     json: str
@@ -68,14 +74,18 @@ class Tokens:
         return tokenizer
 
     def ids(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """Return each text's token ids, with the prompt and the markers but without padding."""
         whole = [(self.prompt + text).encode(errors="replace").decode() for text in texts]
-        return [np.array(own.ids or [0]) for own in self.tokenizer.encode_batch_fast(whole)]
+        return [
+            np.array(encoding.ids or [0]) for encoding in self.tokenizer.encode_batch_fast(whole)
+        ]
 
     def pieces(self, ids: Any, mask: Any) -> tuple[Any, Any, Any]:
-        """Each text in as few equal pieces as fit, each between the text's own markers.
+        """Cut each text into as few equal pieces as fit, each between the text's own markers.
 
-        From (texts, tokens), as arrays or traced, come the ids and the mask of (texts × pieces,
-        tokens), and each piece's share of its text, (texts, pieces, 1).
+        `ids` and `mask` have the shape (texts, tokens), and may be traced. Return the ids and the
+        mask of the pieces, (texts × pieces, tokens), and each piece's share of its text, (texts,
+        pieces, 1).
         """
         length = np.maximum(mask.sum(axis=1)[:, None, None] - self.before - self.after, 0)
         count = np.maximum((length + self.room - 1) // self.room, 1)

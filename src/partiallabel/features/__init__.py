@@ -1,4 +1,7 @@
-"""Typed columns into numbers. A new type is a subclass of `Featuriser`, and a line here."""
+"""Typed columns into numbers. A new type is a subclass of `Featuriser` and a line here.
+
+No module of this package imports torch. Only `encoders` does, to run or export a backbone.
+"""
 
 from partiallabel.features.base import Featuriser
 from partiallabel.features.categories import Categories
@@ -10,8 +13,8 @@ from partiallabel.features.texts import Texts
 
 __all__ = ["FEATURISERS", "ORDERS", "date_orders"]
 
-# By column type, in the order in which their features stand side by side. Texts stay last, so
-# that their words can be left out.
+# Each column type has a featuriser, and their features stand side by side in this order. Texts
+# stay last, so that their words can be left out.
 FEATURISERS: dict[str, type[Featuriser]] = {
     "number": Numbers,
     "category": Categories,

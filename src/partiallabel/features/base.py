@@ -1,4 +1,4 @@
-"""What a featuriser is."""
+"""The base class of featurisers, which turn a table's columns of one type into numbers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -21,12 +21,38 @@ _SAMPLE, _MOSTLY = 200, 0.8  # A column keeps its type with a few cells such as 
 
 
 def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
+    """Return whether nearly all of a sample of the cells pass a test.
+
+    Parameters
+    ----------
+    test : callable
+        It takes a cell, and returns a true value if the cell passes.
+    cells : sequence of str
+        A column's cells.
+
+    Returns
+    -------
+    bool
+        Whether four in five of the sampled cells pass.
+    """
     sample = cells[:: len(cells) // _SAMPLE + 1]
     return sum(bool(test(cell)) for cell in sample) >= _MOSTLY * len(sample)
 
 
 def report_unread(name: str, cells: np.ndarray, values: np.ndarray, kind: str, like: str) -> None:
-    """A few cells that became NaN are gaps. If most did, they are written in a way not known."""
+    """Warn of cells that could not be parsed, and raise an error if most could not.
+
+    Parameters
+    ----------
+    name : str
+        The column's name.
+    cells, values : ndarray of shape (rows,)
+        The cells as text, and as numbers with NaN for each that was not parsed.
+    kind : str
+        What a cell should hold, such as "date".
+    like : str
+        A well-written cell, which the error shows as an example.
+    """
     unread = [*filter(None, cells[np.isnan(values)])]
     with_digits = [cell for cell in unread if any(map(str.isdigit, cell))]
     if len(with_digits) > (~np.isnan(values)).sum():
@@ -40,16 +66,36 @@ def report_unread(name: str, cells: np.ndarray, values: np.ndarray, kind: str, l
 
 @dataclass
 class Featuriser(ABC):
-    """The features of a table's columns of one type: `expand(encode(columns))`.
+    """The base class that turns a table's columns of one type into features.
 
-    `encode` turns cells into numbers, as the caller of an exported model must. `expand` is
-    arithmetic in NumPy, which an export traces. The fields are what a run stores, and may be JSON
-    values, dataclasses and arrays. No module here imports torch.
+    The features are `expand(encode(columns))`. `encode` turns cells into numbers, as the caller of
+    an exported model must. `expand` is arithmetic in NumPy, which an export traces. A subclass is a
+    dataclass that implements at least `encode` and `inputs`, and has a line in `FEATURISERS`. Its
+    fields are what a run stores, and may be JSON values, dataclasses and arrays.
 
-    Attributes:
-        names: Those of the columns.
-        makes: What is made of a column, in a few words.
-        embeds: Whether a backbone encodes it, so that angles tell more than distances do.
+    Parameters
+    ----------
+    names : list of str
+        The names of the columns.
+
+    Attributes
+    ----------
+    makes : str
+        A few words that tell the user what is made of a column.
+    embeds : bool
+        Whether a backbone encodes the columns, so that angles tell more than distances do.
+
+    Examples
+    --------
+    >>> class Lengths(Featuriser):
+    ...     def encode(self, columns, extractor):
+    ...         return np.vectorize(len)(columns.values)
+    ...
+    ...     def inputs(self):
+    ...         return [{"column": name, "holds": "its length"} for name in self.names]
+    >>> columns = Columns(("city",), np.array([["Oslo"], ["Lisbon"]], object))
+    >>> Lengths(["city"]).encode(columns, Extractor()).tolist()
+    [[4], [6]]
     """
 
     names: list[str]
@@ -59,52 +105,186 @@ class Featuriser(ABC):
 
     @staticmethod
     def recognises(cells: Sequence[str]) -> bool:
-        """Whether a column with these distinct strings is of this type, and no category or text."""
+        """Return whether a column of strings is of this type, and no category or text.
+
+        Parameters
+        ----------
+        cells : sequence of str
+            The column's distinct cells, without the blank one.
+
+        Returns
+        -------
+        bool
+            By default False, so that no column is given this type by its cells.
+        """
         return False
 
     @classmethod
     def fit(cls, columns: Columns, request: Request, extractor: Extractor) -> Self:
+        """Make a featuriser for the training rows, without their labels.
+
+        Parameters
+        ----------
+        columns : Columns
+            The table's columns of this type.
+        request : Request
+            The user's options for the fit.
+        extractor : Extractor
+            It runs a pretrained backbone, for a featuriser that needs one.
+
+        Returns
+        -------
+        Featuriser
+            The fitted featuriser.
+        """
         return cls(list(columns.names))
 
     def informed(self, columns: Columns, targets: Targets) -> Self:
-        """With the choices that only the labels can make. `columns` has the rows of `targets`."""
+        """Make the choices that depend on the labels, after `fit`.
+
+        Parameters
+        ----------
+        columns : Columns
+            The columns, at the rows of `targets`.
+        targets : Targets
+            A sample of the labelled rows, with their shares of each class.
+
+        Returns
+        -------
+        Featuriser
+            A featuriser with those choices, or by default this one.
+        """
         return self
 
     def check(self, columns: Columns) -> None:
-        """Raise an `InputError` for a column that is written otherwise than at the fit."""
+        """Raise an `InputError` for a column that is written otherwise than at the fit.
+
+        Parameters
+        ----------
+        columns : Columns
+            The columns of new rows, in the order of `names`.
+        """
         return None
 
     @abstractmethod
     def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:
-        """(rows, numbers)."""
+        """Turn cells into numbers.
+
+        Parameters
+        ----------
+        columns : Columns
+            The columns of any rows, in the order of `names`.
+        extractor : Extractor
+            It runs a pretrained backbone, for a featuriser that needs one.
+
+        Returns
+        -------
+        ndarray of shape (rows, numbers)
+            The numbers, with NaN for a missing one.
+        """
 
     def expand(self, encoded: Any) -> Any:
+        """Compute the features from the encoded numbers.
+
+        Parameters
+        ----------
+        encoded : ndarray of shape (rows, numbers)
+            The result of `encode`. In an export it is a traced value that acts like an array.
+
+        Returns
+        -------
+        ndarray of shape (rows, features)
+            The features before scaling, which by default are the numbers themselves.
+        """
         return encoded
 
     def block_widths(self, width: int) -> list[int]:
-        """How many of the `width` features, in turn, say one thing: by default, a column's."""
+        """Divide the features into blocks that each say one thing, and are weighted as one.
+
+        Parameters
+        ----------
+        width : int
+            The number of features that `expand` gives.
+
+        Returns
+        -------
+        list of int
+            The widths of the blocks, in order. By default each column has an equal block.
+        """
         return [width // len(self.names)] * len(self.names)
 
     @abstractmethod
     def inputs(self) -> list[dict[str, Any]]:
-        """For an export: the `column` behind each encoded number, and what that number `holds`."""
+        """Describe the encoded numbers, for the caller of an exported model.
 
-    def encode_in(self, graph: "Graph", given: Any, export: dict[str, Any]) -> Any:
-        """`encode` in an export, from what its caller has `given` for `inputs`.
-
-        A backbone takes inputs of its own, and describes them in `export`.
+        Returns
+        -------
+        list of dict
+            For each number, the "column" behind it and what it "holds".
         """
-        return given
+
+    def encode_in(self, graph: "Graph", encoded: Any, export: dict[str, Any]) -> Any:
+        """Stand in for `encode` in an exported model.
+
+        Only a featuriser with a backbone overrides this, to add inputs of its own to the graph.
+
+        Parameters
+        ----------
+        graph : Graph
+            The ONNX graph that is being traced.
+        encoded : traced array of shape (rows, numbers)
+            The numbers that `inputs` describes, which the model's caller supplies.
+        export : dict
+            The export's description, to which any further inputs are added.
+
+        Returns
+        -------
+        traced array of shape (rows, numbers)
+            What `expand` takes.
+        """
+        return encoded
 
     def embed_words(self, words: list[str], extractor: Extractor) -> np.ndarray | None:
-        """Vectors of class names that compare with the first column's, if its backbone has any."""
+        """Embed class names so that they can be compared with the first column's vectors.
+
+        Parameters
+        ----------
+        words : list of str
+            The names of the classes.
+        extractor : Extractor
+            It runs the backbone.
+
+        Returns
+        -------
+        ndarray of shape (words, dimensions) or None
+            The vectors, or None if the featuriser has no backbone that reads words.
+        """
         return None
 
     def summary(self) -> dict[str, str]:
-        """`makes` for each column, as the fit has decided it."""
+        """Tell the user what the fit has made of each column.
+
+        Returns
+        -------
+        dict of str to str
+            A few words for each column's name, which by default are `makes`.
+        """
         return dict.fromkeys(self.names, self.makes)
 
     @staticmethod
     def shown(name: str, value: Any) -> str:
-        """A cell as a line for a person."""
+        """Format a cell for a person, as the review page shows it.
+
+        Parameters
+        ----------
+        name : str
+            The column's name.
+        value : object
+            The cell.
+
+        Returns
+        -------
+        str
+            One line of text.
+        """
         return f"{name}: {value}"

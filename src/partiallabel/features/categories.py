@@ -1,4 +1,4 @@
-"""Categories."""
+"""Categories, encoded one-hot. A value that enough training rows have is called a level."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -16,15 +16,16 @@ from partiallabel.features.base import FEWEST_TO_COMPARE, Featuriser
 from partiallabel.support.limits import FEWEST_ALIKE
 from partiallabel.support.settings import Request
 
-_LISTED, _WIDEST = 100, 2048
+_MOST_LISTED = 100  # With more levels, `encode` gives one number a row, which saves memory.
+_WIDEST = 2048  # A column has at most so many features, to bound the size of the model.
 _SAME = "the cell, in lower case with single spaces,"
 _EXPECTED = 10  # A level that should be in this many rows is in none with a chance of e⁻¹⁰.
 _RENAMED = 0.2  # Levels and new values with a smaller share of the rows come and go.
-_HARDLY = 0.1  # Of the rows that should have a level.
+_HARDLY = 0.1  # New rows are refused if fewer than this share of the expected ones have a level.
 
 
 def _positions(cells: Iterable[str], levels: list[str]) -> dict[str, int]:
-    """Each distinct cell's place among the levels, or -1.
+    """Return each distinct cell's place among the levels, or -1.
 
     A code may have lost its leading zeros, and 1 and 0 may stand for yes and no.
     """
@@ -40,14 +41,16 @@ def _positions(cells: Iterable[str], levels: list[str]) -> dict[str, int]:
 
 @dataclass
 class Categories(Featuriser):
-    """A 0/1 for each level. Levels beyond the 2,048th share theirs with an earlier one.
+    """A feature of 0 or 1 for each level. Levels beyond `_WIDEST` share an earlier one's.
 
-    A column of more than 100 levels is encoded as one number, the level's position.
-
-    Attributes:
-        levels: For each column, the values that at least `FEWEST_ALIKE` rows have.
-        rare_levels: Whether a level may be that of fewer rows.
-        shares: For each column, each level's share of the filled cells, and last that of the rest.
+    Attributes
+    ----------
+    levels
+        For each column, the values that at least `FEWEST_ALIKE` rows have.
+    rare_levels
+        Whether a level may have fewer rows, as in the runs of earlier formats.
+    shares
+        For each column, each level's share of the filled cells, and last the share of all others.
     """
 
     levels: dict[str, list[str]]
@@ -74,7 +77,7 @@ class Categories(Featuriser):
         return cls(list(levels), levels, shares=shares)
 
     def check(self, columns: Columns) -> None:
-        """New values are ordinary, unless they have taken the place of the levels."""
+        """Refuse new values that have taken the place of the levels. Others are ordinary."""
         for name, (_, cells) in zip(self.shares, columns.items(), strict=False):
             levels, counts = self.levels[name], Counter(filter(None, cells))
             place, observed = _positions(counts, levels), np.zeros(len(levels) + 1)
@@ -82,9 +85,10 @@ class Categories(Featuriser):
             expected = np.array(self.shares[name]) * counts.total()
             gone = np.flatnonzero((observed == 0)[:-1] & (expected >= _EXPECTED)[:-1])
             replaced = min(expected[gone].sum(), observed[-1] - expected[-1])
-            known = expected[:-1].sum()
-            if known.round() >= FEWEST_TO_COMPARE and (
-                replaced > _RENAMED * counts.total() or observed[:-1].sum() < _HARDLY * known
+            expected_with_level = expected[:-1].sum()
+            if expected_with_level.round() >= FEWEST_TO_COMPARE and (
+                replaced > _RENAMED * counts.total()
+                or observed[:-1].sum() < _HARDLY * expected_with_level
             ):
                 new = [cell for cell, _ in counts.most_common() if place[cell] < 0]
                 absent = [levels[i] for i in np.argsort(-expected[:-1]) if not observed[i]]
@@ -100,19 +104,19 @@ class Categories(Featuriser):
         for (_, cells), levels in zip(columns.items(), self.levels.values(), strict=True):
             place = _positions(cells, levels)
             index = np.array([place[cell] for cell in cells], np.float32)[:, None]
-            parts.append(index if len(levels) > _LISTED else index == np.arange(len(levels)))
+            parts.append(index if len(levels) > _MOST_LISTED else index == np.arange(len(levels)))
         return np.hstack(parts)
 
     def expand(self, encoded: Any) -> Any:
         parts, start = [], 0
         for count in map(len, self.levels.values()):
-            if count > _LISTED:
+            if count > _MOST_LISTED:
                 index = encoded[:, start : start + 1]
                 place = np.where(index < 0, index, index - _WIDEST * np.floor(index / _WIDEST))
                 parts.append((place == np.arange(min(count, _WIDEST), dtype="f")).astype("f"))
             elif count:
                 parts.append(encoded[:, start : start + count])
-            start += 1 if count > _LISTED else count
+            start += 1 if count > _MOST_LISTED else count
         return np.concatenate(parts, axis=1) if parts else encoded
 
     def block_widths(self, width: int) -> list[int]:
@@ -121,7 +125,7 @@ class Categories(Featuriser):
     def inputs(self) -> list[dict[str, Any]]:
         described: list[dict[str, Any]] = []
         for name, levels in self.levels.items():
-            if len(levels) > _LISTED:
+            if len(levels) > _MOST_LISTED:
                 holds = f"the position of {_SAME} among the levels, or -1"
                 described.append({"column": name, "levels": levels, "holds": holds})
             else:

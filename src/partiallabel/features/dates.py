@@ -29,16 +29,21 @@ _DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?({_DAY})(?:[ T,]+{_CLOCK})?|{_CLOCK}",
 _NUMBERED = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d")
 DAY_FIRST, MONTH_FIRST = ORDERS = "day-first", "month-first"
 _DAY_SECONDS, _YEAR_DAYS = 86_400, 365.2425
-_SPAN_STEPS = 256  # A span's ends are rounded outwards to such a part of it, so they are no row's.
+_SPAN_STEPS = 256  # A span's ends are rounded outwards to this part of it, so they reveal no row.
+_CYCLE_DAYS = 146_097  # The calendar repeats after 400 years, which have so many days.
+_SAMPLE = 200  # Parsing is slow, so only so many cells decide whether a column holds dates.
 
 
 def _on_the_clock(cell: str) -> str:
-    """Without its zone: it is the local hour that tells night from day."""
+    """Return a time without its zone, since it is the local hour that tells night from day."""
     return _ZONE.sub(r"\1", cell.strip())
 
 
 def date_orders(cells: Sequence[str]) -> dict[str, str]:
-    """For each of the `ORDERS`, any cell that shows it. Under "", any such as 03/04."""
+    """Return an example cell for each of the `ORDERS` that the cells show.
+
+    The key "" has a cell that could be in either order, such as 03/04/2026.
+    """
     examples: dict[str, str] = {}
     for match in filter(None, map(_NUMBERED.match, dict.fromkeys(cells))):
         first, second = int(match[1]), int(match[3])
@@ -49,12 +54,12 @@ def date_orders(cells: Sequence[str]) -> dict[str, str]:
 
 
 def _order(columns: Columns, name: str, cells: np.ndarray) -> str:
-    """The one that reading gave the column, or that its cells show, or ""."""
+    """Return the order that the reader gave the column, or else that its cells show, or ""."""
     return columns.notation.get(name) or max(date_orders(cells.tolist()), default="")
 
 
 def seconds(cells: Sequence[str], day_first: bool) -> np.ndarray:
-    """Since 1970, on the local clock, and NaN for what is no date."""
+    """Return the seconds since 1970 on the local clock, with NaN for a cell that is no date."""
     import pandas as pd
 
     places, distinct = pd.factorize(np.array(cells, object))
@@ -71,17 +76,23 @@ def seconds(cells: Sequence[str], day_first: bool) -> np.ndarray:
 
 @dataclass
 class Dates(Featuriser):
-    """The time itself, whether it is missing, a 0/1 for each month and weekday, and the places in
-    the year, the month and the day, as angles and as numbers.
+    """Features of the calendar and the clock.
+
+    They are the time itself, whether it is missing, a 0 or 1 for each month and weekday, and the
+    places in the year, the month and the day, as angles and as numbers.
 
     A time outside the training rows' span is moved inside it, so that no model extrapolates. It
     moves by whole years, to the same season. Where the span lacks that season, or where the labels
     changed from year to year, it moves to the nearer end.
 
-    Attributes:
-        day_first: For each column, whether the day is written before the month, if the fit saw it.
-        spans: For each column, its first and last time, in days since 1970.
-        trends: The columns in which a month's labels differ between years.
+    Attributes
+    ----------
+    day_first
+        For each column, whether the day is written before the month, or None if no cell showed it.
+    spans
+        For each column, its first and last time, in days since 1970.
+    trends
+        The columns in which a month's labels differ between years.
     """
 
     day_first: list[bool | None]
@@ -92,7 +103,7 @@ class Dates(Featuriser):
 
     @staticmethod
     def recognises(cells: Sequence[str]) -> bool:
-        sample = cells[:: len(cells) // 200 + 1]
+        sample = cells[:: len(cells) // _SAMPLE + 1]
         if not mostly(lambda cell: _DATE.fullmatch(_on_the_clock(cell)), sample):
             return False
         times = dict(zip(sample, seconds(sample, False), strict=True))
@@ -119,7 +130,7 @@ class Dates(Featuriser):
         return replace(self, trends=trends)
 
     def _seconds(self, columns: Columns) -> np.ndarray:
-        """The order that the new cells show comes before that of the fit."""
+        """Parse the columns, in the order that their cells show, or else in that of the fit."""
         parts = []
         for (name, cells), usual in zip(columns.items(), self.day_first, strict=True):
             order = _order(columns, name, cells)
@@ -132,7 +143,10 @@ class Dates(Featuriser):
         return np.stack(parts, axis=1)
 
     def check(self, columns: Columns) -> None:
-        """A time of day alone is read as one on the first day of 1970."""
+        """Refuse dates in place of times of day, and the reverse.
+
+        A time of day alone is read as one on the first day of 1970.
+        """
         for name, (_, cells) in zip(self.names, columns.items(), strict=True):
             times = seconds([*filter(None, cells)][:1] or [""], False)
             if name in self.spans and times[0] and not np.isnan(times[0]):
@@ -166,6 +180,7 @@ class Dates(Featuriser):
 
 
 def _inside(days: Any, first: float, last: float, trend: bool) -> Any:
+    """Move days into the span from `first` to `last`, as `Dates` describes."""
     nearest = days.clip(first, last)
     if trend:
         return nearest
@@ -175,24 +190,26 @@ def _inside(days: Any, first: float, last: float, trend: bool) -> Any:
 
 
 def _calendar(time: Any, span: tuple[float, float] | None, trend: bool) -> Any:
-    """(rows, 1) seconds → features. The calendar repeats after 400 years, or 146,097 days."""
+    """Return the features of a column of seconds, which has the shape (rows, 1)."""
     missing = np.isnan(time)
     days = np.where(missing, 0.0, time.astype(np.float64) / _DAY_SECONDS)
     hour = (days - np.floor(days)).astype(np.float32)
-    parts = look_up(_cycle(), (np.floor(days[:, 0]).astype(np.int64) + 5 * 146_097) % 146_097)
+    # Five cycles make the day's number positive back to the year 1.
+    place = (np.floor(days[:, 0]).astype(np.int64) + 5 * _CYCLE_DAYS) % _CYCLE_DAYS
+    parts = look_up(_cycle(), place)
     month, day, weekday = (parts[:, index : index + 1].astype(np.float32) for index in range(3))
     turns = [(month + day / 31) / 12, day / 31, hour]
     angles = np.concatenate(turns, axis=1) * np.float32(2 * np.pi)
     flags = [month == np.arange(12, dtype="f"), weekday == np.arange(7, dtype="f")]
     days = _inside(days, *span, trend) if span else days
-    known = np.concatenate([days, day, hour, np.sin(angles), np.cos(angles), *flags], axis=1)
-    return np.concatenate([np.where(missing, np.nan, known), missing], axis=1)
+    features = np.concatenate([days, day, hour, np.sin(angles), np.cos(angles), *flags], axis=1)
+    return np.concatenate([np.where(missing, np.nan, features), missing], axis=1)
 
 
 @cache
 def _cycle() -> np.ndarray:
-    """For each day of the 400 years from 1970: its month, day and weekday, each from 0."""
-    days = np.arange(146_097).astype("datetime64[D]")
+    """Return the month, day and weekday, each from 0, of every day in the 400 years from 1970."""
+    days = np.arange(_CYCLE_DAYS).astype("datetime64[D]")
     months = days.astype("datetime64[M]")
     parts = [months.astype(int) % 12, (days - months).astype(int), (days.astype(int) + 3) % 7]
     return np.stack(parts, axis=1).astype(np.uint8)

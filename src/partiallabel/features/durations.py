@@ -20,7 +20,7 @@ _DURATION = re.compile(
     r"|P(?=.*\d)(\d+[WD])?(T([\d.]+[HMS])+)?"
 )
 _TIME_OF_DAY = re.compile(r"([01]?\d|2[0-3]):.*|24:00(:00)?")
-_LONGEST = 60  # Characters. No duration has more, and the pattern is not tried on a text.
+_LONGEST = 60  # No duration has more characters, so the pattern is not tried on long texts.
 
 
 def _is_duration(cell: str) -> bool:
@@ -28,7 +28,10 @@ def _is_duration(cell: str) -> bool:
 
 
 def _in_seconds(columns: Columns) -> Columns:
-    """NaN for what is no duration. `12:34` is minutes and seconds, as it is beside `1:12:34`."""
+    """Return the columns in seconds, with NaN for a cell that is no duration.
+
+    `12:34` is minutes and seconds, as it is beside `1:12:34`.
+    """
     import pandas as pd
 
     places, cells = pd.factorize(columns.values.ravel())
@@ -42,13 +45,13 @@ def _in_seconds(columns: Columns) -> Columns:
 
 @dataclass
 class Durations(Numbers):
-    """A number of seconds."""
+    """Lengths of time, which are parsed into seconds and then treated as `Numbers`."""
 
     makes: ClassVar[str] = "its seconds, as a number"
 
     @staticmethod
     def recognises(cells: Sequence[str]) -> bool:
-        """Unless all of them could be times of day, which `Dates` also reads as a quantity."""
+        """Return whether the cells are durations, and not all could be times of day."""
         return mostly(_is_duration, cells) and any(
             _is_duration(cell) and not _TIME_OF_DAY.fullmatch(cell) for cell in cells
         )

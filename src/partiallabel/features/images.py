@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 def pixel_input(graph: "Graph", rows: int, side: int, framing: Framing, export: Any) -> Any:
-    """A new input of an export, for one column of images. The first input is `input`."""
+    """Add an input for one column of images to an export, and describe it in `export`.
+
+    A graph's first input is named `input`, and later ones `image`, `image1` and so on.
+    """
     taken = sum(name.startswith("image") for name in graph.examples)
     name = f"image{taken or ''}" if graph.examples else "input"
     square = (
@@ -34,6 +37,8 @@ def pixel_input(graph: "Graph", rows: int, side: int, framing: Framing, export: 
 
 @dataclass
 class FrozenImages(Featuriser):
+    """A vector for each image, from a pretrained backbone that is not trained further."""
+
     backbone: ImageBackbone
 
     makes: ClassVar[str] = "a pretrained model's vector of the whole frame"
@@ -41,9 +46,11 @@ class FrozenImages(Featuriser):
 
     @classmethod
     def fit(cls, columns: Columns, request: Request, extractor: Extractor) -> Self:
-        given, images = request.given_settings(), Images(columns.values[:, 0])
+        settings, images = request.given_settings(), Images(columns.values[:, 0])
         name = request.encoder_name or default_image_backbone(images)
-        backbone = image_backbone(name, images, extractor.device, given.image_size, given.precision)
+        backbone = image_backbone(
+            name, images, extractor.device, settings.image_size, settings.precision
+        )
         return cls(list(columns.names), backbone)
 
     def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:
@@ -53,12 +60,12 @@ class FrozenImages(Featuriser):
         return np.hstack(parts)
 
     def embed_words(self, words: list[str], extractor: Extractor) -> np.ndarray | None:
-        return extractor.captions(self.backbone, [f"a photo of {own}" for own in words])
+        return extractor.captions(self.backbone, [f"a photo of {word}" for word in words])
 
     def inputs(self) -> list[dict[str, Any]]:
         return []
 
-    def encode_in(self, graph: "Graph", given: Any, export: dict[str, Any]) -> Any:
+    def encode_in(self, graph: "Graph", encoded: Any, export: dict[str, Any]) -> Any:
         import onnx
 
         backbone, vectors = self.backbone, []

@@ -18,26 +18,34 @@ from partiallabel.features.categories import Categories
 from partiallabel.support.limits import FEWEST_ALIKE
 from partiallabel.support.settings import Request
 
-_SAMPLE = 5000
+_SAMPLE = 5000  # So many rows show a column's shape, and more would only take longer.
 _ELEMENT = re.compile(r"\[\d+\]\Z")
-_LONG_TAIL = 2.0  # The skewness of an exponential distribution.
-_LOPSIDED = 0.2  # Bowley's skewness at the 15th percentiles: half an exponential distribution's.
-_WIDE = 4.0  # The 85th percentile of the sizes over their median. A normal distribution has 2.1.
-_THINNING = 4.0  # A long tail's largest excess over its median one, at the least.
+_LONG_TAIL = 2.0  # A long tail is more skewed than an exponential distribution, which has 2.
+# These quantiles bound the middle of a column, which a rare class leaves alone.
+_MIDDLE = (0.15, 0.85)
+_LOPSIDED = 0.2  # This is half of an exponential distribution's Bowley skewness at `_MIDDLE`.
+# The 85th percentile of a wide column's sizes is so many medians. A normal one has 2.1.
+_WIDE = 4.0
+_THINNING = 4.0  # A long tail's largest excess is at least so many times its median one.
+_SCALE_QUANTILES = (0.02, 0.1, 0.5, 0.9)  # The scales that are tried span a column's sizes.
 _FEWEST_CODES = 6  # Any learner tells fewer values apart as a number.
-_ROUGH = 0.5  # Halfway between the `Targets.roughness` of a quantity and that of a code.
-_QUANTILES = np.array([0.005, *np.arange(1, 10) / 10, 0.995])  # The usual range, and the deciles.
-_OTHER_UNIT = 1.5  # The least factor. Miles and kilometres, the closest usual pair, have 1.6.
-_SAME_SHAPE = 0.15  # Of the deciles' range. Those of twenty normal values are off by about 0.09.
+_ROUGH = 0.5  # This lies halfway between the `Targets.roughness` of a quantity and that of a code.
+# The outer two quantiles bound a column's usual range, and the deciles give its shape.
+_QUANTILES = np.array([0.005, *np.arange(1, 10) / 10, 0.995])
+# Units differ by at least this factor. The closest, miles and kilometres, have 1.6.
+_OTHER_UNIT = 1.5
+# Deciles of the same shape are off by less than this share of their range. Those of twenty normal
+# values are off by about 0.09.
+_SAME_SHAPE = 0.15
 
 
 def whole_name(name: str) -> str:
-    """That of the vector, for one of its elements."""
+    """Return the name of the vector for one of its elements, and any other name as it is."""
     return _ELEMENT.sub("", name)
 
 
-def tamed(values: Any, scale: Any) -> Any:
-    """sign(x) · log(1 + |x| / scale): linear near zero, and a logarithm far from it."""
+def _tamed(values: Any, scale: Any) -> Any:
+    """Return sign(x) · log(1 + |x| / scale), which is linear near zero and a logarithm far off."""
     return np.sign(values) * np.log(1 + abs(values) / scale)
 
 
@@ -47,26 +55,26 @@ def _skewness(values: np.ndarray) -> float:
 
 
 def _is_long_throughout(values: np.ndarray) -> bool:
-    """Whether the middle of the values is lopsided too, or spans sizes that are far apart.
+    """Return whether the middle of the values is lopsided too, or spans very different sizes.
 
     If it is neither, the tail is a few rows that stand apart, such as those of a rare class. A
     logarithm would then raise the noise of the other rows to the size of that signal.
     """
-    low, middle, high = np.quantile(values, [0.15, 0.5, 0.85])
-    usual, large = np.quantile(abs(values), [0.5, 0.85])
-    least = _LOPSIDED + len(values) ** -0.5  # With one standard error.
+    middle, low, high = np.quantile(values, [0.5, *_MIDDLE])
+    usual, _, large = np.quantile(abs(values), [0.5, *_MIDDLE])
+    least = _LOPSIDED + len(values) ** -0.5  # The second term is one standard error.
     return bool(abs(high + low - 2 * middle) > least * (high - low) or large > _WIDE * usual)
 
 
 def _thins_out(sizes: np.ndarray) -> bool:
-    """Whether most outliers lie near the other rows. Those of a rare class lie far out together."""
-    low, high = np.quantile(sizes, [0.15, 0.85])
+    """Return whether most outliers lie near the other rows. A rare class lies far out together."""
+    low, high = np.quantile(sizes, _MIDDLE)
     excess = sizes[sizes > 2 * high - low] - (2 * high - low)
     return len(excess) >= FEWEST_ALIKE and bool(excess.max() > _THINNING * np.median(excess))
 
 
 def _taming_scale(values: np.ndarray) -> float:
-    """The power of ten that leaves a column with a long tail least skewed, or 0 for another."""
+    """Return the power of ten that leaves a long-tailed column least skewed, or else 0."""
     values = values[~np.isnan(values)].astype(np.float64)
     sizes = abs(values[values != 0])
     with np.errstate(all="ignore"):
@@ -74,22 +82,28 @@ def _taming_scale(values: np.ndarray) -> float:
             return 0.0
         if not (_is_long_throughout(values[values != 0]) or _thins_out(sizes)):
             return 0.0
-        scales = np.unique(10 ** np.log10(np.quantile(sizes, [0.02, 0.1, 0.5, 0.9])).round())
-        skewness, scale = min((_skewness(tamed(values, scale)), scale) for scale in scales)
+        scales = np.unique(10 ** np.log10(np.quantile(sizes, _SCALE_QUANTILES)).round())
+        skewness, scale = min((_skewness(_tamed(values, scale)), scale) for scale in scales)
         return float(scale) if skewness < _skewness(values) / 2 else 0.0
 
 
 def _quantiles(values: np.ndarray) -> np.ndarray:
-    """NaN for a column that only rises or only falls, since new rows will lie beyond it."""
+    """Return a column's `_QUANTILES`, or NaN if it only rises or falls and new rows lie beyond."""
     values = values[~np.isnan(values)].astype(np.float64)
     with np.errstate(all="ignore"):
         steps = np.diff(values)
-        counts = len(np.unique(values)) > FEWEST_TO_COMPARE and not steps.min() < 0 < steps.max()
-        return _QUANTILES * np.nan if counts or not len(values) else np.quantile(values, _QUANTILES)
+        is_monotonic = (
+            len(np.unique(values)) > FEWEST_TO_COMPARE and not steps.min() < 0 < steps.max()
+        )
+        return (
+            _QUANTILES * np.nan
+            if is_monotonic or not len(values)
+            else np.quantile(values, _QUANTILES)
+        )
 
 
 def _other_scale(values: np.ndarray, usual: np.ndarray, unit_in_doubt: bool) -> float:
-    """The factor that seems to lie between the `usual` quantiles and new values, or 0.
+    """Return the factor that seems to lie between the `usual` quantiles and new values, or 0.
 
     Most values must be outside the usual range. That may be drift, so their deciles must also be
     the usual ones times the factor, unless only one of the two files names a unit.
@@ -101,13 +115,13 @@ def _other_scale(values: np.ndarray, usual: np.ndarray, unit_in_doubt: bool) -> 
     with np.errstate(all="ignore"):
         factor = abs(deciles).sum() / abs(usual).sum()
         same_shape = abs(deciles / factor - usual).mean() < _SAME_SHAPE * np.ptp(usual)
-        other = np.log(_OTHER_UNIT) < abs(np.log(factor)) < np.inf
-    shown = unit_in_doubt or (same_shape and len(values) >= FEWEST_TO_COMPARE)
-    return float(factor) if other and shown else 0.0
+        is_other_unit = np.log(_OTHER_UNIT) < abs(np.log(factor)) < np.inf
+    has_evidence = unit_in_doubt or (same_shape and len(values) >= FEWEST_TO_COMPARE)
+    return float(factor) if is_other_unit and has_evidence else 0.0
 
 
 def _are_codes(values: np.ndarray, targets: Targets) -> bool:
-    """Whether whole numbers repeat, and tell of the labels in a way that ignores their order."""
+    """Return whether whole numbers repeat, and tell of the labels regardless of their order."""
     if (np.nan_to_num(values) % 1).any():
         return False
     count = len(np.unique(values))
@@ -120,14 +134,20 @@ def _are_codes(values: np.ndarray, targets: Targets) -> bool:
 
 @dataclass
 class Numbers(Featuriser):
-    """Each number, `tamed` if it is skewed, then a flag for each of `gaps`, then the `codes`.
+    """Each number, `_tamed` if it is skewed, then a flag for each of `gaps`, then the `codes`.
 
-    Attributes:
-        gaps: The columns that had missing values.
-        scales: Those of the skewed columns.
-        units: Those that the cells named. Other units are converted to them.
-        quantiles: (columns, 11), to compare new rows with. No export has them.
-        codes: The columns that are also categories, such as postal codes.
+    Attributes
+    ----------
+    gaps
+        The columns that had missing values.
+    scales
+        For each skewed column, the scale that `_tamed` takes.
+    units
+        For each column whose cells named a unit, that unit. New rows are converted to it.
+    quantiles
+        Each column's `_QUANTILES`, with which new rows are compared. No export has them.
+    codes
+        The featuriser of the columns that are also categories, such as postal codes.
     """
 
     gaps: list[str]
@@ -159,7 +179,7 @@ class Numbers(Featuriser):
         return Columns(tuple(names), texts[places.reshape(-1, len(names))])
 
     def _converted(self, columns: Columns) -> Columns:
-        """In the `units` of the fit."""
+        """Return the columns converted to the `units` of the fit."""
         factors = np.ones(len(self.names))
         for index, name in enumerate(self.names):
             if (unit := columns.notation.get(name)) and (usual := self.units.get(name)):
@@ -174,6 +194,7 @@ class Numbers(Featuriser):
         )
 
     def check(self, columns: Columns) -> None:
+        """Refuse a column that seems to be in another unit, or whose codes have changed."""
         if self.quantiles is None:
             return
         converted = self._converted(columns).values.T
@@ -210,7 +231,7 @@ class Numbers(Featuriser):
     def expand(self, encoded: Any) -> Any:
         if self.scales:
             encoded, skewed = encoded.astype(np.float64) * 1.0, self._places(self.scales)
-            encoded[:, skewed] = tamed(encoded[:, skewed], np.array(list(self.scales.values())))
+            encoded[:, skewed] = _tamed(encoded[:, skewed], np.array(list(self.scales.values())))
         if self.codes:
             start = len(self.names) + len(self.gaps)
             parts = [encoded[:, :start], self.codes.expand(encoded[:, start:])]
@@ -241,7 +262,7 @@ class Numbers(Featuriser):
 
     @staticmethod
     def shown(name: str, value: Any) -> str:
-        """With the fewest digits that give the number, in the precision that it was read in."""
+        """Format a number with the fewest digits that give it in the precision it was read in."""
         if (number := float(value)) != number:
             return f"{name}:"
         if number.is_integer() and abs(number) < 1e16:

@@ -17,11 +17,14 @@ from partiallabel.support.settings import Request
 if TYPE_CHECKING:
     from partiallabel.support.tracing import Graph
 
-# The PiCO authors' recipe for CUB-200: torchvision's ImageNet weights, and its usual crop.
+# For CUB-200, the PiCO authors use torchvision's ImageNet weights and its usual crop.
 _PAPER_BACKBONE, _PAPER_TEST_CROP = "timm/resnet18.tv_in1k", 0.875
+# From scratch, images keep their size within these bounds: CIFAR's side, and one that stays quick.
+_SCRATCH_SIDES = 32, 64
 
 
 def encoder_for(request: Request) -> str:
+    """Return the name of the network that would be trained on pixels."""
     if request.own_encoder:
         return "custom"
     if request.paper and not request.encoder_name:
@@ -36,7 +39,19 @@ def trains_on_pixels(table: Table, request: Request) -> bool:
 
 @dataclass
 class Pixels:
-    """It stands in for `Features`. `kind`, `name`, `revision` and `crop` are the network's."""
+    """The counterpart of `Features`, with the same methods, for a network that trains on pixels.
+
+    Attributes
+    ----------
+    column, side, framing
+        Which images are used, and how each is made a square of `side` pixels.
+    kind
+        "custom", "pretrained", or the name of a network that is trained from scratch.
+    name, revision
+        The pretrained model, if there is one.
+    crop
+        The side of the part that the network sees, or 0 for the whole square.
+    """
 
     column: str
     side: int
@@ -51,12 +66,12 @@ class Pixels:
         images, column, kind = table.images[0], table["image"].names[0], encoder_for(request)
         if unused := [name for name in table.schema if name != column]:
             warn(f"A network on pixels sees only {column!r}. {listing(unused)} are not used.")
-        framing, side = (
-            Framing(not request.paper, images.levels()),
-            request.given_settings().image_size,
-        )
+        framing = Framing(not request.paper, images.levels())
+        side = request.given_settings().image_size
         if kind in ("custom", *FROM_SCRATCH):
-            return cls(column, side or int(np.clip(images.typical_side(), 32, 64)), framing, kind)
+            return cls(
+                column, side or int(np.clip(images.typical_side(), *_SCRATCH_SIDES)), framing, kind
+            )
         backbone = image_backbone(kind, images, extractor.device, side)
         side, crop = backbone.side, 0
         if request.paper:
@@ -68,7 +83,7 @@ class Pixels:
         return {self.column: "image"}
 
     def transform(self, table: Table, extractor: Extractor) -> np.ndarray:
-        """Bytes, (rows, 3, side, side)."""
+        """Return the images as bytes, in the shape (rows, 3, side, side)."""
         if not table.images:
             raise InputError("This model was trained on images. Give it images.")
         images = Images(table.images[0].items, self.framing)

@@ -7,10 +7,13 @@ import numpy as np
 
 from partiallabel.support.limits import FEWEST_ALIKE
 
+# A scaled feature is clipped here, so that one wild value cannot decide a row.
+_MOST_DEVIATIONS = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Scaler:
-    """x → weight · clip((x − centre) / spread, −8, 8), and 0 where x is missing.
+    """The map from x to weight · clip((x − centre) / spread, −8, 8), and to 0 if x is missing.
 
     `centre` and `spread` are a feature's mean and standard deviation, after clipping it to
     [a − 2(b − a), b + 2(b − a)], where a and b are its 1st and 99th percentiles. If only a few rows
@@ -36,17 +39,18 @@ class Scaler:
     def __call__(self, features: Any) -> Any:
         with np.errstate(over="ignore"):
             scaled = ((features - self.centre) / self.spread).astype(np.float32)
-        scaled = np.where(np.isnan(scaled), np.float32(0), scaled.clip(-8, 8))
+        scaled = np.where(
+            np.isnan(scaled), np.float32(0), scaled.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        )
         return scaled if self.weight is None else scaled * self.weight
 
 
 def _moments(values: np.ndarray) -> tuple[float, float]:
+    """Return a feature's centre and spread, as `Scaler` describes them."""
     if not len(values := np.sort(values[~np.isnan(values)]).astype(np.float64)):
         return 0.0, 1.0
     # One wild value must not flatten the rest of its column.
-    low, middle, high = values[
-        np.round(np.array([0.01, 0.5, 0.99]) * (len(values) - 1)).astype(int)
-    ]
+    low, middle, high = np.quantile(values, [0.01, 0.5, 0.99], method="nearest")
     if high > low:
         with np.errstate(over="ignore"):
             values = values.clip(low - 2 * (high - low), high + 2 * (high - low))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,12 +24,16 @@ from partiallabel.support.settings import Request
 if TYPE_CHECKING:
     from partiallabel.support.tracing import Graph
 
-_SAMPLE, _SAMPLE_CELLS = 20_000, 20_000_000
-IN_MEMORY = 256 << 20
+# The scaler is fitted on a sample of rows. A wide table's is smaller, to bound its memory.
+_MOST_SAMPLED, _FEWEST_SAMPLED, _SAMPLE_CELLS = 20_000, 2000, 20_000_000
+IN_MEMORY = 256 << 20  # Features that take more bytes are computed when they are needed.
+# Single precision has seven digits. An export takes double precision if a feature's centre is so
+# many spreads from zero, or if its spread is near the end of single precision's range.
+_FARTHEST_CENTRE, _LARGEST_SPREAD = 1e4, 1e30
 
 
 class LazyRows:
-    """Stands in for an array that would take much memory: its rows are made as they are taken."""
+    """A stand-in for an array that would take much memory. Its rows are made on indexing."""
 
     def __init__(self, make: Callable[[np.ndarray], np.ndarray], rows: int) -> None:
         self._make, self.shape = make, (rows, make(np.arange(1)).shape[1])
@@ -44,6 +49,7 @@ class LazyRows:
 
 
 def _check(table: Table, request: Request) -> None:
+    """Refuse a table without features, and options that do not suit its columns."""
     if not table.schema:
         raise InputError(
             "The data has no feature columns. Give the examples as DATA, and a file of labels "
@@ -73,8 +79,9 @@ class Features:
     def fit(
         table: Table, request: Request, extractor: Extractor, labels: Labels | None = None
     ) -> tuple["Features", Any]:
-        """With the table's own features. Beside texts, a named encoder is the images'."""
+        """Fit the featurisers and the scaler, and return them with the table's features."""
         _check(table, request)
+        # If the table has both images and texts, --encoder names the backbone of the images.
         requests = {"text": replace(request, encoder="auto")} if table.images else {}
         fitted = {
             name: kind.fit(table[name], requests.get(name, request), extractor)
@@ -85,12 +92,13 @@ class Features:
             for name, featuriser in fitted.items():
                 if not featuriser.embeds:
                     fitted[name] = featuriser.informed(table[name].take(targets.rows), targets)
-        encoded = [own.encode(table[name], extractor) for name, own in fitted.items()]
-        most = min(_SAMPLE, max(_SAMPLE_CELLS // (sum(own.shape[1] for own in encoded) + 1), 2000))
+        encoded = [featuriser.encode(table[name], extractor) for name, featuriser in fitted.items()]
+        affordable = _SAMPLE_CELLS // (sum(part.shape[1] for part in encoded) + 1)
+        sample_rows = min(_MOST_SAMPLED, max(affordable, _FEWEST_SAMPLED))
         sample, widths = [], []
-        for own, values in zip(fitted.values(), encoded, strict=True):
-            sample.append(own.expand(values[:: -(-len(table) // most)]))
-            widths += own.block_widths(sample[-1].shape[1])
+        for featuriser, values in zip(fitted.values(), encoded, strict=True):
+            sample.append(featuriser.expand(values[:: -(-len(table) // sample_rows)]))
+            widths += featuriser.block_widths(sample[-1].shape[1])
         if not sum(widths):
             raise InputError(
                 f"No value of {listing(table.schema)} is in {FEWEST_ALIKE} rows, so there is "
@@ -101,7 +109,12 @@ class Features:
 
     @property
     def schema(self) -> dict[str, str]:
-        return {name: t for t, featuriser in self.featurisers.items() for name in featuriser.names}
+        """Return each column's type by its name, in the order of the features."""
+        return {
+            name: column_type
+            for column_type, featuriser in self.featurisers.items()
+            for name in featuriser.names
+        }
 
     def check(self, table: Table) -> None:
         """Refuse a column that is written otherwise than at the fit."""
@@ -110,69 +123,83 @@ class Features:
                 featuriser.check(table[column_type])
 
     def transform(self, table: Table, extractor: Extractor) -> Any:
-        """(rows, features) in single precision, as an array or as `LazyRows`."""
+        """Return the (rows, features) in single precision, as an array or as `LazyRows`."""
         if list(table.schema.values()) != list(self.schema.values()):
             raise InputError(
                 f"The model needs the {len(self.schema)} columns {listing(self.schema)}, but "
                 f"the data has {len(table.schema)}: {listing(table.schema)}."
             )
-        return self._rows([own.encode(table[t], extractor) for t, own in self.featurisers.items()])
+        return self._rows(
+            [
+                featuriser.encode(table[kind], extractor)
+                for kind, featuriser in self.featurisers.items()
+            ]
+        )
 
     def scaled(self, encoded: Sequence[Any]) -> Any:
+        """Return the final features, from what each featuriser's `encode` gave."""
         pairs = zip(self.featurisers.values(), encoded, strict=True)
         parts = [featuriser.expand(values) for featuriser, values in pairs if values.shape[1]]
         return self.scaler(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1))
 
     def _rows(self, encoded: list[np.ndarray]) -> Any:
-        lazy = LazyRows(lambda rows: self.scaled([own[rows] for own in encoded]), len(encoded[0]))
+        lazy = LazyRows(lambda rows: self.scaled([part[rows] for part in encoded]), len(encoded[0]))
         return lazy if 4 * np.prod(lazy.shape) > IN_MEMORY else lazy[np.arange(len(lazy))]
 
     def trace(self, graph: "Graph", export: dict[str, Any]) -> Any:
-        """The features in an export, whose description is added to `export`."""
+        """Add the computation of the features to `graph`, and describe its inputs in `export`."""
         featurisers, scaler = self.featurisers.values(), self.scaler
         inputs = [featuriser.inputs() for featuriser in featurisers]
-        export["preprocessing"] |= {"columns": [e for own in inputs for e in own], "text": None}
+        export["preprocessing"] |= {"columns": list(chain(*inputs)), "text": None}
         backbones = [getattr(featuriser, "backbone", None) for featuriser in featurisers]
         if any(backbone and backbone.precision == "int8" for backbone in backbones):
             export["rows_at_a_time"] = 1
-        given: Any = np.zeros((export["rows_at_a_time"] or 3, sum(map(len, inputs))), np.float32)
-        # Single precision would round a time, or a number that hardly varies, away.
-        precise = (abs(scaler.centre) > 1e4 * scaler.spread) | (scaler.spread > 1e30)
-        if given.size:
-            double = precise.any() or "date" in self.featurisers
-            given = graph.input("input", given.astype(np.float64) if double else given)
-        ends = np.cumsum([len(own) for own in inputs])
-        parts = [given[:, end - len(own) : end] for own, end in zip(inputs, ends, strict=True)]
-        pairs = zip(featurisers, parts, strict=True)
-        return self.scaled([own.encode_in(graph, part, export) for own, part in pairs])
+        bounds = np.cumsum([0, *map(len, inputs)])
+        numbers: Any = np.zeros((export["rows_at_a_time"] or 3, bounds[-1]), np.float32)
+        if numbers.size:
+            far = abs(scaler.centre) > _FARTHEST_CENTRE * scaler.spread
+            double = (far | (scaler.spread > _LARGEST_SPREAD)).any() or "date" in self.featurisers
+            numbers = graph.input("input", numbers.astype(np.float64) if double else numbers)
+        encoded = [
+            featuriser.encode_in(graph, numbers[:, start:end], export)
+            for featuriser, (start, end) in zip(featurisers, pairwise(bounds), strict=True)
+        ]
+        return self.scaled(encoded)
 
     def directions_of(self, words: list[str], extractor: Extractor) -> np.ndarray | None:
-        """(words, features): its product with a row is how alike the first backbone finds them."""
-        start, rows = 0, np.zeros((len(words), len(self.scaler.centre)))
-        for own in self.featurisers.values():
-            if own.embeds:
-                if (vectors := own.embed_words(words, extractor)) is None:
+        """Return a direction among the features for each word, or None without a suitable backbone.
+
+        A direction's product with a row of features is how alike the first backbone finds the two.
+        """
+        start, directions = 0, np.zeros((len(words), len(self.scaler.centre)))
+        for featuriser in self.featurisers.values():
+            if featuriser.embeds:
+                if (vectors := featuriser.embed_words(words, extractor)) is None:
                     return None
-                rows[:, start : start + vectors.shape[1]] = unit_length(vectors)
-                return rows * self.scaler.spread / self.scaler.weight
-            start += own.expand(np.zeros((1, len(own.inputs())))).shape[1]
+                directions[:, start : start + vectors.shape[1]] = unit_length(vectors)
+                return directions * self.scaler.spread / self.scaler.weight
+            start += featuriser.expand(np.zeros((1, len(featuriser.inputs())))).shape[1]
         return None
 
     def example(self) -> np.ndarray:
-        """Two rows of features. It fails if the featurisers do not fit the scaler."""
+        """Return two rows of features. It fails if the featurisers do not fit the scaler."""
         featurisers = self.featurisers.values()
         if any(featuriser.embeds for featuriser in featurisers):
             return np.zeros((2, len(self.scaler.centre)), np.float32)
         return self.scaled([np.zeros((2, len(featuriser.inputs()))) for featuriser in featurisers])
 
     def means_the_same(self, other: Any) -> bool:
-        """Whether a network for these features is a good start for the other's."""
+        """Return whether a network for these features is a good start for the other's."""
 
         def meaning(features: Features) -> list[Any]:
             parts = features.featurisers.values()
-            return [(own.inputs(), getattr(own, "backbone", None), own.names) for own in parts]
+            return [(part.inputs(), getattr(part, "backbone", None), part.names) for part in parts]
 
         return isinstance(other, Features) and meaning(self) == meaning(other)
 
     def summary(self) -> dict[str, str]:
-        return {k: v for own in self.featurisers.values() for k, v in own.summary().items()}
+        return {
+            name: text
+            for featuriser in self.featurisers.values()
+            for name, text in featuriser.summary().items()
+        }

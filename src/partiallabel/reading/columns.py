@@ -1,190 +1,88 @@
-"""A sheet's columns as features: the type of each."""
+"""Turning a sheet's columns into a `Table` of typed features.
+
+`read_features` is the way in. At a fit, each column's cells decide its type: numbers, or else what
+`kind_of_words` says. Three more kinds mark columns that are no features, and are only reported:
+"names" differ in nearly every row, "serial" is a running number, and "empty" has no value. At
+prediction, the model's schema gives the types.
+"""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from partiallabel.data.cells import NUMBER
 from partiallabel.data.images import Images
 from partiallabel.data.table import Columns, Table
-from partiallabel.data.units import TRUTH_VALUES, YES_OR_NO, conversion, is_known_unit
 from partiallabel.errors import InputError, counted, listing
 from partiallabel.features import FEATURISERS, ORDERS, date_orders
 from partiallabel.reading.ids import distinct, looks_like_id
-from partiallabel.reading.options import MISSING_NUMBERS, Reading, is_label_like, plain, unprefixed
+from partiallabel.reading.numerals import SPARSE, read_numbers
+from partiallabel.reading.options import Reading, is_label_like, plain, unprefixed
 from partiallabel.reading.pictures import describes_the_files, images_in, refuse_other_media
 from partiallabel.reading.sheet import Sheet, narrowed
 from partiallabel.support.limits import FEWEST_ALIKE
 
-_SPACES = re.compile(r"(?<=\d)[ '\u00a0\u202f](?=\d{3}\b)")
-_LEDGER_MINUS = re.compile(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$")
-_POINT = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
-# Scripts that put no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, kana and Han.
-_UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
-_BOUND = re.compile(r"^[<>≤≥]=?\s*|\s*(\+|or (more|less|fewer|older|over))$")
-_GROUPED = re.compile(r"[+-]?(0|[1-9]\d{0,2}(\.\d{3})*)")
-_MEASURE = re.compile(r"(-?)([A-Z]{0,2}[$€£¥₹] ?)?(-?\d(?:[\d., ]*\d)?)\s?([^\d\s.,+-]{1,7})?")
-_LONGEST_SYMBOL = 4  # A longer word after a number is a unit only if it is a known one.
-_NO_CHANCE = 10  # What has a chance below e⁻¹⁰ did not come about by chance.
-_SPARSE = 20  # A serial number uses at least one in so many of the numbers in its range.
-_FEW_VALUES = 10
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _ELEMENT = re.compile(r"(.+)\[(\d+)\]", re.S)
-_COMMA = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][+-]?\d+)?", re.ASCII)
-
-
-def _readings(cell: str) -> tuple[float | None, float | None]:
-    """The cell's value with a decimal point, and with a decimal comma. `65+` is 65."""
-    cell = _BOUND.sub("", cell)
-    cell = _SPACES.sub("", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
-    cell = _LEDGER_MINUS.sub(lambda match: "-" + (match[1] or match[2]), cell)
-    if cell.casefold().lstrip("+-") in ("inf", "infinity"):
-        return np.inf, np.inf
-    point = cell.replace(",", "") if _POINT.fullmatch(cell) else cell
-    comma = cell.replace(".", "").replace(",", ".") if _COMMA.fullmatch(cell) else ""
-    return (
-        float(point) if NUMBER.fullmatch(point) else None,
-        float(comma) if NUMBER.fullmatch(comma) else None,
-    )
-
-
-def _without_unit(cells: list[str]) -> tuple[str, list[str], list[float]]:
-    """The commonest currency or unit, as in `$5` or `5 kg`, the cells without any, and the factor
-    from each cell's unit to it. Unless every cell has such a factor, there is no unit.
-    """
-    parts = [part for part in takewhile(bool, map(_MEASURE.fullmatch, cells)) if part]
-    units = [((part[2] or "") + (part[4] or "")).strip() for part in parts]
-    if len(parts) == len(cells):
-        unit = Counter(units).most_common(1)[0][0]
-        factors = {name: conversion(name, unit) or 0.0 for name in set(units)}
-        if all(factors.values()) and (len(unit) <= _LONGEST_SYMBOL or is_known_unit(unit)):
-            return unit, [part[1] + part[3] for part in parts], [factors[name] for name in units]
-    return "", cells, [1.0] * len(cells)
-
-
-def _numbers(
-    sheet: Sheet, name: str, reading: Reading, notes: list[str], *, required: bool
-) -> tuple[np.ndarray, str] | None:
-    """The column as numbers, and their unit. None if it holds mostly something else."""
-    values, unit = sheet.columns[name], ""
-    if values.dtype == object or values.ndim > 1:
-        parsed = _parse(sheet, name, reading, notes, required=required)
-        if parsed is None:
-            return None
-        values, unit = parsed
-    if codes := [float(text) for text in reading.missing if NUMBER.fullmatch(text)]:
-        values = np.where(np.isin(values, codes), np.nan, values)
-    for row in np.flatnonzero(np.isinf(values))[:1]:
-        raise InputError(
-            f"{sheet.where(row)}: {name!r} is infinite. Correct it, or leave the cell empty."
-        )
-    return values, unit
-
-
-def _are_padded_codes(different: list[str], rows: int) -> bool:
-    """Whether digits have leading zeros, repeat, and are too far apart to count anything."""
-    return (
-        any(len(cell) > 1 and cell[0] == "0" for cell in different)
-        and all(map(str.isdecimal, different))
-        and len(different) * FEWEST_ALIKE <= rows
-        and np.ptp([float(cell) for cell in different]) > _SPARSE * len(different)
-    )
+# These scripts put no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, kana and Han.
+_UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_NO_CHANCE = 10  # What has a chance below e⁻¹⁰ did not come about by chance.
+_PROSE_WORDS = 4  # Names of categories are seldom so many words long on average.
+# Where spaces do not mark the words, so many characters count as one, or so many of those scripts.
+_WORD_CHARACTERS, _UNSPACED_WORD_CHARACTERS = 12, 2
+_PHRASE_WORDS = 1.8  # Phrases have nearly two words each or more, and most categories have one.
+_RARE_SHARE = 0.2  # As a category, a column with more rows of rare values would lose too many.
+_MANY_PHRASES = 20  # Up to so many recurring sentences are the choices of a form, and no free text.
+# A column only names its rows if this share of them differ, and there are too many for mere luck.
+_NAMES_SHARE, _FEWEST_NAMES = 0.9, 10
+_LETTER_SHARE = 0.9  # Words are nearly all letters and spaces, which codes and hashes are not.
+# Only samples of a column's cells are tested, to keep large files quick.
+_PROSE_SAMPLE, _PHRASE_SAMPLE, _LETTER_SAMPLE = 500, 2000, 200
+_WIDEST_DOUBLE = 16  # A longer vector is taken for an embedding, which single precision holds.
+_LARGE_CELLS = 1e7  # From this size on, the memory that single precision saves is worth the test.
 
 
 def is_serial(values: np.ndarray) -> bool:
-    """Whether whole numbers are so close that some would be equal by chance, and none are.
+    """Return whether whole numbers are so close that chance would repeat some, and none repeats.
 
     Among n draws from r numbers, none repeats with a chance of about exp(−n² / 2r).
     """
-    if (values[:100] % 1).any() or not len(values):
+    if (values[:100] % 1).any() or not len(values):  # The first rows rule most columns out.
         return False
     span = float(values.max()) - float(values.min()) + 1
-    dense = span <= min(_SPARSE * len(values), len(values) ** 2 / (2 * _NO_CHANCE))
+    dense = span <= min(SPARSE * len(values), len(values) ** 2 / (2 * _NO_CHANCE))
     return dense and not (values % 1).any() and len(np.unique(values)) == len(values)
 
 
-def _parse(
-    sheet: Sheet, name: str, reading: Reading, notes: list[str], *, required: bool
-) -> tuple[np.ndarray, str] | None:
-    cells = sheet.text(name)
-    different = [
-        cell
-        for cell in dict.fromkeys(cells)
-        if cell.casefold() not in MISSING_NUMBERS and cell not in reading.missing
-    ]
-    if not required and _are_padded_codes(different, len(cells)):
-        return None
-    grouped = any("." in cell for cell in different) and all(map(_GROUPED.fullmatch, different))
-    if not (grouped and sheet.decimal_mark == ",") and all(map(NUMBER.fullmatch, different)):
-        value: Mapping[str, float | None] = {cell: float(cell) for cell in different}
-        return np.array([value.get(cell, np.nan) for cell in cells]), ""
-    if required and all(cell.casefold() in TRUTH_VALUES for cell in different):
-        return np.array(
-            [TRUTH_VALUES.get(cell.casefold(), np.nan) for cell in cells], float
-        ), YES_OR_NO
-    unit, amounts, factors = _without_unit(different)
-    both = [
-        [number and number * factor for number in _readings(amount)]
-        for amount, factor in zip(amounts, factors, strict=True)
-    ]
-    point, comma = (dict(zip(different, side, strict=True)) for side in zip(*both, strict=True))
-    bad_point, bad_comma = ([c for c in different if side[c] is None] for side in (point, comma))
-    mark = "," if sheet.separator == ";" else sheet.decimal_mark
-    if not bad_point and not bad_comma and point != comma and not mark:
-        cell = next(cell for cell in different if point[cell] != comma[cell])
-        raise InputError(
-            f"{sheet.where(cells.index(cell))}: {cell!r} in {name!r} could be {point[cell]} or "
-            f"{comma[cell]}. Save the column with a decimal point and no thousands separator."
-        )
-    by_comma = (len(bad_comma), mark == ".") < (len(bad_point), True)
-    value, bad = (comma, bad_comma) if by_comma else (point, bad_point)
-    bounds = [cell for cell in different if value[cell] is not None and _BOUND.search(cell)]
-    if (words := bad + bounds) and not required:
-        if len(words) * 2 > len(different):
-            return None
-        if len(different) <= min(_FEW_VALUES, len(cells) / 2):
-            notes.append(
-                f"{sheet.path}: {name!r} has few values and {listing(words)}, so it is a category."
-            )
-            return None
-    if unit:
-        notes.append(f"{sheet.path}: {name!r} was read as numbers, in {unit!r}.")
-    if bounds:
-        notes.append(f"{sheet.path}: {listing(bounds)} in {name!r} were read as the bound itself.")
-    if bad:
-        raise InputError(
-            f"{sheet.where(cells.index(bad[0]))}: {listing(bad[:1])} in {name!r} is not a number, "
-            f"unlike the rest of the column. Correct it, declare it with --missing "
-            f"{listing(bad[:1])}, or leave the column out with --ignore {name!r}."
-        )
-    return np.array([value.get(cell, np.nan) for cell in cells]), unit
-
-
 def is_prose(cells: list[str]) -> bool:
-    """Whether the cells are about four words long, or more."""
+    """Return whether the cells are as long as sentences, on average."""
     filled = [cell for cell in cells if cell]
-    sample = filled[:: max(1, len(filled) // 500)]
-    words = [max(len(c.split()), len(c) / 12, len(_UNSPACED.findall(c)) / 2) for c in sample]
-    return bool(np.mean(words or [0]) >= 4)
+    sample = filled[:: max(1, len(filled) // _PROSE_SAMPLE)]
+    words = [
+        max(
+            len(cell.split()),
+            len(cell) / _WORD_CHARACTERS,
+            len(_UNSPACED.findall(cell)) / _UNSPACED_WORD_CHARACTERS,
+        )
+        for cell in sample
+    ]
+    return bool(np.mean(words or [0]) >= _PROSE_WORDS)
 
 
 def _are_phrases(counts: Counter[str]) -> bool:
-    """Whether cells share their words, where a category would take them for unrelated values."""
-    cells = list(counts)[:: len(counts) // 2000 + 1]
+    """Return whether cells share their words, which a category would take for unrelated values."""
+    cells = list(counts)[:: len(counts) // _PHRASE_SAMPLE + 1]
     words = [word for cell in cells for word in _WORD.findall(cell.casefold())]
     rare = sum(rows for rows in counts.values() if rows < FEWEST_ALIKE) / counts.total()
-    shared = len(words) >= max(1.8 * len(cells), 2 * len(set(words)))
-    return shared and (rare > 0.2 or (len(counts) > 2 * _FEW_VALUES and is_prose(cells)))
+    shared = len(words) >= max(_PHRASE_WORDS * len(cells), 2 * len(set(words)))
+    return shared and (rare > _RARE_SHARE or (len(counts) > _MANY_PHRASES and is_prose(cells)))
 
 
 def kind_of_words(name: str, cells: list[str]) -> str | None:
-    """The type of a column of strings, or None if they merely name their rows."""
+    """Return the type of a column of strings, or None if they merely name their rows."""
     counts = Counter(filter(None, cells))
     if plain(name) in ("text", "inputtext"):
         return "text"
@@ -195,7 +93,8 @@ def kind_of_words(name: str, cells: list[str]) -> str | None:
         _are_phrases(counts) or (len(counts) * 2 > counts.total() and is_prose([*counts]))
     ):
         return "text"
-    return None if counts.total() > 10 and len(counts) > 0.9 * counts.total() else "category"
+    are_names = counts.total() > _FEWEST_NAMES and len(counts) > _NAMES_SHARE * counts.total()
+    return None if are_names else "category"
 
 
 def is_text(sheet: Sheet, column: str) -> bool:
@@ -206,7 +105,7 @@ def is_text(sheet: Sheet, column: str) -> bool:
 
 
 def _vector(cell: Any) -> list[Any] | None:
-    """The numbers in a list, or in the text that JSON, NumPy or a join makes of one."""
+    """Return the numbers in a list, or in the text that JSON, NumPy or a join makes of one."""
     if isinstance(cell, str):
         parts = cell.strip("[]()").replace(",", " ").replace(";", " ").split()
         # Without brackets, a few whole numbers are a code or a sum with separators.
@@ -221,14 +120,16 @@ def _vector(cell: Any) -> list[Any] | None:
 
 
 def _vectors(sheet: Sheet, name: str) -> np.ndarray | None:
-    """(rows, length) if the column holds a list of numbers per row, with NaN for an empty cell."""
+    """Return a column of lists of numbers as a matrix, or None. An empty cell is a row of NaN."""
     cells = sheet.columns[name]
     if cells.ndim == 2:
         return cells
     first = next(filter(None, cells), None) if cells.dtype == object else None
     if not (width := len(_vector(first) or ())):
         return None
-    matrix = np.full((len(cells), width), np.nan, np.float32 if width > 16 else np.float64)
+    matrix = np.full(
+        (len(cells), width), np.nan, np.float32 if width > _WIDEST_DOUBLE else np.float64
+    )
     for row, cell in enumerate(cells):
         if (vector := _vector(cell) if cell else []) is None or len(vector) not in (0, width):
             return None
@@ -238,24 +139,27 @@ def _vectors(sheet: Sheet, name: str) -> np.ndarray | None:
 
 
 def with_elements(sheet: Sheet, names: Iterable[str]) -> tuple[Sheet, dict[str, list[str]]]:
-    """Give each element of a column of vectors its own column: `embedding[0]`, `embedding[1]`."""
+    """Give each element of a column of vectors its own column: `embedding[0]`, `embedding[1]`.
+
+    Return the new sheet, and the names of the elements of each such column.
+    """
     elements = {}
     for name in names:
         if (matrix := _vectors(sheet, name)) is not None:
-            own = {f"{name}[{index}]": values for index, values in enumerate(matrix.T)}
-            sheet, elements[name] = sheet.with_columns(own), list(own)
+            columns = {f"{name}[{index}]": values for index, values in enumerate(matrix.T)}
+            sheet, elements[name] = sheet.with_columns(columns), list(columns)
     return sheet, elements
 
 
 def _stack(columns: list[np.ndarray], count: int) -> np.ndarray:
-    """(rows, columns), in single precision if all are, or if a large table loses nothing by it."""
-    large = count * len(columns) >= 1e7
+    """Join columns of numbers, in single precision if all are, or if a large table allows it."""
+    large = count * len(columns) >= _LARGE_CELLS
     single = all((narrowed(c) if large else c).dtype == np.float32 for c in columns)
     return np.stack(columns, axis=1, dtype=np.float32 if single else np.float64)
 
 
 def is_reserved(name: str) -> bool:
-    """Whether a column must be compared with the labels before it is a feature."""
+    """Return whether a column must be compared with the labels before it is a feature."""
     return is_label_like(name) or looks_like_id(name)
 
 
@@ -268,9 +172,10 @@ def read_features(
     images: Iterable[str] = (),
     declared: Mapping[str, str] | None = None,
 ) -> Table:
-    """The features among the columns outside `used`, or exactly those of a model's `schema`.
+    """Return the features among the columns outside `used`, or those of a model's `schema`.
 
-    The columns `images` are known to hold images, and `declared` has the types of any others.
+    The columns `images` are known to hold images, and `declared` has the types of any others. What
+    the user should be told is appended to `notes`.
     """
     if schema is not None:
         return _as_at_the_fit(sheet, reading, notes, schema, list(images))
@@ -293,16 +198,18 @@ def read_features(
 def typed_columns(
     sheet: Sheet, kinds: Mapping[str, str], reading: Reading, notes: list[str]
 ) -> Table:
-    """The features of a fit. The cells decide the type of a column whose kind is ""."""
+    """Return the features of a fit. The cells decide the type of a column whose kind is ""."""
     sheet, elements = with_elements(sheet, [name for name in kinds if not kinds[name]])
     columns: dict[str, dict[str, Any]] = defaultdict(dict)
     notation = {}
-    for whole, given in kinds.items():
-        for name in elements.get(whole, [whole]):
-            kind, values, notation[name] = _typed(sheet, name, given, reading, notes)
-            if not given and refuse_other_media(sheet, name, even_if_absent=False):
+    for column, declared in kinds.items():
+        for name in elements.get(column, [column]):
+            kind, values, notation[name] = _typed(sheet, name, declared, reading, notes)
+            if not declared and refuse_other_media(sheet, name, even_if_absent=False):
                 kind = "names" if kind == "text" else kind
-            serial = kind == "number" and name == whole and not notation[name] and is_serial(values)
+            serial = (
+                kind == "number" and name == column and not notation[name] and is_serial(values)
+            )
             columns["serial" if serial else kind][name] = values
     notation |= _date_orders(sheet, columns["date"], reading, notes, required=True)
     _leave_out(sheet, columns, notes)
@@ -312,6 +219,7 @@ def typed_columns(
 def _as_at_the_fit(
     sheet: Sheet, reading: Reading, notes: list[str], schema: Mapping[str, str], images: list[str]
 ) -> Table:
+    """Return the columns that a model's `schema` names, with the types that it gives them."""
     source, others = {}, iter([name for name in images if name not in schema])
     wholes = {match[1] for match in map(_ELEMENT.fullmatch, schema) if match}
     sheet, _ = with_elements(sheet, wholes & sheet.columns.keys())
@@ -334,7 +242,10 @@ def _as_at_the_fit(
 def _typed(
     sheet: Sheet, name: str, kind: str, reading: Reading, notes: list[str]
 ) -> tuple[str, Any, str]:
-    """A column's type, values and unit. Without a `kind`, its cells decide. "" is no feature."""
+    """Return a column's type, values and unit. The type is "" for a column that cannot be used.
+
+    Without a `kind`, the cells decide the type.
+    """
     if kind == "image":
         items = images_in(sheet, name, certain=True)
         assert items is not None
@@ -342,7 +253,7 @@ def _typed(
             notes.append(f"{sheet.path}: {counted(missing, 'row has', 'rows have')} no {name!r}.")
         return kind, items, ""
     if kind in ("", "number"):
-        if numbers := _numbers(sheet, name, reading, notes, required=bool(kind)):
+        if numbers := read_numbers(sheet, name, reading, notes, required=bool(kind)):
             return "number" if kind or not np.isnan(numbers[0]).all() else "empty", *numbers
     cells = sheet.text(name)
     if not kind and (
@@ -360,7 +271,11 @@ def _typed(
 def _date_orders(
     sheet: Sheet, dates: Mapping[str, Any], reading: Reading, notes: list[str], *, required: bool
 ) -> dict[str, str]:
-    """Whether the day comes first: as the column shows, or else the flag, or else other columns."""
+    """Return the order of day and month in each column of dates that needs one.
+
+    The column's own cells decide, or else --date-order, or else at a fit the other columns of
+    dates.
+    """
     if reading.date_order not in (None, *ORDERS):
         raise InputError(
             f"--date-order {reading.date_order!r} is not known. Use {listing(ORDERS)}."
@@ -388,7 +303,7 @@ def _date_orders(
 
 
 def _leave_out(sheet: Sheet, columns: dict[str, dict[str, Any]], notes: list[str]) -> None:
-    """Name the columns that are no features. With no others, words or serial numbers are."""
+    """Note the columns that are no features. Without any others, use words or serial numbers."""
     names, serial = columns["names"], columns["serial"]
     if not any(map(columns.get, FEATURISERS)):
         columns["text"] = {n: cells for n, cells in names.items() if _are_words(cells)}
@@ -420,12 +335,12 @@ def _table(rows: int, columns: dict[str, dict[str, Any]], notation: Mapping[str,
 
 
 def _are_words(cells: np.ndarray) -> bool:
-    sample = "".join(cells[:200])
-    return sum(letter.isalpha() or letter == " " for letter in sample) > 0.9 * len(sample)
+    sample = "".join(cells[:_LETTER_SAMPLE])
+    return sum(letter.isalpha() or letter == " " for letter in sample) > _LETTER_SHARE * len(sample)
 
 
 def image_columns(sheet: Sheet, reading: Reading, used: set[str]) -> list[str]:
-    """The column that --image-column names, or those that hold images.
+    """Return the column that --image-column names, or those that hold images.
 
     Beside the files' own bytes, their paths are only names.
     """
@@ -433,10 +348,9 @@ def image_columns(sheet: Sheet, reading: Reading, used: set[str]) -> list[str]:
         return [sheet.named(reading.image_column, "--image-column")]
     left_out = {plain(name) for name in (*reading.ignore, reading.text_column or "")}
     free = [name for name in sheet.columns if name not in used and plain(name) not in left_out]
-    items = {name: own for name in free if (own := images_in(sheet, name)) is not None}
-    return [name for name in items if not isinstance(next(filter(None, items[name])), str)] or list(
-        items
-    )
+    images = {name: items for name in free if (items := images_in(sheet, name)) is not None}
+    embedded = [name for name in images if not isinstance(next(filter(None, images[name])), str)]
+    return embedded or list(images)
 
 
 def _free_columns(sheet: Sheet, reading: Reading, used: set[str]) -> list[str]:
