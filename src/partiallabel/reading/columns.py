@@ -151,7 +151,7 @@ def with_elements(sheet: Sheet, names: Iterable[str]) -> tuple[Sheet, dict[str, 
     return sheet, elements
 
 
-def _stack(columns: list[np.ndarray], count: int) -> np.ndarray:
+def stack_numbers(columns: list[np.ndarray], count: int) -> np.ndarray:
     """Join columns of numbers, in single precision if all are, or if a large table allows it."""
     large = count * len(columns) >= _LARGE_CELLS
     single = all((narrowed(c) if large else c).dtype == np.float32 for c in columns)
@@ -171,11 +171,14 @@ def read_features(
     schema: Mapping[str, str] | None = None,
     images: Iterable[str] = (),
     declared: Mapping[str, str] | None = None,
+    *,
+    has_other_features: bool = False,
 ) -> Table:
     """Return the features among the columns outside `used`, or those of a model's `schema`.
 
     The columns `images` are known to hold images, and `declared` has the types of any others. What
-    the user should be told is appended to `notes`.
+    the user should be told is appended to `notes`. With `has_other_features` the caller has
+    features beside this sheet, so nothing is used merely because there is nothing else.
     """
     if schema is not None:
         return _as_at_the_fit(sheet, reading, notes, schema, list(images))
@@ -189,14 +192,20 @@ def read_features(
         free += [text] * (text not in free)
     reserved = [n for n in free if declared.get(n) != "text" and is_reserved(n)]
     kinds |= {name: declared.get(name, "") for name in free if name not in reserved}
-    table = typed_columns(sheet, kinds, reading, notes)
-    for name in () if table.schema else (*free, *used & sheet.columns.keys()):
-        refuse_other_media(sheet, name, even_if_absent=name in free)
+    table = typed_columns(sheet, kinds, reading, notes, has_other_features=has_other_features)
+    if not (table.schema or has_other_features):
+        for name in (*free, *used & sheet.columns.keys()):
+            refuse_other_media(sheet, name, even_if_absent=name in free)
     return replace(table, reserved={name: sheet.columns[name] for name in reserved})
 
 
 def typed_columns(
-    sheet: Sheet, kinds: Mapping[str, str], reading: Reading, notes: list[str]
+    sheet: Sheet,
+    kinds: Mapping[str, str],
+    reading: Reading,
+    notes: list[str],
+    *,
+    has_other_features: bool = False,
 ) -> Table:
     """Return the features of a fit. The cells decide the type of a column whose kind is ""."""
     sheet, elements = with_elements(sheet, [name for name in kinds if not kinds[name]])
@@ -212,7 +221,9 @@ def typed_columns(
             )
             columns["serial" if serial else kind][name] = values
     notation |= _date_orders(sheet, columns["date"], reading, notes, required=True)
-    _leave_out(sheet, columns, notes)
+    if not (has_other_features or any(map(columns.get, FEATURISERS))):
+        _use_last_resorts(sheet, columns)
+    _note_unused(sheet, columns, notes)
     return _table(len(sheet), columns, notation)
 
 
@@ -302,21 +313,22 @@ def _date_orders(
     return orders
 
 
-def _leave_out(sheet: Sheet, columns: dict[str, dict[str, Any]], notes: list[str]) -> None:
-    """Note the columns that are no features. Without any others, use words or serial numbers."""
-    names, serial = columns["names"], columns["serial"]
-    if not any(map(columns.get, FEATURISERS)):
-        columns["text"] = {n: cells for n, cells in names.items() if _are_words(cells)}
-        for name in columns["text"]:
-            refuse_other_media(sheet, name, even_if_absent=True)
-    if not any(map(columns.get, FEATURISERS)):
-        columns["number"], serial = serial, {}
-    if unused := [name for name in names if name not in columns["text"]]:
+def _use_last_resorts(sheet: Sheet, columns: dict[str, dict[str, Any]]) -> None:
+    """Make features of the names that are words, or else of the serial numbers."""
+    columns["text"] = {name: cells for name, cells in columns["names"].items() if _are_words(cells)}
+    for name in columns["text"]:
+        refuse_other_media(sheet, name, even_if_absent=True)
+    if not columns["text"]:
+        columns["number"] = columns.pop("serial", {})
+
+
+def _note_unused(sheet: Sheet, columns: dict[str, dict[str, Any]], notes: list[str]) -> None:
+    if unused := [name for name in columns["names"] if name not in columns["text"]]:
         notes.append(
             f"{sheet.path}: {listing(unused)} differs in nearly every row and is not a feature. "
             "Name it with --text-column if it is text, or --id-column if it is the id."
         )
-    if serial:
+    if serial := columns["serial"]:
         notes.append(
             f"{sheet.path}: not used as features, being running numbers: {listing(serial)}. To use "
             "one, write it as a date, or with a unit such as '12 days'."
@@ -329,7 +341,7 @@ def _table(rows: int, columns: dict[str, dict[str, Any]], notation: Mapping[str,
     by_type = {}
     for kind in filter(columns.get, FEATURISERS):
         names, values = tuple(columns[kind]), list(columns[kind].values())
-        stacked = _stack(values, rows) if kind == "number" else np.stack(values, axis=1)
+        stacked = stack_numbers(values, rows) if kind == "number" else np.stack(values, axis=1)
         by_type[kind] = Columns(names, stacked, {n: notation[n] for n in names if notation[n]})
     return Table(rows, by_type)
 

@@ -17,7 +17,7 @@ from partiallabel.reading.options import MISSING_NUMBERS, plain
 from partiallabel.reading.sheet import Sheet, objects
 
 _SIGNATURES = tuple(b"\x89PNG \xff\xd8\xff BM GIF8 II*\0 MM\0* RIFF P5 P6".split())
-_PROPERTIES = ("width", "height", "channels", "filesize")
+FILE_PROPERTIES = ("width", "height", "channels", "filesize")
 _SAMPLE = 50  # So many of a column's files show where they are and what they are.
 _OTHER_MEDIA = {
     suffix: medium
@@ -86,7 +86,7 @@ def _folder_of(sheet: Sheet, paths: list[str]) -> Path | None:
 
 def describes_the_files(sheet: Sheet, column: str, image_column: str) -> bool:
     """Return whether a column such as `width` only repeats a property of the first image."""
-    if plain(column) not in _PROPERTIES:
+    if plain(column) not in FILE_PROPERTIES:
         return False
     first = sheet.take(np.arange(min(len(sheet), _SAMPLE)))
     items = images_in(first, image_column, certain=True)
