@@ -29,7 +29,7 @@ def command(*arguments: object) -> tuple[str, float]:
 
 
 def timed(*arguments: object, environment: dict | None = None) -> tuple[float, float]:
-    """The seconds and the peak GB of a command. Linux only."""
+    """Return the seconds and the peak GB of a command. This works only on Linux."""
     began, quiet = time.perf_counter(), subprocess.DEVNULL
     process = subprocess.Popen([*map(str, arguments)], stdout=quiet, stderr=quiet, env=environment)
     _, status, usage = os.wait4(process.pid, 0)

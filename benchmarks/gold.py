@@ -33,7 +33,7 @@ def drawn(truth: np.ndarray, size: int, seed: int) -> np.ndarray:
 
 
 def held_counts(resolution, truth: np.ndarray) -> np.ndarray:
-    """Whether each class's interval holds its count, among the rows whose truth is known."""
+    """Return whether each class's interval holds its count, among the rows whose truth is known."""
     groups = np.where(truth >= 0, "known", "").tolist()
     table = class_counts(replace(resolution, groups=groups)).query("group == 'known'")
     true = np.bincount(truth[truth >= 0], minlength=len(table))
@@ -41,37 +41,37 @@ def held_counts(resolution, truth: np.ndarray) -> np.ndarray:
 
 
 def accuracy(draws: int) -> list[dict]:
-    """50 gold rows. `held`: the interval holds the accuracy of the other rows."""
+    """Score 50 gold rows. `held` is how often their interval holds the other rows' accuracy."""
     rows = []
     for name in sorted(path.name for path in (DATA / "crowd").iterdir() if path.is_dir()):
         problem = vote_sets.votes_alone(name)
-        truth, alone, found = problem.truth, infer(problem.labels), []
+        truth, without_gold, trials = problem.truth, infer(problem.labels), []
         for seed in range(draws):
             gold = drawn(truth, 50, seed)
-            outcome = outcome_of(alone, gold=gold)
-            own, share = outcome.resolution, outcome.measured.labels
+            outcome = outcome_of(without_gold, gold=gold)
+            resolved, share = outcome.resolution, outcome.measured.labels
             others = (truth >= 0) & (gold < 0)
             plain = binomtest(round(50 * share.accuracy), 50).proportion_ci()
-            right = (own.chosen == truth)[others]
-            found.append(
+            right = (resolved.chosen == truth)[others]
+            trials.append(
                 {
                     "accuracy %": 100 * right.mean(),
-                    "error": calibration_error(own.confidence[others], right),
+                    "error": calibration_error(resolved.confidence[others], right),
                     "held": share.low <= right.mean() <= share.high,
                     "width": share.high - share.low,
                     "binomial width": plain.high - plain.low,
-                    "counts held": held_counts(own, truth).mean(),
+                    "counts held": held_counts(resolved, truth).mean(),
                 }
             )
-        before = alone.distributions()
+        before = without_gold.distributions()
         without = problem.scores(before.argmax(axis=1), before.max(axis=1))
         row = {"set": name, "without gold %": without[0], "its error": without[1]}
-        rows.append(row | pd.DataFrame(found).mean().to_dict())
+        rows.append(row | pd.DataFrame(trials).mean().to_dict())
     return [*rows, {"set": "mean"} | pd.DataFrame(rows).mean(numeric_only=True).to_dict()]
 
 
 def small_cifar() -> vote_sets.Problem:
-    """Its images themselves, whose features are cached after the first fit."""
+    """Return small CIFAR-10 as images, whose features are cached after the first fit."""
     folder = DATA / "cifar10-small"
     train, test = (np.load(folder / f"{split}.npz") for split in ("train", "test"))
     labels = read_labels(folder / "train-votes.csv", ids=train["id"].tolist())
@@ -84,11 +84,11 @@ def small_cifar() -> vote_sets.Problem:
 
 
 def sets(draws: int) -> list[dict]:
-    """200 gold rows. `plain` is split conformal prediction on the same model and rows."""
+    """Score prediction sets from 200 gold rows, beside `plain` split conformal prediction."""
     rows = []
     for name in ("labelme", "cifar10-small"):
         problem = vote_sets.with_features(name) if name == "labelme" else small_cifar()
-        classes, found = np.array(problem.labels.classes), []
+        classes, trials = np.array(problem.labels.classes), []
         for seed in [None, *range(draws)]:
             known = np.empty(0, int)
             if seed is not None:
@@ -96,11 +96,11 @@ def sets(draws: int) -> list[dict]:
             gold = {problem.labels.ids[row]: classes[problem.truth[row]] for row in known}
             model = PartialLabelClassifier("em", epochs=10, random_state=0)
             model.fit(problem.features, problem.labels, gold=gold or None)
-            own = model.predict_set(problem.test_features, 0.95)
+            sets = model.predict_set(problem.test_features, 0.95)
             truths = classes[problem.test_truth]
             scores = {
-                "coverage %": 100 * np.mean([t in s for t, s in zip(truths, own, strict=True)]),
-                "size": np.mean([*map(len, own)]),
+                "coverage %": 100 * np.mean([t in s for t, s in zip(truths, sets, strict=True)]),
+                "size": np.mean([*map(len, sets)]),
             }
             if seed is None:
                 rows.append({"set": name, "gold": 0} | scores)
@@ -109,8 +109,8 @@ def sets(draws: int) -> list[dict]:
             least = np.sort(chances[np.arange(200), problem.truth[known]])[int(0.05 * 201) - 1]
             plain = model.predict_proba(problem.test_features) >= least
             covered = plain[np.arange(len(plain)), problem.test_truth].mean()
-            found.append(scores | {"plain %": 100 * covered, "plain size": plain.sum(1).mean()})
-        table = pd.DataFrame(found)
+            trials.append(scores | {"plain %": 100 * covered, "plain size": plain.sum(1).mean()})
+        table = pd.DataFrame(trials)
         spread = {"sd": table["coverage %"].std()}
         rows.append({"set": name, "gold": 200} | table.mean().to_dict() | spread)
     return rows
@@ -124,16 +124,21 @@ def unseen(draws: int) -> list[dict]:
         out = np.sort(np.random.default_rng(seed).permutation(10)[:2])
         kept = ~np.isin(problem.truth, out) & ~np.isin(voted, out)
         model = PartialLabelClassifier("em", epochs=1, settings={"folds": 1}, random_state=0)
-        found = model.fit(problem.features[kept], voted[kept]).unfamiliarity(problem.test_features)
+        unfamiliarity = model.fit(problem.features[kept], voted[kept]).unfamiliarity(
+            problem.test_features
+        )
         names = ", ".join(problem.labels.classes[index] for index in out)
         rows.append(
-            {"unseen": names, "AUROC": roc_auc_score(np.isin(problem.test_truth, out), found)}
+            {
+                "unseen": names,
+                "AUROC": roc_auc_score(np.isin(problem.test_truth, out), unfamiliarity),
+            }
         )
     return [*rows, {"unseen": "mean", "AUROC": np.mean([row["AUROC"] for row in rows])}]
 
 
 def counts(draws: int) -> list[dict]:
-    """Noisy digits of unequal classes, where most labels name only a group of three or four."""
+    """Use noisy digits of unequal classes, where most labels name a group of three or four."""
     from sklearn.datasets import load_digits
 
     pixels, digits = load_digits(return_X_y=True)

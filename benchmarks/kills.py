@@ -50,7 +50,7 @@ def main() -> None:
 
 
 def kill(arguments: list, phase: str, run: Path, cache: Path, draws: random.Random) -> bool:
-    """Returns whether the process was still running in `phase` when it was killed."""
+    """Return whether the process was still running in `phase` when it was killed."""
     watched, pattern = {
         "extraction": (cache, "*.sqlite"),
         "training": (run, "checkpoint/*.safetensors"),

@@ -49,18 +49,18 @@ def replay(problem, rule, seed: int) -> list[float]:
     votes = votes.drop_duplicates(["task", "worker"]).sample(frac=1, random_state=seed)
     votes = votes.sort_values("task", kind="stable")
     turn, most = votes.groupby("task").cumcount(), np.bincount(votes.task)
-    have, found = np.minimum(most, 2), []
+    have, accuracies = np.minimum(most, 2), []
     for level in LEVELS:
         bought = votes[turn < have[votes.task]]
         labels = read_labels(bought, ids=range(len(most)))
         distributions = infer(labels).distributions()
         chosen = np.array(labels.classes, int)[distributions.argmax(axis=1)]
-        found.append(problem.scores(chosen, distributions.max(axis=1))[0])
+        accuracies.append(problem.scores(chosen, distributions.max(axis=1))[0])
         if level < LEVELS[-1]:
             budget = int((level + 0.5) * len(most)) - have.sum()
             more = rule(bought, distributions, np.where(have < most, have, np.inf), budget)
             have = np.minimum(have + more, most)
-    return found
+    return accuracies
 
 
 def next_votes(seeds: int, out: Path) -> list[dict]:
@@ -112,9 +112,11 @@ def continuing(seeds: int, out: Path) -> list[dict]:
                     row[f"{way} s"], _ = timed(
                         *fit, folder / "votes.csv", *more, "--out", work / way
                     )
-                    found = pd.read_csv(work / way / "labels.csv", dtype=str, index_col="id").label
+                    resolved = pd.read_csv(
+                        work / way / "labels.csv", dtype=str, index_col="id"
+                    ).label
                     chosen = pd.Index(problem.labels.classes).get_indexer(
-                        found[list(problem.labels.ids)]
+                        resolved[list(problem.labels.ids)]
                     )
                     row[f"{way} %"] = 100 * (chosen == problem.truth).mean()
                 rows.append(row)

@@ -12,8 +12,7 @@ import numpy as np
 from common import parser_for
 
 from partiallabel.errors import PartialLabelError
-from partiallabel.experiments.datasets import image_benchmarks
-from partiallabel.experiments.packed import read_parts, write_parts
+from partiallabel.experiments.datasets import image_benchmarks, read_parts, write_parts
 
 
 def main() -> None:

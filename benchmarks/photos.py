@@ -27,9 +27,9 @@ def _column(name: str) -> pd.Series:
 
 
 def grocery(folder: Path, case: str) -> list[pd.DataFrame]:
-    """The training and the test rows, with `path`, `truth`, and for training `sets`."""
+    """Return the training and the test rows, with `path`, `truth`, and for training `sets`."""
     parts = {split: _column(f"{split}-truth").to_frame("truth") for split in ("train", "test")}
-    train, test = (own.assign(path=folder / split / own.index) for split, own in parts.items())
+    train, test = (part.assign(path=folder / split / part.index) for split, part in parts.items())
     train["sets"] = _column(case).str.split("|").map(set)
     return [train.sample(1200, random_state=0) if case == "coarse" else train, test]
 

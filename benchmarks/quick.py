@@ -35,16 +35,23 @@ votes["label"] = pandas.factorize(votes.label)[0]
 wide = votes.pivot_table("label", "task", "worker", aggfunc="first").loc[features.index]
 voted = multiannotator.get_majority_vote_label(wide)
 beliefs = cross_val_predict(LogisticRegression(), scale(features), voted, method="predict_proba")
-found = multiannotator.get_label_quality_multiannotator(wide, beliefs)
-found["label_quality"].to_csv(sys.argv[3])
+quality = multiannotator.get_label_quality_multiannotator(wide, beliefs)
+quality["label_quality"].to_csv(sys.argv[3])
 """
 
 
 def fit(folder: Path, release: Path) -> list[dict]:
     rows, old = [], os.environ | {"PYTHONPATH": str(release)}
-    for index, own in enumerate((old, None)):  # So that both are compiled and in the disk's cache.
+    # A first run of each release compiles it and brings it into the disk's cache.
+    for index, variables in enumerate((old, None)):
         timed(
-            *COMMAND, *FITS["music"], "--epochs", 1, "--out", folder / str(index), environment=own
+            *COMMAND,
+            *FITS["music"],
+            "--epochs",
+            1,
+            "--out",
+            folder / str(index),
+            environment=variables,
         )
     for name, arguments in FITS.items():
         first, _ = timed(*COMMAND, *arguments, "--out", folder / f"{name}-old", environment=old)
@@ -54,7 +61,7 @@ def fit(folder: Path, release: Path) -> list[dict]:
 
 
 def crowdlab(folder: Path, release: Path) -> list[dict]:
-    """The music votes, beside a script with one logistic regression and CROWDLAB."""
+    """Time the music votes, beside a script with one logistic regression and CROWDLAB."""
     rows, files = [], [DATA / "music/features.csv", DATA / "music/votes.csv", folder / "out.csv"]
     for turn in range(3):
         theirs, _ = timed(sys.executable, "-c", CROWDLAB, *files)
@@ -64,7 +71,7 @@ def crowdlab(folder: Path, release: Path) -> list[dict]:
 
 
 def every_type(folder: Path, rows: int) -> Path:
-    """Numbers, a category, a date, a short text and a thumbnail, each with a hint of the class."""
+    """Write a table with a column of every type, each with a hint of the class."""
     random, words = np.random.default_rng(0), np.array(_WORDS.split())
     truth = random.integers(10, size=rows)
 
@@ -78,29 +85,29 @@ def every_type(folder: Path, rows: int) -> Path:
     table = pd.DataFrame(random.normal(size=(10, 20))[hint()] + random.normal(size=(rows, 20)))
     sets = np.column_stack([truth, random.integers(10, size=(rows, 2))])
     table.add_prefix("number").assign(
-        shop=[f"shop{own}" for own in 30 * hint() + random.integers(30, size=rows)],
+        shop=[f"shop{index}" for index in 30 * hint() + random.integers(30, size=rows)],
         day=np.datetime64("2020-01-01") + 30 * hint() + random.integers(30, size=rows),
-        note=[" ".join([words[own], *random.choice(words, 6)]) for own in hint()],
+        note=[" ".join([words[index], *random.choice(words, 6)]) for index in hint()],
         image=[f"images/{row}.png" for row in range(rows)],
-        candidates=["|".join(map(str, own)) for own in sets],
+        candidates=["|".join(map(str, names)) for names in sets],
     ).to_csv(folder / "data.csv", index=False)
     return folder / "data.csv"
 
 
 def growth(folder: Path, release: Path) -> list[dict]:
-    """With an empty cache. The images are seen at 28 pixels, so that they do not hide the rest."""
+    """Time two sizes with an empty cache. Images get 28 pixels, so as not to hide the rest."""
     rows = []
     for size in (5000, 50_000):
-        own = folder / str(size)
-        fit = ["fit", every_type(own, size), "--set", "image_size=28", "--out", own / "run"]
-        cache = os.environ | {"PARTIALLABEL_CACHE": str(own / "cache")}
+        work = folder / str(size)
+        fit = ["fit", every_type(work, size), "--set", "image_size=28", "--out", work / "run"]
+        cache = os.environ | {"PARTIALLABEL_CACHE": str(work / "cache")}
         seconds, peak = timed(*COMMAND, *fit, environment=cache)
         rows.append({"rows": size, "s": seconds, "GB": peak})
     return rows
 
 
 def text(folder: Path, release: Path) -> list[dict]:
-    """All of `sp`, with each model loaded. Accuracy is a linear probe's, on the true labels."""
+    """Time each loaded model on all of `sp`, and score a linear probe on the true labels."""
     import time
 
     import torch

@@ -6,7 +6,7 @@ import numpy as np
 
 
 def fixed_curve(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Wrong labels met after each row, least confident first; ties in random order."""
+    """Count the wrong labels seen after each row, least confident first, with ties shuffled."""
     order = np.lexsort((np.random.default_rng(0).random(len(right)), confidence))
     return np.cumsum(~right[order])
 

@@ -42,7 +42,7 @@ def vectors(folder: Path, rows: int, classes: int, suffix: str) -> list:
 
 
 def images(folder: Path, rows: int) -> list:
-    """Hard links to a few pictures: each is still opened and decoded as its own file."""
+    """Make hard links to a few pictures. Each is still opened and decoded as its own file."""
     random = np.random.default_rng(0)
     for index in range(100):
         Image.fromarray(random.integers(256, size=(32, 32, 3), dtype=np.uint8)).save(

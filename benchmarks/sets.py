@@ -73,7 +73,7 @@ def grocery(kind: str, seed: int) -> Iterator[Split]:
 
 
 def music(seed: int) -> Iterator[Split]:
-    """Votes, not sets: a change to the learners must not cost them either."""
+    """Yield a data set of votes, which a change to the learners must not harm either."""
     folder = DATA / "music"
     train, test = (pd.read_csv(folder / f"{n}.csv", index_col=0) for n in ("features", "test"))
     truth, answers = _column(folder / "truth.csv", train.index).to_numpy(), test.pop("label")
@@ -81,7 +81,7 @@ def music(seed: int) -> Iterator[Split]:
 
 
 def sentences(seed: int) -> Iterator[Split]:
-    """Votes on English sentences, of which every fifth is kept for the test."""
+    """Yield votes on English sentences, of which every fifth is kept for the test."""
     folder = DATA / "crowd/sp"
     texts, votes = pd.read_csv(folder / "texts.csv", index_col=0), pd.read_csv(folder / "votes.csv")
     truth = pd.read_csv(folder / "truth.csv", index_col=0).iloc[:, 0]
@@ -91,16 +91,18 @@ def sentences(seed: int) -> Iterator[Split]:
 
 
 def cifar(ratio: float, q: float, noise: float, seed: int) -> Iterator[Split]:
-    """DINOv2-small on CIFAR-10. Class sizes fall by `ratio`, but not in the test images."""
+    """Yield CIFAR-10 for DINOv2-small. Only the training classes' sizes fall by `ratio`."""
     folder, random = DATA / "cifar10-small", np.random.default_rng(seed)
     train, test = (np.load(folder / f"{part}.npz") for part in ("train", "test"))
     truth = _column(folder / "train-truth.csv", train["id"]).to_numpy()
     answers = _column(folder / "test-truth.csv", test["id"]).to_numpy()
     names, true = np.unique(truth, return_inverse=True)
     kept = np.flatnonzero(random.random(len(true)) < ratio ** (-true / 9))
-    draws, own = random.random((len(kept), 10)), true[kept, None] == np.arange(10)
-    sets = np.where(own, draws >= noise, draws < q)
-    sets |= ~sets.any(axis=1, keepdims=True) & (draws + own == (draws + own).min(1, keepdims=True))
+    draws, is_true = random.random((len(kept), 10)), true[kept, None] == np.arange(10)
+    sets = np.where(is_true, draws >= noise, draws < q)
+    sets |= ~sets.any(axis=1, keepdims=True) & (
+        draws + is_true == (draws + is_true).min(1, keepdims=True)
+    )
     labels, options = [set(names[row]) for row in sets], {"encoder": "facebook/dinov2-small"}
     yield Split(train["x"][kept], labels, truth[kept], test["x"], answers, options)
 

@@ -42,7 +42,7 @@ def pixels(count: int) -> np.ndarray:
 
 
 def race(turns: int, **rivals) -> dict[str, float]:
-    """Median seconds of each rival, after one turn that is not timed."""
+    """Return the median seconds of each rival, after one turn that is not timed."""
     times = {name: [] for name in rivals}
     for _ in range(turns + 1):
         for name, work in rivals.items():
@@ -62,7 +62,7 @@ def trainer_for(request: Request, rows: int, world: World):
 
 
 def best_loader(consume, rows: int, trial_rows: int, size: int, world: World) -> DataLoader:
-    """A loader with the number of workers at which `consume` gets through a trial fastest."""
+    """Return a loader with the number of workers that gets `consume` through a trial fastest."""
 
     def loader(count: int, workers: int) -> DataLoader:
         options = {"persistent_workers": workers > 0, "pin_memory": world.device.type == "cuda"}
@@ -91,7 +91,7 @@ def as_graph(work):
 
 
 def training(world: World, request: Request, cpu_rows: int) -> tuple[int, dict[str, float]]:
-    """Seconds for an epoch past the warm-up: ours, the floor, and the baseline."""
+    """Time an epoch past the warm-up: ours, the floor, and the baseline."""
     gpu = world.device.type == "cuda"
     rows = 50_000 if gpu else cpu_rows
     request = replace(request, overrides={"warmup_epochs": 0, **request.overrides})
@@ -123,7 +123,7 @@ def training(world: World, request: Request, cpu_rows: int) -> tuple[int, dict[s
 
 
 def views(world: World) -> tuple[int, dict[str, float]]:
-    """Seconds for both views. Also prints the largest gap between their distributions."""
+    """Time both views, and print the largest gap between their distributions."""
     rows = 20_000 if world.device.type == "cuda" else 5000
     trainer = trainer_for(Request(method="pico", recipe="paper"), rows, world)
     epochs, steps = iter(range(100)), range(trainer.schedule.steps_per_epoch)
@@ -146,7 +146,7 @@ def views(world: World) -> tuple[int, dict[str, float]]:
 
 
 def extraction(world: World, name: str, side: int, count: int) -> tuple[int, dict[str, float]]:
-    """From 32-pixel PNG files at 140 pixels, or from 1600 × 1200 JPEG files at 224."""
+    """Time 32-pixel PNG files at 140 pixels, or 1600 × 1200 JPEG files at 224."""
     from transformers import AutoImageProcessor, AutoModel
 
     gpu = world.device.type == "cuda"

@@ -45,7 +45,7 @@ def each(name: str, *values: object) -> list[dict]:
 
 
 def changes_for(method: str, epochs: int) -> list[dict]:
-    """Five that all methods try, and eight more: their own settings, or else general ones.
+    """Return five changes that all methods try, and eight specific or else general ones.
 
     Width comes last, since it makes each later run slower.
     """
@@ -54,7 +54,7 @@ def changes_for(method: str, epochs: int) -> list[dict]:
         *each("optimizer", "sgd"),
         *each("rate_factor", 2.0),
     ]
-    own = {
+    specific = {
         "pico": [
             *each("contrastive_weight", 0.15),
             *each("target_momentum", 0.4),
@@ -74,7 +74,7 @@ def changes_for(method: str, epochs: int) -> list[dict]:
         *each("decay_factor", 10.0),
         *each("views", "crop-flip"),
     ]
-    return shared + (own + general)[: len(general)] + each("width", 48)
+    return shared + (specific + general)[: len(general)] + each("width", 48)
 
 
 @dataclass
@@ -91,7 +91,7 @@ class PiCOWithHead(PiCO):
 
 
 def likelihood(logits: np.ndarray, sets: np.ndarray) -> float:
-    """Mean log Σ_S p at the best temperature, so that overconfidence alone does not decide."""
+    """Return mean log Σ_S p at the best temperature, so that overconfidence does not decide."""
 
     def loss(log_scale: float) -> float:
         chances = log_softmax(logits * np.exp(log_scale), axis=1)

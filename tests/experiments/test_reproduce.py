@@ -10,13 +10,10 @@ from scipy.io import savemat
 
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError
-from partiallabel.experiments import curves, packed
-from partiallabel.experiments.datasets import image_benchmarks
+from partiallabel.experiments.cells import accuracy_by_shots, candidate_sets, code_digest
+from partiallabel.experiments.datasets import image_benchmarks, write_parts
 from partiallabel.experiments.recipes import Column, fine_grained_columns
-from partiallabel.experiments.scores import accuracy_by_shots
-from partiallabel.experiments.sets import candidate_sets
-from partiallabel.experiments.significance import behind_the_best
-from partiallabel.experiments.sources import code_digest
+from partiallabel.experiments.tables import behind_the_best
 from partiallabel.features.pixels import encoder_for
 from partiallabel.reading.matrices import as_labels
 from partiallabel.support.settings import Request
@@ -303,13 +300,13 @@ def test_equal_methods_rarely_get_a_dagger():
 
 
 def test_parts_are_small_lossless_and_all_needed(monkeypatch):
-    monkeypatch.setattr(packed, "_PER_SHEET", 50)
+    monkeypatch.setattr("partiallabel.experiments.datasets._PER_SHEET", 50)
     (source,) = image_benchmarks([archive(100, 120)[0]], None)
-    paths = packed.write_parts(source, Path("parts"), 350_000)
+    paths = write_parts(source, Path("parts"), 350_000)
     assert len(paths) == 3
     assert max(path.stat().st_size for path in paths) < 350_000
     (found,) = image_benchmarks([Path("parts")], None)
-    assert (found.name, found.known) == ("CIFAR-100", True)
+    assert (found.name, found.in_paper) == ("CIFAR-100", True)
     assert list(found.taxonomy.edges) == list(source.taxonomy.edges)
     for ours, theirs in ((found.train, source.train), (found.test, source.test)):
         np.testing.assert_array_equal(
@@ -324,8 +321,8 @@ def test_parts_are_small_lossless_and_all_needed(monkeypatch):
 
 
 def test_a_paper_cell_that_is_cut_off_has_a_result_and_resumes(monkeypatch):
-    monkeypatch.setattr(curves, "EVERY_EPOCHS", 2)
-    packed.write_parts(image_benchmarks([archive(10, 20)[0]], None)[0], Path("parts"), 10**6)
+    monkeypatch.setattr("partiallabel.experiments.cells.CURVE_EPOCHS", 2)
+    write_parts(image_benchmarks([archive(10, 20)[0]], None)[0], Path("parts"), 10**6)
     cell = ["reproduce", "claim", "--data", "parts", "--budget", "paper", "--methods", "pico"]
     cell += ["--encoder", "small-cnn", "--epochs", 5, "--seeds", 1, "--out"]
     monkeypatch.setattr("partiallabel.experiments.reproduce.estimate_seconds", lambda *_: 0.0)
@@ -333,7 +330,9 @@ def test_a_paper_cell_that_is_cut_off_has_a_result_and_resumes(monkeypatch):
     assert "after epoch 2." in Path("cut/claim-paper.md").read_text(encoding="utf-8")
     cli(*cell, "cut")
     assert [row["epoch"] for row in read_rows("cut/claim-paper-curves.csv")] == ["2", "4"]
-    monkeypatch.setattr(curves, "EVERY_EPOCHS", 99)  # Measuring must change nothing.
+    monkeypatch.setattr(
+        "partiallabel.experiments.cells.CURVE_EPOCHS", 99
+    )  # Measuring must change nothing.
     cli(*cell, "whole")
     cut, whole = (
         json.loads(next(Path(out).glob("cells/*.json")).read_text()) for out in ("cut", "whole")

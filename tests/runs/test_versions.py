@@ -11,7 +11,7 @@ from helpers import QUICK, ROOT, cli, put, record, refused, snapshot
 
 from partiallabel import load
 from partiallabel.encoders.backbones import ENGLISH_BACKBONE, THUMBNAIL_BACKBONE
-from partiallabel.experiments.packed import read_parts
+from partiallabel.experiments.datasets import read_parts
 from partiallabel.runs.outcomes import read_outcome
 from partiallabel.runs.record import FORMAT_VERSION
 from partiallabel.runs.run import RunFolder

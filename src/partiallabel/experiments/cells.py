@@ -1,29 +1,41 @@
-"""One cell of a table: one method on one kind of candidate sets with one seed."""
+"""One cell of a table, which is one method on one kind of candidate sets with one seed.
 
+This module simulates a cell's sets, trains on them, scores the result and keeps it until the code
+changes. True labels are only used to simulate and to score.
+"""
+
+import ast
 import hashlib
 import json
 import re
 import shutil
+import sys
+import sysconfig
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.util import resolve_name
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
+from scipy.sparse import csr_array
 from scipy.special import log_softmax, logsumexp
 
+from partiallabel import methods
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.labels import Labels
-from partiallabel.data.simulate import single_labels
+from partiallabel.data.names import class_finder
+from partiallabel.data.simulate import simulate, single_labels
+from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.encoders.extraction import Extractor
-from partiallabel.experiments.curves import Curve
-from partiallabel.experiments.scores import accuracy_by_shots, is_right
-from partiallabel.experiments.sources import code_digest
+from partiallabel.experiments.recipes import Column
+from partiallabel.features.pixels import Pixels, trains_on_pixels
 from partiallabel.learners.base import Predictor, Runtime, Trained, in_chunks, logits_of
 from partiallabel.learners.defaults import default_settings
 from partiallabel.learners.network_predictor import NetworkPredictor
@@ -33,17 +45,18 @@ from partiallabel.pipeline.fit import FitInput, fit
 from partiallabel.pipeline.preparation import prepare
 from partiallabel.support.files import replacing, write_json
 from partiallabel.support.maths import unit_length
+from partiallabel.support.plugins import import_object, is_reference
 from partiallabel.support.progress import Progress
 from partiallabel.support.settings import Request
 from partiallabel.training.world import World
 
 FORMAT_VERSION = 2
-_EMBEDDED = 2000
+_EMBEDDED = 2000  # At most this many test rows are embedded, which keeps t-SNE quick.
 
 
 @dataclass(frozen=True)
 class Split:
-    """`train` holds true labels, for scoring only. Training sees `candidates`."""
+    """Training and test rows. Training sees only `candidates`, and the true labels only score."""
 
     train: Dataset
     candidates: Labels
@@ -52,13 +65,169 @@ class Split:
     noisy: bool = False
 
 
+def candidate_sets(
+    column: Column, truth: Labels, taxonomy: Taxonomy | None, logits: np.ndarray | None, seed: int
+) -> Labels:
+    """Simulate the sets of a column. Instance-dependent ones need a classifier's `logits`.
+
+    Noise is that of the published figures (Xu et al., NeurIPS 2023): the truth changes places with
+    a random label outside the set, if there is one.
+    """
+    labels = simulate(
+        truth, column.q, within=taxonomy if column.within else None, seed=seed, logits=logits
+    )
+    sets, true = labels.candidates.toarray(), single_labels(truth)
+    random = np.random.default_rng([seed, 2])
+    exact = np.flatnonzero(random.random(len(true)) < column.exact)
+    sets[exact] = truth.candidates[exact].toarray()
+    noisy = np.flatnonzero((random.random(len(true)) < column.noise) & ~sets.all(axis=1))
+    sets[noisy, (random.random(sets[noisy].shape) - sets[noisy]).argmax(axis=1)] = True
+    sets[noisy, true[noisy]] = False
+    return replace(labels, candidates=csr_array(sets))
+
+
+SHOTS = ("many", "medium", "few")
+
+
+def _true_indices(classes: Sequence[str], truth: Labels) -> np.ndarray:
+    """Return each row's true class as an index into `classes`, or -1."""
+    return np.array([*map(class_finder(classes), truth.classes)])[single_labels(truth)]
+
+
+def is_right(scores: np.ndarray, classes: Sequence[str], truth: Labels) -> np.ndarray:
+    """Return which rows score highest for their true class. `classes` names the columns."""
+    return np.asarray(scores.argmax(axis=1) == _true_indices(classes, truth))
+
+
+def accuracy_by_shots(right: np.ndarray, train: Labels, test: Labels) -> dict[str, float]:
+    """Return the accuracy on each third of the classes, from the commonest to the rarest."""
+    sizes = np.bincount(single_labels(train))
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    third, true = max(len(order) // 3, 1), _true_indices(train.classes, test)
+    groups = (np.isin(true, part) for part in np.split(order, [third, len(order) - third]))
+    return {
+        name: float(right[rows].mean())
+        for name, rows in zip(SHOTS, groups, strict=True)
+        if rows.any()
+    }
+
+
+_CURVE_VERSION = 1
+CURVE_EPOCHS = 20  # A curve gets a point this often, so that testing costs little beside training.
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The test accuracy while a network trains on pixels, so that a cut-off run has a result.
+
+    Training never reads this JSON file, so no epoch or setting is chosen by it.
+    """
+
+    path: Path
+
+    def points(self) -> dict[int, float]:
+        """Return the accuracy by epoch."""
+        with suppress(OSError, ValueError, KeyError):
+            return dict(sorted(json.loads(self.path.read_bytes())["points"]))
+        return {}
+
+    def observer(
+        self, split: Split, request: Request, world: World, on_point: Callable[[], object]
+    ) -> Callable[[Trained], None]:
+        """Return the function that adds points, which training calls after each epoch."""
+        train, test = split.train, split.test
+
+        @cache
+        def inputs() -> np.ndarray:
+            extractor = Extractor(world=world)
+            return Pixels.fit(train.examples, request, extractor).transform(
+                test.examples, extractor
+            )
+
+        def observe(trained: Trained) -> None:
+            epoch = len(trained.history)
+            if epoch % CURVE_EPOCHS or not trains_on_pixels(train.examples, request):
+                return
+            assert train.labels is not None
+            assert test.labels is not None
+            logits = logits_of(trained.predictor, inputs(), np.arange(len(test.ids)))
+            accuracy = float(is_right(logits, train.labels.classes, test.labels).mean())
+            points = sorted((self.points() | {epoch: accuracy}).items())
+            write_json(self.path, {"format_version": _CURVE_VERSION, "points": points})
+            on_point()
+
+        return observe
+
+
+_PACKAGE = Path(methods.__file__).parents[1]
+# Every cell depends on these. Of `methods/` it depends only on what its own method imports.
+_SHARED = (
+    *("augment", "encoders", "features", "learners", "losses", "training"),
+    *("data/simulate.py", "experiments/cells.py"),
+)
+_FOR_AUTO = ("inference", "methods", "pipeline")
+_LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+
+
+def _imports(module: ModuleType, source: bytes) -> Iterator[str]:
+    """Yield the modules that `module` imports, and those that define the names it imports."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):
+                name = resolve_name("." * node.level + (node.module or ""), module.__package__)
+                yield name
+                for alias in node.names:
+                    value = getattr(sys.modules.get(name), alias.name, None)
+                    yield getattr(value, "__module__", None) or f"{name}.{alias.name}"
+
+
+def _sources(start: str) -> dict[str, bytes]:
+    """Return the source of a module and of all that it imports, except other libraries."""
+    sources, waiting = {}, [start]
+    while waiting:
+        module = sys.modules.get(name := waiting.pop())
+        file, package = getattr(module, "__file__", None) or "", name.partition(".")[0]
+        if package == "partiallabel":
+            wanted = name.startswith(f"{methods.__name__}.")
+        else:
+            wanted = package == start.partition(".")[0] or not file.startswith(tuple(_LIBRARIES))
+        if module and wanted and file.endswith(".py") and name not in sources:
+            sources[name] = Path(file).read_bytes()
+            waiting += _imports(module, sources[name])
+    return sources
+
+
+def code_digest(request: Request) -> str:
+    """Return a hash of the code behind a cell, so that a cell of other code is not reused."""
+    learner, sources = requested_learner(request), {}
+    for part in _SHARED if learner else _SHARED + _FOR_AUTO:
+        for path in _PACKAGE.glob(part if part.endswith(".py") else f"{part}/**/*.py"):
+            sources[path.relative_to(_PACKAGE).as_posix()] = path.read_bytes()
+    sources |= _sources(type(getattr(learner, "method", learner)).__module__) if learner else {}
+    for reference in filter(is_reference, (request.method, request.encoder)):
+        import_object(reference)
+        sources |= _sources(reference.partition(":")[0])
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:8]
+
+
 @dataclass(frozen=True)
 class Cell:
-    """A named method trains one predictor on the plain sets. Only `auto` is a whole fit.
+    """One run of an experiment, whose result is kept as a JSON file.
 
-    Attributes:
-        identity: Stands for the data and the sets, so that a changed protocol is another cell.
-        budget_epochs: Those of the budget, if it has its own.
+    A named method trains one predictor on the plain sets. Only `auto` is a whole fit.
+
+    Attributes
+    ----------
+    identity : str
+        A text that stands for the data and the sets, so that a changed protocol is another cell.
+    splits : callable
+        Returns the splits to train on, which are several under cross-validation.
+    embed : bool
+        Whether to save embeddings of the test rows, for the figures.
+    budget_epochs : int or None
+        The number of epochs that the budget prescribes, if it prescribes any.
     """
 
     row: str
@@ -80,7 +249,7 @@ class Cell:
         return out / "cells" / self._name
 
     def outdated(self, out: Path) -> bool:
-        """Whether other code has left a result for this cell."""
+        """Return whether other code has left a result for this cell."""
         return any((out / "cells").glob(f"{self._name.rpartition('-')[0]}*.json"))
 
     def result(self, out: Path) -> dict[str, Any] | None:
@@ -95,7 +264,7 @@ class Cell:
     def run(
         self, out: Path, world: World, progress: Progress, on_point: Callable[[], object]
     ) -> bool:
-        """Train and save, unless another process is doing so. Returns whether this one did.
+        """Train and save, unless another process is doing so. Return whether this one did.
 
         `on_point` is called whenever the curve has grown.
         """
@@ -104,33 +273,37 @@ class Cell:
         work.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(work / ".lock", blocking=False):
-                ours = self.result(out) is None
-                if ours:
-                    began, parts = time.monotonic(), []
-                    for index, split in enumerate(self.splits()):
-                        observer = self.curve(out).observer(
-                            split.train, split.test, self.request, world, on_point
-                        )
-                        own = Runtime(world, progress, checkpoints=work / str(index))
-                        parts.append(self._measure(split, replace(own, observer=observer), path))
-                    means = {
-                        k: float(np.mean([p[k] for p in parts])) for k in ("accuracy", "resolved")
-                    }
-                    stamp = {"format_version": FORMAT_VERSION, "seconds": time.monotonic() - began}
-                    write_json(path, stamp | parts[0] | means)
+                unfinished = self.result(out) is None
+                if unfinished:
+                    write_json(path, self._train(out, Runtime(world, progress, work), on_point))
         except Timeout:
             return False
         shutil.rmtree(work, ignore_errors=True)
-        return ours
+        return unfinished
+
+    def _train(self, out: Path, runtime: Runtime, on_point: Callable[[], object]) -> dict[str, Any]:
+        """Return the first split's result, with the accuracies averaged over all splits."""
+        assert runtime.checkpoints is not None
+        began, results = time.monotonic(), []
+        for index, split in enumerate(self.splits()):
+            observer = self.curve(out).observer(split, self.request, runtime.world, on_point)
+            checkpoints = runtime.checkpoints / str(index)
+            of_split = replace(runtime, checkpoints=checkpoints, observer=observer)
+            results.append(self._measure(split, of_split, self.path(out)))
+        means = {k: float(np.mean([r[k] for r in results])) for k in ("accuracy", "resolved")}
+        stamp = {"format_version": FORMAT_VERSION, "seconds": time.monotonic() - began}
+        return stamp | results[0] | means
 
     def _measure(self, split: Split, runtime: Runtime, path: Path) -> dict[str, Any]:
+        """Train on one split, and score the test rows and the resolved training labels."""
         request, world, sets = self.request, runtime.world, split.candidates
         train, test, likelihood = split.train.labels, split.test.labels, None
         assert train is not None
         assert test is not None
-        arguments = split.train.examples, sets, request, world
         if learner := requested_learner(request):
-            features, problem, _ = prepare(*arguments, runtime.progress)
+            features, problem, _ = prepare(
+                split.train.examples, sets, request, world, runtime.progress
+            )
             learner.check(problem)
             X, rows = problem.X, np.arange(len(sets))
             held = np.random.default_rng([request.seed, 3]).permutation(rows)
@@ -150,7 +323,8 @@ class Cell:
             inputs = model.inputs(split.test.examples, str(world.device))
             scores = model.probabilities(inputs)
         right = is_right(scores, train.classes, test)
-        unshortened = replace(request, epochs=self.budget_epochs, overrides=self._but_epochs())
+        overrides = {key: value for key, value in request.overrides.items() if key != "epochs"}
+        unshortened = replace(request, epochs=self.budget_epochs, overrides=overrides)
         result = {
             "accuracy": float(right.mean()),
             "resolved": float((chosen == single_labels(train)).mean()),
@@ -165,12 +339,9 @@ class Cell:
             _save_embeddings(trained.predictor, inputs, test, path.with_suffix(".npz"))
         return result
 
-    def _but_epochs(self) -> dict[str, Any]:
-        return {key: value for key, value in self.request.overrides.items() if key != "epochs"}
-
 
 def _save_embeddings(predictor: Predictor, inputs: Any, truth: Labels, path: Path) -> None:
-    """The encoder's output, which every network has, rather than PiCO's projection of it."""
+    """Save the encoder's output, which every network has, and not PiCO's projection of it."""
     rows = np.sort(np.random.default_rng(0).permutation(len(inputs))[:_EMBEDDED])
     if isinstance(predictor, NetworkPredictor):
         predictor.network.projector = torch.nn.Identity()

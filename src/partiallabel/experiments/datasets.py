@@ -1,33 +1,81 @@
-"""The benchmark sets, found below the paths that the user gives."""
+"""The data sets of the experiments, read from the paths that the user gives."""
 
+import io
 import tarfile
+import zipfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
+from PIL import Image
 
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.images import list_images
-from partiallabel.data.names import class_finder
+from partiallabel.data.names import class_finder, normalise
 from partiallabel.data.simulate import single_labels
 from partiallabel.data.table import Table
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError
-from partiallabel.experiments import packed
-from partiallabel.experiments.benchmark import CIFAR_10, CIFAR_100, CUB, Benchmark, recognised
 from partiallabel.reading.matrices import as_labels
 from partiallabel.reading.options import Reading
 from partiallabel.reading.reader import read_dataset
-from partiallabel.reading.tables import opening
+from partiallabel.reading.tables import check_expansion, opening
 from partiallabel.support import limits
+from partiallabel.support.files import replacing
+
+CIFAR_10, CIFAR_100, CUB = "CIFAR-10", "CIFAR-100", "CUB-200"
+_CLASSES = {
+    CIFAR_10: "airplane automobile bird cat deer dog frog horse ship truck",
+    CIFAR_100: (
+        "apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge bus "
+        "butterfly camel can castle caterpillar cattle chair chimpanzee clock cloud cockroach "
+        "couch crab crocodile cup dinosaur dolphin elephant flatfish forest fox girl hamster "
+        "house kangaroo keyboard lamp lawn_mower leopard lion lizard lobster man maple_tree "
+        "motorcycle mountain mouse mushroom oak_tree orange orchid otter palm_tree pear "
+        "pickup_truck pine_tree plain plate poppy porcupine possum rabbit raccoon ray road rocket "
+        "rose sea seal shark shrew skunk skyscraper snail snake spider squirrel streetcar "
+        "sunflower sweet_pepper table tank telephone television tiger tractor train trout tulip "
+        "turtle wardrobe whale willow_tree wolf woman worm"
+    ),
+}
+CIFAR_IMAGES, _CIFAR_SIDE = 50_000, 32
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """Two splits with true labels. `in_paper` marks the PiCO paper's data set of that name."""
+
+    name: str
+    train: Dataset
+    test: Dataset
+    taxonomy: Taxonomy | None = None
+    in_paper: bool = False
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        assert self.train.labels is not None
+        return self.train.labels.classes
+
+
+def _recognise(name: str, train: Dataset, test: Dataset) -> Benchmark:
+    """Return CIFAR if the classes, side and number of images fit it, or else a set of this name."""
+    benchmark, images = Benchmark(name, train, test), train.examples.images
+    classes = {normalise(label).replace(" ", "_") for label in benchmark.classes}
+    for cifar, names in _CLASSES.items():
+        if classes == set(names.split()) and images:
+            if len(images[0]) <= CIFAR_IMAGES and images[0].typical_side() == _CIFAR_SIDE:
+                return Benchmark(cifar, train, test, in_paper=True)
+    return benchmark
+
 
 _PIXELS = 3 * 32 * 32
-_TEST_EVERY = 5
+_TEST_EVERY = 5  # A data set without a test split gives up one row in this many.
 
 
 def _binary_files(path: Path) -> dict[str, bytes]:
-    """The .bin and .txt files of an official archive, packed or not. Read in memory."""
+    """Read the .bin and .txt files of an official archive, packed or not, into memory."""
     if path.is_dir():
         return {file.name: file.read_bytes() for file in [*path.glob("*.bin"), *path.glob("*.txt")]}
     files, total = {}, 0
@@ -65,7 +113,7 @@ def _from_binary(path: Path) -> Benchmark:
                     (f"group {a}", str(names[b])) for a, b in np.unique(records[:, :2], axis=0)
                 }
     taxonomy = Taxonomy(sorted(edges)) if edges else None
-    return Benchmark(CIFAR_100 if fine else CIFAR_10, splits[0], splits[1], taxonomy, known=True)
+    return Benchmark(CIFAR_100 if fine else CIFAR_10, splits[0], splits[1], taxonomy, in_paper=True)
 
 
 def _from_cub(path: Path) -> Benchmark:
@@ -82,11 +130,11 @@ def _from_cub(path: Path) -> Benchmark:
         trains = {files[key].strip(): side.strip() == "1" for key, side in sides.items()}
         in_train = np.array([trains[id_] for id_ in whole.ids])
     train, test = (whole.take(np.flatnonzero(side)) for side in (in_train, ~in_train))
-    return Benchmark(CUB, train, test, known=True)
+    return Benchmark(CUB, train, test, in_paper=True)
 
 
 def _with_truth(path: Path, taxonomy: Taxonomy | None) -> Dataset:
-    """Among nested folders, the innermost are the classes if the taxonomy has them as leaves."""
+    """Read true labels. They are the innermost folders if the taxonomy has those as leaves."""
     data = read_dataset(path, Reading(), "truth")
     if taxonomy and path.is_dir():
         folders = [Path(id_).parent.name for id_ in data.ids]
@@ -103,11 +151,11 @@ def _from_splits(path: Path, taxonomy: Taxonomy | None) -> Benchmark:
         else read_dataset(path / f"{split}.npz", Reading(path / f"{split}-truth.csv"), "truth")
         for split in ("train", "test")
     )
-    return recognised(path.resolve().name, train, test)
+    return _recognise(path.resolve().name, train, test)
 
 
 def _from_whole(path: Path, taxonomy: Taxonomy | None) -> Benchmark:
-    """A folder of classes or a .mat file, of which a fifth of each class becomes the test split."""
+    """Read a folder of classes or a .mat file, and keep a fifth of each class for the test."""
     whole = _with_truth(path, taxonomy)
     assert whole.labels is not None
     order = np.random.default_rng(0).permutation(len(whole.ids))
@@ -119,12 +167,12 @@ def _from_whole(path: Path, taxonomy: Taxonomy | None) -> Benchmark:
     return Benchmark(path.resolve().name if path.is_dir() else path.stem, train, test)
 
 
-def _found_at(path: Path, depth: int, taxonomy: Taxonomy | None) -> Iterator[Benchmark]:
+def _benchmarks_at(path: Path, depth: int, taxonomy: Taxonomy | None) -> Iterator[Benchmark]:
     if not path.is_dir():
         if depth == 0 and path.suffix.lower() == ".mat":
             yield _from_whole(path, taxonomy)
-        elif depth == 0 and path.match(packed.PATTERN):
-            yield packed.read_parts(path.parent)
+        elif depth == 0 and path.match(_PARTS):
+            yield read_parts(path.parent)
         elif depth == 0 or path.name.endswith("-binary.tar.gz"):
             yield _from_binary(path)
     elif (path / "train_test_split.txt").is_file():
@@ -133,10 +181,10 @@ def _found_at(path: Path, depth: int, taxonomy: Taxonomy | None) -> Iterator[Ben
         yield _from_binary(path)
     elif (path / "train").is_dir() or (path / "train.npz").is_file():
         yield _from_splits(path, taxonomy)
-    elif any(path.glob(packed.PATTERN)):
-        yield packed.read_parts(path)
+    elif any(path.glob(_PARTS)):
+        yield read_parts(path)
     elif depth == 0:
-        below = [own for child in sorted(path.iterdir()) for own in _found_at(child, 1, taxonomy)]
+        below = [b for child in sorted(path.iterdir()) for b in _benchmarks_at(child, 1, taxonomy)]
         yield from below or ([_from_whole(path, taxonomy)] if list_images(path) else [])
 
 
@@ -145,23 +193,27 @@ def _name_clash(name: str) -> InputError:
 
 
 def image_benchmarks(paths: Sequence[Path], taxonomy: Taxonomy | None) -> list[Benchmark]:
-    found: dict[str, Benchmark] = {}
+    """Return the benchmarks at `paths`, or one folder below them."""
+    by_name: dict[str, Benchmark] = {}
     for path in paths:
-        here = list(_found_at(path, 0, taxonomy))
+        here = list(_benchmarks_at(path, 0, taxonomy))
         if not here:
             raise InputError(
                 f"{path} holds no benchmark. Give CIFAR's binary archive, an image folder, a .mat "
                 "file, or a folder of archives and of folders with train/ and test/."
             )
         for benchmark in here:
-            if benchmark.name not in found:
-                found[benchmark.name] = replace(benchmark, taxonomy=taxonomy or benchmark.taxonomy)
-            elif not (benchmark.known and found[benchmark.name].known):
+            if benchmark.name not in by_name:
+                by_name[benchmark.name] = replace(
+                    benchmark, taxonomy=taxonomy or benchmark.taxonomy
+                )
+            elif not (benchmark.in_paper and by_name[benchmark.name].in_paper):
                 raise _name_clash(benchmark.name)  # An archive beside its unpacked copy is fine.
-    return list(found.values())
+    return list(by_name.values())
 
 
 def mat_files(paths: Sequence[Path]) -> list[Path]:
+    """Return the .mat files at `paths`, or in the folders among them."""
     files = [
         file for path in paths for file in (sorted(path.glob("*.mat")) if path.is_dir() else [path])
     ]
@@ -172,3 +224,110 @@ def mat_files(paths: Sequence[Path]) -> list[Path]:
         if named.setdefault(file.stem, file).resolve() != file.resolve():
             raise _name_clash(file.stem)
     return list(named.values())
+
+
+# A packed benchmark is a few lossless files, for a machine with a limit on uploads. Each part is a
+# zip file with `part.json` and WebP sheets. The training images come first, then the test images.
+_PACKED_VERSION = 1
+_PARTS = "*.part*.zip"
+_ACROSS, _PER_SHEET = 50, 1000  # A sheet has this many images in a row, and this many in all.
+
+
+class _Header(msgspec.Struct):
+    """The content of `part.json`, which is the same in every part. `labels` index `classes`."""
+
+    format_version: int
+    name: str
+    known: bool
+    side: int
+    training_rows: int
+    classes: list[str]
+    labels: list[int]
+    taxonomy: list[tuple[str, str]]
+
+
+def _sheets(benchmark: Benchmark, side: int) -> Iterator[bytes]:
+    images = [
+        (split.examples.images[0], row)
+        for split in (benchmark.train, benchmark.test)
+        for row in range(len(split.ids))
+    ]
+    for start in range(0, len(images), _PER_SHEET):
+        on_sheet = images[start : start + _PER_SHEET]
+        sheet = Image.new("RGB", (_ACROSS * side, -(-len(on_sheet) // _ACROSS) * side))
+        for place, (source, row) in enumerate(on_sheet):
+            if (image := source.open(row)).size != (side, side):
+                raise InputError(f"{benchmark.name} is not all square images of one size.")
+            sheet.paste(image, (place % _ACROSS * side, place // _ACROSS * side))
+        sheet.save(buffer := io.BytesIO(), "WEBP", lossless=True)
+        yield buffer.getvalue()
+
+
+def write_parts(benchmark: Benchmark, folder: Path, most_bytes: int) -> list[Path]:
+    """Pack a benchmark of small images into files of under `most_bytes`, and return their paths."""
+    train, test = benchmark.train, benchmark.test
+    assert train.labels is not None
+    assert test.labels is not None
+    if not train.examples.images or test.labels.classes != benchmark.classes:
+        raise InputError(f"{benchmark.name} must be images, with the same classes in both splits.")
+    if list(folder.glob(_PARTS)):
+        raise InputError(f"{folder} already holds parts. Give a new folder.")
+    header = _Header(
+        _PACKED_VERSION,
+        benchmark.name,
+        benchmark.in_paper,
+        train.examples.images[0].typical_side(),
+        len(train.ids),
+        list(benchmark.classes),
+        [*single_labels(train.labels).tolist(), *single_labels(test.labels).tolist()],
+        list(benchmark.taxonomy.edges) if benchmark.taxonomy else [],
+    )
+    text = msgspec.json.encode(header)
+    parts: list[dict[str, bytes]] = []
+    for number, sheet in enumerate(_sheets(benchmark, header.side)):
+        if _zip_size({"part.json": text, "sheet": sheet}) >= most_bytes:
+            raise InputError(f"One sheet of images needs more than {most_bytes:,} bytes.")
+        if not parts or _zip_size(parts[-1] | {"sheet": sheet}) >= most_bytes:
+            parts.append({"part.json": text})
+        parts[-1][f"{number}.webp"] = sheet
+    paths = [folder / f"{benchmark.name}.part{n}.zip" for n in range(1, len(parts) + 1)]
+    for path, members in zip(paths, parts, strict=True):
+        with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+    return paths
+
+
+def _zip_size(members: dict[str, bytes]) -> int:
+    """Return a bound on the size of a zip file, whose records take about 100 bytes a member."""
+    return sum(len(content) + 200 for content in members.values())
+
+
+def read_parts(folder: Path) -> Benchmark:
+    """Read the benchmark that `write_parts` has packed into `folder`."""
+    members: dict[str, bytes] = {}
+    for path in sorted(folder.glob(_PARTS)):
+        with opening(path, "a part of a packed data set"), zipfile.ZipFile(path) as archive:
+            check_expansion(path)
+            text = archive.read("part.json")
+            if (version := msgspec.json.decode(text)["format_version"]) > _PACKED_VERSION:
+                raise InputError(f"{path} has format version {version}. Upgrade partiallabel.")
+            if members.get("part.json", text) != text:
+                raise InputError(f"{path} is of another data set. Keep each in its own folder.")
+            members |= {name: archive.read(name) for name in archive.namelist()}
+    with opening(folder, "a packed data set"):
+        header = msgspec.json.decode(members["part.json"], type=_Header)
+        count, side, sheets = len(header.labels), header.side, []
+        for number in range(-(-count // _PER_SHEET)):
+            if (content := members.get(f"{number}.webp")) is None:
+                raise InputError(f"{folder} lacks a part of {header.name}. Copy all of them there.")
+            grid = np.asarray(Image.open(io.BytesIO(content), formats=["WEBP"]).convert("RGB"))
+            grid = grid.reshape(-1, side, _ACROSS, side, 3).swapaxes(1, 2)
+            sheets.append(grid.reshape(-1, side, side, 3))
+        pixels, splits = np.concatenate(sheets)[:count], []
+        truth = np.eye(len(header.classes), dtype=bool)[header.labels]
+        for rows in (slice(header.training_rows), slice(header.training_rows, None)):
+            labels, _ = as_labels(truth[rows], header.classes)
+            splits.append(Dataset(labels.ids, Table.of("image", pixels[rows]), labels))
+    taxonomy = Taxonomy(header.taxonomy) if header.taxonomy else None
+    return Benchmark(header.name, splits[0], splits[1], taxonomy, header.known)

@@ -19,8 +19,8 @@ from partiallabel.support.progress import Progress
 from partiallabel.support.settings import Request
 from partiallabel.training.world import World
 
-_TRAINING_ROWS = 1300
-_Q = 0.6
+_TRAINING_ROWS = 1300  # The other 497 digits are the test.
+_Q = 0.6  # Each wrong label joins a set with this chance, which makes guessing clearly fail.
 
 
 def demo(out: Path, world: World, progress: Progress) -> str:

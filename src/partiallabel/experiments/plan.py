@@ -19,10 +19,9 @@ from partiallabel.encoders import backbones
 from partiallabel.encoders.extraction import Extractor
 from partiallabel.errors import InputError
 from partiallabel.experiments import recipes
-from partiallabel.experiments.benchmark import CIFAR_100, CIFAR_IMAGES, CUB, Benchmark
-from partiallabel.experiments.cells import Cell, Split
+from partiallabel.experiments.cells import Cell, Split, candidate_sets
+from partiallabel.experiments.datasets import CIFAR_100, CIFAR_IMAGES, CUB, Benchmark
 from partiallabel.experiments.recipes import SUPERVISED, VARIANTS, Column
-from partiallabel.experiments.sets import candidate_sets
 from partiallabel.experiments.simulating import supervised_logits
 from partiallabel.features.pixels import Pixels
 from partiallabel.learners.registry import requested_learner
@@ -32,15 +31,19 @@ from partiallabel.support.progress import Progress
 from partiallabel.support.settings import Request
 from partiallabel.training.world import World
 
-FOLDS = 5
+FOLDS = 5  # A real-world set has no test split, so it is cross-validated over this many folds.
+_TIMED_IMAGES = 256  # Extraction is timed on this many images, which keeps its estimate quick.
+_HOLDOUT = 0.1  # This share of the training rows is held out to choose among methods.
 
 
 @dataclass(frozen=True)
 class Choices:
     """The flags of `reproduce` that shape its cells.
 
-    Attributes:
-        spelt: For a row such as `pico(queue_size=0)`, its method and its settings.
+    Attributes
+    ----------
+    spelt : mapping
+        The method and the settings of each row that is spelt like `pico(queue_size=0)`.
     """
 
     budget: str
@@ -53,13 +56,15 @@ class Choices:
     spelt: Mapping[str, tuple[str, Mapping[str, Any]]] = field(default_factory=dict)
 
     def wants(self, title: str) -> bool:
+        """Return whether `--only` lets the column of this title run."""
         words = set(title.lower().split())
         return not self.only or any(set(text.lower().split()) <= words for text in self.only)
 
     def request(self, row: str, seed: int, settings: Mapping[str, Any], **more: Any) -> Request:
-        name, given = self.spelt.get(row, (row, {}))
-        method, own = VARIANTS.get(name, (name, {}))
-        overrides = {**settings, **self.overrides, **own, **given}
+        """Return the request that trains one row of the table, or refuse an unknown method."""
+        name, row_settings = self.spelt.get(row, (row, {}))
+        method, variant_settings = VARIANTS.get(name, (name, {}))
+        overrides = {**settings, **self.overrides, **variant_settings, **row_settings}
         if method != "auto":
             overrides = {"folds": 1, "holdout": 0.0} | overrides
         if self.epochs is not None:
@@ -72,13 +77,13 @@ class Choices:
 def _with_features(
     title: str, splits: list[Dataset], choices: Choices, world: World, progress: Progress
 ) -> tuple[list[Dataset], str]:
-    """The images as a backbone's features, extracted once for all cells."""
+    """Replace the images by a backbone's features, once for all cells, and name the backbone."""
     images, settings = splits[0].examples.images[0], choices.overrides
     name = backbones.THUMBNAIL_BACKBONE if choices.encoder == "auto" else choices.encoder
     backbone = backbones.image_backbone(
         name, images, world.device, settings.get("image_size"), settings.get("precision")
     )
-    sample = np.random.default_rng(0).permutation(len(images))[:256]
+    sample = np.random.default_rng(0).permutation(len(images))[:_TIMED_IMAGES]
     Extractor(world=world).images(backbone, images.items[sample[:1]])
     began = time.monotonic()
     Extractor(world=world).images(backbone, images.items[sample])
@@ -93,7 +98,7 @@ def _with_features(
 
 
 def _decoded(benchmark: Benchmark, request: Request, extractor: Extractor) -> Benchmark:
-    """The images as the pixels that a network gets, decoded once for all cells."""
+    """Replace the images by the pixels that a network gets, decoded once for all cells."""
     pixels = Pixels.fit(benchmark.train.examples, request, extractor)
 
     def decoded(data: Dataset) -> Dataset:
@@ -108,8 +113,8 @@ def _splits(
 ) -> list[Split]:
     train, test, truth = benchmark.train, benchmark.test, benchmark.train.labels
     assert truth is not None
-    given = logits(seed) if column.instance_dependent else None
-    sets = candidate_sets(column, truth, benchmark.taxonomy, given, seed)
+    beliefs = logits(seed) if column.instance_dependent else None
+    sets = candidate_sets(column, truth, benchmark.taxonomy, beliefs, seed)
     if column.imbalance == 1:
         return [Split(train, sets, test, noisy=column.noise > 0)]
     rows = long_tail(truth, column.imbalance, seed)
@@ -118,29 +123,29 @@ def _splits(
 
 def _columns_of(name: str, benchmark: Benchmark, choices: Choices) -> list[Column]:
     columns = recipes.EXPERIMENTS[name].columns
-    own = [column for column in columns if column.dataset == benchmark.name]
-    if name == "fine-grained" and not benchmark.known:
-        own = recipes.fine_grained_columns(benchmark.name, len(benchmark.classes))
-    elif not benchmark.known:
+    chosen = [column for column in columns if column.dataset == benchmark.name]
+    if name == "fine-grained" and not benchmark.in_paper:
+        chosen = recipes.fine_grained_columns(benchmark.name, len(benchmark.classes))
+    elif not benchmark.in_paper:
         # It borrows the rates of the paper's set with as many classes, or else the first one's.
         datasets = [column.dataset for column in columns]
         like = CIFAR_100 if len(benchmark.classes) == 100 and CIFAR_100 in datasets else datasets[0]
-        own = [
+        chosen = [
             replace(c, dataset=benchmark.name, published={}) for c in columns if c.dataset == like
         ]
-    own = [column for column in own if choices.wants(column.title)]
-    if benchmark.taxonomy is None and any(column.within for column in own):
+    chosen = [column for column in chosen if choices.wants(column.title)]
+    if benchmark.taxonomy is None and any(column.within for column in chosen):
         raise InputError(
             f"Sets within a group need the groups of {benchmark.name}'s classes. Give them with "
             "--taxonomy FILE, which has the columns parent,child."
         )
-    return own
+    return chosen
 
 
 def _under_budget(
     benchmark: Benchmark, choices: Choices, world: World, progress: Progress
 ) -> tuple[Benchmark, dict[str, Any], str]:
-    """The data as the budget has it, the fields of its requests, and what trains, in words."""
+    """Return the budget's form of the data, the fields of its requests, and its network's name."""
     if not benchmark.train.examples.images:
         if choices.budget != "pretrained":
             raise InputError(f"{benchmark.name} holds features, not images. Leave out --budget.")
@@ -150,7 +155,7 @@ def _under_budget(
         (train, test), network = _with_features(benchmark.name, splits, choices, world, progress)
         return replace(benchmark, train=train, test=test), {}, network
     if choices.budget == "paper":
-        fine_tune = benchmark.known and benchmark.name == CUB
+        fine_tune = benchmark.in_paper and benchmark.name == CUB
         fields = {"encoder": choices.encoder, "recipe": "paper", "fine_tune": fine_tune}
         return benchmark, fields, "ResNet-18" if choices.encoder == "auto" else choices.encoder
     if choices.budget == "fine-tune":
@@ -168,27 +173,27 @@ def _under_budget(
 
 
 def _runs_on(row: str, *, pixels: bool) -> bool:
-    """Features have no crops, and `knn` cannot learn from pixels."""
+    """Return whether a row can run: features have no crops, and `knn` cannot learn from pixels."""
     return row != ("knn" if pixels else "proden-crop-flip")
 
 
 def simulated_cells(
     name: str, benchmark: Benchmark, choices: Choices, world: World, progress: Progress
 ) -> tuple[list[Cell], list[Column], str]:
-    """The cells, their columns, and a sentence on the data."""
+    """Return the cells of an experiment on simulated sets, their columns, and a caption."""
     if not (columns := _columns_of(name, benchmark, choices)):
         return [], [], ""
     noun = "images" if benchmark.train.examples.images else "rows"
-    given, tuning = benchmark, choices.budget == "fine-tune"
+    original, tuning = benchmark, choices.budget == "fine-tune"
     benchmark, fields, network = _under_budget(benchmark, choices, world, progress)
     pixels = bool(benchmark.train.examples.images)
     holds_out = recipes.EXPERIMENTS[name].chooses and not pixels
-    settings = recipes.FINE_TUNE_SETTINGS if tuning else {"holdout": 0.1} if holds_out else {}
+    settings = recipes.FINE_TUNE_SETTINGS if tuning else {"holdout": _HOLDOUT} if holds_out else {}
     data, source = fingerprint(benchmark.train) + fingerprint(benchmark.test), benchmark.train
     if tuning and any(column.instance_dependent for column in columns):
-        # The sets of the `pretrained` budget, so that the two can be compared.
+        # These are the sets of the `pretrained` budget, so that the two can be compared.
         plain = replace(choices, overrides={})
-        [source], _ = _with_features(given.name, [given.train], plain, world, progress)
+        [source], _ = _with_features(original.name, [original.train], plain, world, progress)
 
     @cache
     def logits(seed: int) -> np.ndarray:
@@ -202,14 +207,14 @@ def simulated_cells(
         if row == SUPERVISED:
             sets = Column(column.dataset, 0.0, imbalance=column.imbalance)
         is_pico = choices.budget == "paper" and choices.request(row, 0, {}).method == "pico"
-        own = settings | (sets.paper_settings if is_pico else {})
+        cell_settings = settings | (sets.paper_settings if is_pico else {})
         groups = benchmark.taxonomy.edges if sets.within and benchmark.taxonomy else ""
         cells.append(
             Cell(
                 row,
                 column.title,
                 f"{sets.title}#{data}{groups}",
-                choices.request(row, seed, own, **fields),
+                choices.request(row, seed, cell_settings, **fields),
                 partial(_splits, benchmark, sets, seed, logits),
                 embed=seed == 0 and sets.title == Column(sets.dataset, 0.5).title,
                 budget_epochs=fields.get("epochs"),
@@ -224,30 +229,31 @@ def simulated_cells(
     return cells, columns, sentence
 
 
-def _cross_validation(given: Dataset, truth: Dataset, seed: int) -> list[Split]:
-    assert given.labels is not None
+def _cross_validation(partial_data: Dataset, truth: Dataset, seed: int) -> list[Split]:
+    assert partial_data.labels is not None
     splits = []
-    order = np.random.default_rng(seed).permutation(len(given.ids))
+    order = np.random.default_rng(seed).permutation(len(partial_data.ids))
     for held in (np.sort(order[fold::FOLDS]) for fold in range(FOLDS)):
-        rows = np.setdiff1d(np.arange(len(given.ids)), held)
-        splits.append(Split(truth.take(rows), given.labels.take(rows), truth.take(held)))
+        rows = np.setdiff1d(np.arange(len(partial_data.ids)), held)
+        splits.append(Split(truth.take(rows), partial_data.labels.take(rows), truth.take(held)))
     return splits
 
 
 def real_world_cells(path: Path, choices: Choices) -> tuple[list[Cell], list[Column], str]:
+    """Return what `simulated_cells` does, for a file that has real candidate sets."""
     if not choices.wants(path.stem):
         return [], [], ""
-    given, truth = read_dataset(path, Reading()), read_dataset(path, Reading(), "truth")
-    identity = f"{path.stem}#{fingerprint(given)}{fingerprint(truth)}"
+    partial_data, truth = read_dataset(path, Reading()), read_dataset(path, Reading(), "truth")
+    identity = f"{path.stem}#{fingerprint(partial_data)}{fingerprint(truth)}"
     cells = [
         Cell(
             row,
             path.stem,
             identity,
             choices.request(row, seed, {}, encoder=choices.encoder),
-            partial(_cross_validation, given, truth, seed),
+            partial(_cross_validation, partial_data, truth, seed),
         )
         for seed in range(choices.seeds)
         for row in choices.rows
     ]
-    return cells, [], f"{path.stem}: {len(given.ids):,} rows, {FOLDS}-fold cross-validation."
+    return cells, [], f"{path.stem}: {len(partial_data.ids):,} rows, {FOLDS}-fold cross-validation."

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from partiallabel.data.simulate import INSTANCE_DEPENDENT_Q
-from partiallabel.experiments.benchmark import CIFAR_10, CIFAR_100, CUB
+from partiallabel.experiments.datasets import CIFAR_10, CIFAR_100, CUB
 
 SUPERVISED = "fully supervised"
+# A look-alike set expects this many wrong labels at most, so that many classes keep it small.
+_LOOK_ALIKES = 4
 _AT_ONCE = {"target_momentum": 0.0, "final_target_momentum": 0.0}
 
 # Rows that are a method with settings. Any other row is a method's name.
@@ -22,7 +24,7 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "average-soft": ("pico", {"target": "soft"}),
 }
 
-# As papers spell them. Any other row keeps the name that it was given.
+# These are the rows' names as papers spell them. Any other row keeps its name.
 PROPER_NAMES = {
     name.lower(): name
     for name in "PiCO PiCO+ PRODEN LWS CC MSE EXP EM CRDPLL PaPi ALIM RECORDS kNN Uniform".split()
@@ -42,10 +44,16 @@ PROPER_NAMES = {
 class Column:
     """A way to make candidate sets for a data set, and the published accuracy of each row.
 
-    Attributes:
-        within: Wrong labels come from the truth's group.
-        exact: The share of rows that keep their true label alone.
-        kind: A name for the title, in place of those of `within` and `instance_dependent`.
+    Attributes
+    ----------
+    q : float
+        The chance that each wrong label joins a set.
+    within : bool
+        Whether wrong labels come only from the truth's group.
+    exact : float
+        The share of rows whose set is their true label and no other.
+    kind : str
+        A name for the title, in place of those that `within` and `instance_dependent` give.
     """
 
     dataset: str
@@ -73,7 +81,7 @@ class Column:
 
     @property
     def paper_settings(self) -> dict[str, Any]:
-        """Where PiCO's recipe departs from its usual constants."""
+        """The settings in which the paper's recipe for this column departs from its usual one."""
         if self.dataset == CUB:
             return {"queue_size": 4096, "warmup_epochs": 100}
         return {"warmup_epochs": 100} if (self.dataset, self.q) == (CIFAR_100, 0.1) else {}
@@ -81,15 +89,17 @@ class Column:
 
 @dataclass(frozen=True)
 class Experiment:
+    """A table of methods by kinds of sets. With `chooses`, held-out sets also pick a method."""
+
     rows: tuple[str, ...]
     columns: tuple[Column, ...]
     source: str = "Wang et al., ICLR 2022"
-    chooses: bool = True  # Whether to add a row for the method that held-out sets choose.
+    chooses: bool = True
 
 
 def fine_grained_columns(dataset: str, classes: int) -> list[Column]:
-    """For a data set that is not the paper's. Look-alike sets expect up to 4 wrong labels."""
-    rate = float(f"{min(4 / max(classes - 1, 1), INSTANCE_DEPENDENT_Q):.2g}")
+    """Return the columns of `fine-grained` for a data set that is not the paper's."""
+    rate = float(f"{min(_LOOK_ALIKES / max(classes - 1, 1), INSTANCE_DEPENDENT_Q):.2g}")
     return [
         Column(dataset, 0.5, within=True, kind="within-group"),
         Column(dataset, rate, instance_dependent=True, kind="look-alike"),
@@ -167,6 +177,7 @@ EXPERIMENTS = {
     ),
 }
 
+# The smaller budgets cap the images and epochs, so that their tables finish without a GPU.
 CPU_IMAGES, CPU_FULL_EPOCHS = 5000, 50
 FINE_TUNED, FINE_TUNE_EPOCHS = "timm/resnet18.a1_in1k", 20
 # Half of a ResNet-18's weight tensors are its stem and its first two stages.

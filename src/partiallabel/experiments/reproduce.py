@@ -7,20 +7,22 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from partiallabel.errors import InputError, listing
 from partiallabel.experiments import datasets, plan
 from partiallabel.experiments.cells import Cell
-from partiallabel.experiments.figures import draw_figures
 from partiallabel.experiments.recipes import BUDGETS, EXPERIMENTS
 from partiallabel.experiments.tables import write_table
 from partiallabel.pipeline.budget import estimate_seconds
 from partiallabel.reading.taxonomies import read_taxonomy
+from partiallabel.support.files import replacing
 from partiallabel.support.progress import Progress
 from partiallabel.training.world import World
 
 
 def _estimate(cells: list[Cell], world: World) -> timedelta:
-    """Cells of one method and one data set take the same time, so each kind is timed once."""
+    """Return the time that the cells will take. Each method is timed once on each data set."""
     kinds: dict[tuple[str, str], float] = {}
     total = 0.0
     for cell in cells:
@@ -44,13 +46,13 @@ def reproduce(
     taxonomy: Path | None = None,
     estimate_only: bool = False,
 ) -> str:
-    """Returns the table as Markdown."""
-    for value, known, what in (
+    """Run the cells of the experiment `name` that `out` lacks, and return its table as Markdown."""
+    for value, names, what in (
         (name, EXPERIMENTS, "experiment"),
         (choices.budget, BUDGETS, "budget"),
     ):
-        if value not in known:
-            raise InputError(f"There is no {what} {value!r}. Use one of {listing(known, 12)}.")
+        if value not in names:
+            raise InputError(f"There is no {what} {value!r}. Use one of {listing(names, 12)}.")
     if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / "cells").is_dir()):
         raise InputError(f"{out} holds other files. Give a new folder, or that of a reproduce.")
     choices = replace(choices, rows=choices.rows or EXPERIMENTS[name].rows)
@@ -59,8 +61,8 @@ def reproduce(
     if name == "real-world":
         parts = [plan.real_world_cells(path, choices) for path in datasets.mat_files(paths)]
     else:
-        found = datasets.image_benchmarks(paths, read_taxonomy(taxonomy) if taxonomy else None)
-        parts = [plan.simulated_cells(name, each, choices, world, progress) for each in found]
+        benchmarks = datasets.image_benchmarks(paths, read_taxonomy(taxonomy) if taxonomy else None)
+        parts = [plan.simulated_cells(name, b, choices, world, progress) for b in benchmarks]
     cells = sorted((cell for part in parts for cell in part[0]), key=lambda cell: cell.request.seed)
     if not cells:
         if any(part[1] for part in parts):
@@ -83,5 +85,44 @@ def reproduce(
             )
             write()
     if name == "embeddings":
-        draw_figures([cell for cell in cells if cell.embed and cell.result(out)], out)
+        _draw_figures([cell for cell in cells if cell.embed and cell.result(out)], out)
     return write()
+
+
+def _draw_figures(cells: list[Cell], out: Path) -> None:
+    """Draw the paper's figures: a t-SNE of the learnt features, and the curves of the theory."""
+    from matplotlib.figure import Figure
+    from sklearn.manifold import TSNE
+
+    def save(figure: Figure, name: str) -> None:
+        with replacing(out / name) as temporary:
+            figure.savefig(temporary, format="png", dpi=100)
+
+    if not cells:
+        return
+    figure = Figure((4 * len(cells) + 1.2, 4.2), layout="constrained")
+    for axes, cell in zip(figure.subplots(1, len(cells), squeeze=False)[0], cells, strict=True):
+        with np.load(cell.path(out).with_suffix(".npz")) as stored:
+            vectors, classes = stored["vectors"].astype(np.float32), stored["classes"]
+        places = TSNE(perplexity=min(30, len(vectors) / 4), random_state=0).fit_transform(vectors)
+        for name in np.unique(classes):
+            axes.scatter(*places[classes == name].T, s=5, label=name, linewidths=0)
+        accuracy = (cell.result(out) or {})["accuracy"]
+        axes.set(title=f"{cell.row}: {accuracy:.1%} test accuracy", xticks=[], yticks=[])
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", markerscale=3)
+    save(figure, "embeddings.png")
+
+    pico_first = sorted(cells, key=lambda cell: cell.row != "pico")
+    histories = [(cell.result(out) or {})["history"] for cell in pico_first]
+    if history := next((rows for rows in histories if rows and "r1" in rows[0]), None):
+        panels = (("r1", "r2"), ("alignment", "uniformity"), ("mean_largest_target",))
+        figure = Figure((12, 3.2), layout="constrained")
+        for axes, names in zip(figure.subplots(1, 3), panels, strict=True):
+            for name in names:
+                label = name.replace("_", " ").capitalize()
+                axes.plot(
+                    [row["epoch"] for row in history], [row[name] for row in history], label=label
+                )
+            axes.set_xlabel("epoch")
+            axes.legend(frameon=False)
+        save(figure, "theory.png")

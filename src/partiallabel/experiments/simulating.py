@@ -29,7 +29,7 @@ def supervised_logits(
     world: World,
     progress: Progress = SILENT,
 ) -> np.ndarray:
-    """What a network trained on all true labels says of its own rows. It is then thrown away."""
+    """Train a network on the true labels, and return its logits for the same rows."""
     _, problem, runtime = prepare(examples, truth, request, world, progress)
     rows = np.arange(len(truth))
     # On single labels, CC's loss is the cross-entropy.
@@ -38,7 +38,15 @@ def supervised_logits(
 
 
 class Simulated(NamedTuple):
-    """`sets[i]` holds the candidates of row `rows[i]`."""
+    """The result of `simulate`.
+
+    Attributes
+    ----------
+    sets : list of set
+        The candidates of each row that was kept.
+    rows : ndarray
+        The indices of those rows in `y`. Only `imbalance` leaves rows out.
+    """
 
     sets: list[set[Any]]
     rows: np.ndarray
@@ -57,14 +65,41 @@ def simulate(
 ) -> Simulated:
     """Hide the true labels `y` among wrong ones, as the `simulate` command does.
 
-    Args:
-        q: The chance that each wrong label joins a set.
-        X: The examples, in any form that `PartialLabelClassifier` takes.
-        instance_dependent: Wrong labels join in proportion to their probability under a network
-            that is trained on `X` and `y`, with `encoder`. `q` is then their mean chance.
-        imbalance: Rows are left out until class sizes fall geometrically, by this ratio from the
-            largest class to the smallest.
-        noise: The chance that the truth is left out.
+    Parameters
+    ----------
+    y : array-like of shape (rows,)
+        The true label of each row.
+    q : float
+        The chance that each wrong label joins a set.
+    X : array-like or DataFrame, optional
+        The examples, in any form that `PartialLabelClassifier` takes. Only instance-dependent sets
+        need them.
+    instance_dependent : bool, default=False
+        If true, wrong labels join in proportion to their probability under a network that is
+        trained on `X` and `y`. `q` is then their mean chance.
+    imbalance : float, default=1.0
+        Rows are left out until class sizes fall geometrically, by this ratio from the largest
+        class to the smallest.
+    noise : float, default=0.0
+        The chance that the truth is left out of a set.
+    encoder : str or torch.nn.Module, default="auto"
+        The encoder of the network behind instance-dependent sets.
+    seed : int, default=0
+        The seed of all random draws.
+
+    Returns
+    -------
+    sets : list of set
+        The candidates of each row that was kept.
+    rows : ndarray
+        The indices of those rows in `y`.
+
+    Examples
+    --------
+    >>> y = ["cat", "dog", "fox"] * 10
+    >>> sets, rows = simulate(y, q=0.5)
+    >>> all(y[row] in candidates for row, candidates in zip(rows, sets))
+    True
     """
     (truth, classes), request = as_labels(y), Request(encoder=encoder, seed=seed)
     request.given_settings()

@@ -1,19 +1,95 @@
 """An experiment's results as Markdown, LaTeX and CSV, beside the published figures."""
 
 from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations
 from math import inf
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
+import numpy as np
+from scipy.special import stdtr
+
 from partiallabel.data.cells import write_csv
-from partiallabel.experiments import markup
-from partiallabel.experiments.cells import Cell
+from partiallabel.experiments.cells import SHOTS, Cell
 from partiallabel.experiments.plan import Choices
 from partiallabel.experiments.recipes import BUDGETS, EXPERIMENTS, PROPER_NAMES, SUPERVISED, Column
-from partiallabel.experiments.scores import SHOTS
-from partiallabel.experiments.significance import LEVEL, behind_the_best
 from partiallabel.support.files import write_text
+
+LEVEL = 0.05  # This is the customary level of significance, which the caption states.
+
+
+def _p_value(gaps: list[float]) -> float:
+    """Return a two-sided t-test's p-value, or the sign test's where the gaps have no spread."""
+    if np.ptp(gaps) < 1e-9:
+        return 2.0 ** (1 - len(gaps)) if abs(gaps[0]) > 1e-9 else 1.0
+    statistic = abs(np.mean(gaps)) / np.std(gaps, ddof=1) * len(gaps) ** 0.5
+    return float(2 * stdtr(len(gaps) - 1, -statistic))
+
+
+def behind_the_best(scores: Mapping[str, Mapping[int, float]]) -> set[str]:
+    """Return the rows that are behind the best by more than the seeds explain.
+
+    `scores` has each row's accuracy by seed. A seed fixes the candidate sets, so two rows get a
+    paired t-test on the seeds that both have. The best row is known only afterwards, so Holm's
+    method allows for the tests of all pairs.
+    """
+    best, tests = max(scores, key=lambda row: mean(scores[row].values()), default=""), []
+    for one, other in combinations(scores, 2):
+        seeds = scores[one].keys() & scores[other].keys()
+        if len(gaps := [scores[one][seed] - scores[other][seed] for seed in seeds]) > 1:
+            tests.append((_p_value(gaps), *((one, other) if mean(gaps) > 0 else (other, one))))
+    behind = set()
+    for rank, (p_value, winner, loser) in enumerate(sorted(tests)):
+        if p_value * (len(tests) - rank) >= LEVEL:
+            break
+        if winner == best:
+            behind.add(loser)
+    return behind
+
+
+# These are the texts of a table, of which the first line is the header.
+Lines = Sequence[Sequence[str]]
+
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "`": ""}
+    | {"±": r"$\pm$", "†": r"$^\dagger$"}
+)
+
+
+def _markdown(title: str, lines: Lines, caption: str) -> str:
+    header, *body = ([text.replace("|", r"\|") for text in line] for line in lines)
+    rule = ["---", *["--:"] * (len(header) - 1)]
+    table = "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *body))
+    return f"# {title}\n\n{table}\n{caption}\n"
+
+
+def _latex_table(label: str, lines: Lines, caption: str, bold: Collection[tuple[int, int]]) -> str:
+    """Return a `table` that needs no package. `bold` lists places as (line, column)."""
+
+    def entry(line: int, column: int, text: str) -> str:
+        figure, bracket, rest = text.translate(_LATEX).partition(" (")
+        return (rf"\textbf{{{figure}}}" if (line, column) in bold else figure) + bracket + rest
+
+    header, *body = (
+        " & ".join(entry(line, column, text) for column, text in enumerate(texts)) + r" \\"
+        for line, texts in enumerate(lines)
+    )
+    parts = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{caption.translate(_LATEX)}}}",
+        rf"\label{{tab:{label}}}",
+        rf"\begin{{tabular}}{{l{'r' * (len(lines[0]) - 1)}}}",
+        *(r"\hline", header, r"\hline", *body, r"\hline"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(parts) + "\n"
+
 
 CHOSEN = "chosen on held-out sets"
 
@@ -22,7 +98,7 @@ Scores = dict[str, dict[str, dict[int, float]]]  # Accuracy by column, row and s
 
 
 def _scores(cells: list[Cell], done: Done) -> Scores:
-    """A long-tailed column is followed by one for each group of classes."""
+    """Return the accuracies. A long-tailed column is followed by one for each third of classes."""
     scores: Scores = {}
     for title in dict.fromkeys(cell.column for cell in cells):
         scores[title] = {}
@@ -34,7 +110,7 @@ def _scores(cells: list[Cell], done: Done) -> Scores:
 
 
 def _winners(done: Done) -> dict[str, dict[int, str]]:
-    """By column and seed, the row under which the held-out candidate sets are likeliest."""
+    """Return, by column and seed, the row under which the held-out sets are likeliest."""
     rivals = [(c, r["held_out_likelihood"]) for c, r in done if c.row != SUPERVISED]
     winners: dict[str, dict[int, str]] = defaultdict(dict)
     for cell, _ in sorted((p for p in rivals if p[1] is not None), key=lambda pair: -pair[1]):
@@ -52,7 +128,7 @@ def _spread(values: list[float]) -> str:
 def _column(
     rows: list[str], scores: dict[str, dict[int, float]], column: Column | None
 ) -> list[str]:
-    behind = behind_the_best({row: own for row, own in scores.items() if row != SUPERVISED})
+    behind = behind_the_best({row: scores[row] for row in scores if row != SUPERVISED})
     texts = []
     for row in rows:
         text = _spread(list(scores.get(row, {}).values()))
@@ -64,11 +140,11 @@ def _column(
     return texts
 
 
-def _latex(label: str, lines: markup.Lines, caption: str, scores: Scores, rows: list[str]) -> str:
-    """With proper names, and each column's best mean in bold, true labels aside."""
+def _latex(label: str, lines: Lines, caption: str, scores: Scores, rows: list[str]) -> str:
+    """Return the table with proper names, and with the best partial-label means in bold."""
     bold = set()
-    for column, own in enumerate(scores.values(), 1):
-        means = {row: round(mean(own[row].values()), 4) for row in own if row != SUPERVISED}
+    for column, by_row in enumerate(scores.values(), 1):
+        means = {row: round(mean(by_row[row].values()), 4) for row in by_row if row != SUPERVISED}
         best = [row for row in means if means[row] == max(means.values())]
         bold |= {(rows.index(row) + 1, column) for row in best}
 
@@ -76,7 +152,7 @@ def _latex(label: str, lines: markup.Lines, caption: str, scores: Scores, rows: 
         name, bracket, settings = text.partition("(")
         return PROPER_NAMES.get(name, name) + bracket + settings
 
-    return markup.latex(label, [[proper(name), *rest] for name, *rest in lines], caption, bold)
+    return _latex_table(label, [[proper(name), *rest] for name, *rest in lines], caption, bold)
 
 
 def write_table(
@@ -87,17 +163,17 @@ def write_table(
     choices: Choices,
     out: Path,
 ) -> str:
-    """Returns the Markdown."""
+    """Write the table of the cells that have finished, in every format. Return the Markdown."""
     done = [(cell, result) for cell in cells if (result := cell.result(out))]
     scores, rows = _scores(cells, done), list(choices.rows)
     winners = _winners(done) if EXPERIMENTS[name].chooses else {}
     by_title = {column.title: column for column in columns}
     table = [["Method", *rows, *([CHOSEN, "choice per seed"] if winners else [])]]
-    for title, own in scores.items():
-        table.append([title, *_column(rows, own, by_title.get(title))])
+    for title, by_row in scores.items():
+        table.append([title, *_column(rows, by_row, by_title.get(title))])
         if winners:
             chosen = winners.get(title, {})
-            accuracies = [own[row][seed] for seed, row in chosen.items()]
+            accuracies = [by_row[row][seed] for seed, row in chosen.items()]
             table[-1] += [_spread(accuracies), ", ".join(chosen.values())]
     lines = list(zip(*table, strict=True))
     published = any(column.published for column in columns)
@@ -105,13 +181,13 @@ def write_table(
         [*_protocol(name, choices, protocol, done, published), *_cut_off(cells, out)]
     )
     stem = name if name == "real-world" else f"{name}-{choices.budget}"
-    write_text(out / f"{stem}.md", text := markup.markdown(name, lines, caption))
+    write_text(out / f"{stem}.md", text := _markdown(name, lines, caption))
     write_text(out / f"{stem}.tex", _latex(stem, lines, caption, scores, rows))
-    _write_figures(cells, done, out, stem)
+    _write_csv_files(cells, done, out, stem)
     return text
 
 
-def _write_figures(cells: list[Cell], done: Done, out: Path, stem: str) -> None:
+def _write_csv_files(cells: list[Cell], done: Done, out: Path, stem: str) -> None:
     shots = SHOTS if any("shots" in result for _, result in done) else ()
     write_csv(
         out / f"{stem}.csv",
@@ -134,7 +210,7 @@ def _write_figures(cells: list[Cell], done: Done, out: Path, stem: str) -> None:
 
 
 def _cut_off(cells: list[Cell], out: Path) -> list[str]:
-    """The latest point of each unfinished cell. Not its best, which test labels would choose."""
+    """Describe each unfinished cell by its latest point. Test labels would choose its best."""
     return [
         f"Unfinished, and not in the table: {cell.column}, {cell.row}, seed {cell.request.seed} "
         f"was at {100 * points[max(points)]:.2f} after epoch {max(points)}."
@@ -146,6 +222,7 @@ def _cut_off(cells: list[Cell], out: Path) -> list[str]:
 def _protocol(
     name: str, choices: Choices, data: list[str], done: Done, published: bool
 ) -> list[str]:
+    """Return the sentences of the caption, which say how the figures were measured."""
     sentences = [
         f"Test accuracy in % after the last epoch, mean ± sd over {choices.seeds} seed(s)."
     ]
