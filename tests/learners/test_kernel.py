@@ -9,18 +9,19 @@ from helpers import cli, table
 from partiallabel.learners.kernel import Smoother
 
 
+@pytest.mark.parametrize("row_weights", [np.ones(12), np.linspace(0.1, 3, 12)])
 @pytest.mark.parametrize("landmarks", [12, 5])
-def test_left_out_predictions_equal_fits_without_the_row(landmarks):
+def test_left_out_predictions_equal_fits_without_the_row(landmarks, row_weights):
     inputs, targets = np.random.default_rng(0).normal(size=(2, 12, 3))
     kernel = np.exp(-((inputs[:, None] - inputs[:landmarks]) ** 2).sum(axis=2) / 3)
     whole = kernel @ np.linalg.inv(kernel[:landmarks]) @ kernel.T  # Nyström's approximation.
-    smoother = Smoother(kernel, kernel[:landmarks])
+    smoother, ridge = Smoother(kernel, kernel[:landmarks], row_weights), np.diag(0.3 / row_weights)
     for row in range(12):
         rest = [other for other in range(12) if other != row]
-        weights = np.linalg.solve(whole[rest][:, rest] + 0.3 * np.eye(11), targets[rest])
+        weights = np.linalg.solve((whole + ridge)[rest][:, rest], targets[rest])
         expected = whole[row, rest] @ weights
         np.testing.assert_allclose(smoother.left_out(targets, 0.3)[row], expected, atol=1e-6)
-    fitted = whole @ np.linalg.solve(whole + 0.3 * np.eye(12), targets)
+    fitted = whole @ np.linalg.solve(whole + ridge, targets)
     np.testing.assert_allclose(kernel @ smoother.coefficients(targets, 0.3), fitted, atol=1e-6)
 
 
@@ -33,7 +34,8 @@ def test_more_landmarks_than_rows_and_repeated_ones_give_nystroms_kernel():
 
     across, twice = kernel(inputs, landmarks), np.tile(landmarks, (2, 1))
     whole = across @ np.linalg.inv(kernel(landmarks, landmarks)) @ across.T
-    coefficients = Smoother(kernel(inputs, twice), kernel(twice, twice)).coefficients(targets, 0.3)
+    smoother = Smoother(kernel(inputs, twice), kernel(twice, twice), np.ones(8))
+    coefficients = smoother.coefficients(targets, 0.3)
     fitted = whole @ np.linalg.solve(whole + 0.3 * np.eye(8), targets)
     np.testing.assert_allclose(kernel(inputs, twice) @ coefficients, fitted, atol=1e-6)
 

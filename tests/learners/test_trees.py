@@ -42,7 +42,7 @@ def test_flat_beliefs_are_sharpened_and_wild_ones_softened():
     truth = np.arange(200) % 2
     exact, right = np.eye(2)[truth], np.where(np.arange(200) < 180, truth, 1 - truth)
     for gap in (1.0, 9.0):  # At 90% right, the likeliest gap is log 9.
-        found = tempered(gap * np.eye(2)[right], exact, np.log(exact + 1e-9))
+        found = tempered(gap * np.eye(2)[right], exact, np.log(exact + 1e-9), np.ones(200))
         assert abs(found[0, 0] - found[0, 1]) == pytest.approx(np.log(9), abs=0.3)
 
 

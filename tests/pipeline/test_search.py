@@ -12,6 +12,7 @@ from partiallabel.learners.base import Learner
 from partiallabel.learners.mixture import LinearPredictor
 from partiallabel.learners.registry import LEARNERS
 from partiallabel.pipeline import folds
+from partiallabel.pipeline.plan import PlannedTrial
 from partiallabel.reading.matrices import as_labels
 
 
@@ -31,10 +32,6 @@ class NearestCentroid(Learner):
     def names(cls):
         return ["centroid"]
 
-    @classmethod
-    def shortlist(cls, problem):
-        return [cls("noise", 6, 9), cls("left", 0, 3), cls("right", 3, 6, 5.0)]
-
     def train(self, problem, folds, runtime):
         self.seen.extend((self.name, fold, rows) for fold, rows in folds.items())
         return super().train(problem, folds, runtime)
@@ -50,6 +47,9 @@ def data(monkeypatch):
     for name in list(LEARNERS):
         monkeypatch.delitem(LEARNERS, name)
     monkeypatch.setitem(LEARNERS, "centroid", NearestCentroid)
+    halves = [("noise", 6, 9), ("left", 0, 3), ("right", 3, 6, 5.0)]
+    plan = [PlannedTrial(NearestCentroid(*half)) for half in halves]
+    monkeypatch.setattr("partiallabel.pipeline.fit.auto_plan", lambda *_: plan)
     NearestCentroid.seen.clear()
     features, truth, _ = blobs(600, 4, spread=1.0)
     return np.column_stack([features, np.random.default_rng(0).normal(size=(600, 3))]), truth

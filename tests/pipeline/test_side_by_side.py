@@ -1,7 +1,6 @@
 """Learners that train at once give what they give in turn."""
 
 import threading
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -10,14 +9,11 @@ from helpers import blobs
 
 from partiallabel import PartialLabelClassifier
 from partiallabel.learners.base import Learner
-from partiallabel.pipeline.side_by_side import side_by_side
+from partiallabel.pipeline.plan import PlannedTrial
+from partiallabel.pipeline.search import side_by_side
 
 FOLDS = {fold: np.arange(3) for fold in (1, 2, 3)}
-
-
-@dataclass
-class Apart(Learner):
-    in_background = True
+PLAN = [PlannedTrial(Learner(name), in_background=name != "b") for name in "abc"]
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +29,7 @@ def test_learners_run_at_once_and_keep_their_order():
             meeting.wait()
         return [f"{learner.name}{fold}" for fold in folds]
 
-    found = side_by_side(train, [Apart("a"), Learner("b"), Apart("c")], FOLDS)
+    found = side_by_side(train, PLAN, FOLDS)
     assert found == [[f"{name}{fold}" for fold in FOLDS] for name in "abc"]
     assert torch.get_num_threads() == before
 
@@ -42,7 +38,7 @@ def test_an_interruption_starts_no_further_fold():
     started, begun = [], threading.Event()
 
     def train(learner, folds):
-        if not learner.in_background:
+        if learner.name == "b":
             begun.wait(30)
             raise KeyboardInterrupt
         started.extend(folds)
@@ -51,18 +47,18 @@ def test_an_interruption_starts_no_further_fold():
         return [None]
 
     with pytest.raises(KeyboardInterrupt):
-        side_by_side(train, [Apart("a"), Learner("b")], FOLDS)
+        side_by_side(train, PLAN[:2], FOLDS)
     assert started == [1]
 
 
 def test_an_error_in_the_background_reaches_the_caller():
     def train(learner, folds):
-        if learner.in_background:
+        if learner.name == "a":
             raise MemoryError
         return []
 
     with pytest.raises(MemoryError):
-        side_by_side(train, [Apart("a"), Learner("b")], FOLDS)
+        side_by_side(train, PLAN[:2], FOLDS)
 
 
 def test_a_fit_on_two_cores_is_that_on_one(monkeypatch):

@@ -1,4 +1,4 @@
-"""What a learner is: NumPy arrays in, and out a predictor with `logits(X)`."""
+"""What a learner is: it takes NumPy arrays, and returns a predictor with `logits(X)`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -23,9 +23,11 @@ if TYPE_CHECKING:
 
 History = list[dict[str, float]]
 
+_INNER_FOLDS = 3  # Each round of EM fits once for each, so more would slow every learner.
+
 
 class Predictor(ABC):
-    """Only `logits` is needed.
+    """A trained classifier. A subclass needs only `logits`.
 
     A dataclass of arrays and JSON values can be saved as it is. It can be exported too, if `logits`
     keeps to the NumPy operations that `support.tracing` knows.
@@ -36,36 +38,37 @@ class Predictor(ABC):
 
     @abstractmethod
     def logits(self, X: Any) -> Any:
-        """(rows, classes), from standardised features in single precision, or from pixels."""
+        """Return (rows, classes) scores from standardised float32 features, or from pixels."""
 
     @property
     def cells_per_row(self) -> int:
-        """How many numbers `logits` holds for a row, where that is more than its features."""
+        """How many numbers `logits` holds for a row, which bounds the rows it gets at once."""
         return 0
 
     def embed(self, X: np.ndarray) -> np.ndarray | None:
-        """A vector for each row, if it has learnt any."""
+        """Return a vector for each row, or None if the predictor has learnt no embedding."""
         return None
 
     def move_to(self, device_name: str) -> None:
-        """For a predictor that can use a GPU."""
+        """Move to the named device. A predictor that runs in NumPy ignores this."""
         return
 
     def state(self) -> tuple[dict[str, Any], Arrays]:
+        """Return what a run stores: JSON values and named arrays."""
         return state_of(self)
 
     @classmethod
     def restore(cls, settings: dict[str, Any], arrays: Arrays, encoder: Any) -> "Predictor":
-        """`encoder` is the user's own, if they named one."""
+        """Rebuild a predictor from its `state`. `encoder` is the user's, if they named one."""
         return restored(cls, settings, arrays)
 
     def trace(self, X: Any) -> Any:
-        """`logits` in an export."""
+        """Return the logits of traced inputs, for an ONNX export."""
         return self.logits(X)
 
 
 def in_chunks(function: Any, X: Any, rows: np.ndarray, cells_per_row: int = 0) -> np.ndarray:
-    """`function(X[rows])`, in bounded memory."""
+    """Return `function(X[rows])`, computed a few rows at a time to bound the memory."""
     result = np.empty((0, 0), np.float32)
     for part in row_chunks(len(rows), max(np.prod(X.shape[1:]), cells_per_row, 256)):
         values = function(X[rows[part]])
@@ -81,15 +84,23 @@ def logits_of(predictor: Predictor, X: Any, rows: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Problem:
-    """What there is to learn from.
+    """What every learner of a fit learns from.
 
-    Attributes:
-        X: An array with a row for each of `labels`, or something that gives `X[rows]` as one.
-        settings: Those of `request`, with every default filled.
-        evidence: (rows, classes): log P(class | the row's votes, or its set and the class names).
-        weights: Each row's weight in the loss, with mean 1, or None if all rows count alike.
-        pixels: The network to train, if `X` is pixels.
-        starts: An earlier run's predictors to start from, by their trial's name and their fold.
+    Attributes
+    ----------
+    X
+        An array with a row for each of `labels`, or something that gives `X[rows]` as one.
+    settings
+        The settings of `request`, with every default filled.
+    evidence
+        (rows, classes): log P(class | the row's votes, or its set and the class names). It is None
+        where the candidate sets say everything.
+    weights
+        Each row's weight in the loss, positive and with mean 1, or None if all rows count alike.
+    pixels
+        The network to train, if `X` is pixels.
+    starts
+        An earlier run's predictors to start from, by their trial's name and their fold.
     """
 
     X: Any
@@ -107,6 +118,7 @@ class Problem:
 
     @property
     def has_fixed_features(self) -> bool:
+        """Whether `X` is the features themselves, and not the input of an encoder to train."""
         return not (self.on_pixels or self.request.own_encoder)
 
 
@@ -114,9 +126,12 @@ class Problem:
 class Trained:
     """A predictor, and how it came about.
 
-    Attributes:
-        history: A row per epoch, if it had any.
-        resumed_from_epoch: The epochs that a checkpoint had behind it.
+    Attributes
+    ----------
+    history
+        A row of measurements for each epoch, if the learner has epochs.
+    resumed_from_epoch
+        The number of epochs that were loaded from a checkpoint.
     """
 
     predictor: Predictor
@@ -154,69 +169,74 @@ class Runtime:
 
 @dataclass
 class Learner:
-    """Only `fit` is needed: EM makes a partial-label learner of it.
+    """A way to train a predictor. A subclass needs only `predictor` and `fit`.
 
-    Attributes:
-        name: Tells it from the other learners of a fit. A subclass's fields are its settings.
-        predictor: The class that `fit` returns.
-        rounds: Of EM, before the last `fit`.
-        ends_search: If it clearly wins `auto`'s first round, networks have nothing to add.
-        in_background: Whether it may train on a thread of its own, beside other learners.
+    Training has three levels, and a subclass overrides the lowest that it can. `train` loops over
+    the folds. `fit_labels` learns from ambiguous labels by EM, which calls `fit` and `believe`.
+    `fit` learns from a distribution over the classes for each row.
+
+    Attributes
+    ----------
+    name
+        What tells this learner from the others of a fit. A subclass's fields are its settings.
+    predictor
+        The class that `fit` returns.
+    rounds
+        The number of rounds of EM before the last `fit`.
     """
 
     name: str
 
     predictor: ClassVar[type[Predictor]]
     rounds: ClassVar[int] = 4
-    ends_search: ClassVar[bool] = False
-    in_background: ClassVar[bool] = False
 
     def fit(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Predictor:
         """Learn each row's distribution over the classes, `targets`. A weight may be zero."""
         raise NotImplementedError
 
     def believe(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The logits of these very rows, each from a fit that did not see its target."""
-        logits, part = np.zeros_like(targets), np.arange(len(X)) % 3
+        """Return the logits of the training rows, each from a fit that did not see its target."""
+        logits, part = np.zeros_like(targets), np.arange(len(X)) % _INNER_FOLDS
         for index in np.unique(part) if len(X) > 1 else ():
             rest, held = part != index, np.flatnonzero(part == index)
             logits[held] = logits_of(self.fit(X[rest], targets[rest], weights[rest]), X, held)
         return logits
 
-    def most_rows(self, classes: int) -> int | None:
-        """How many labelled rows it trains on, if not on all."""
-        return None
+    def fit_labels(
+        self, X: np.ndarray, evidence: np.ndarray, labelled: np.ndarray, weights: np.ndarray
+    ) -> Predictor:
+        """Learn from `evidence`, which is log P(class | labels) for rows in random order.
 
-    def fit_labels(self, X: np.ndarray, evidence: np.ndarray, labelled: np.ndarray) -> Predictor:
-        """From log P(class | labels) of rows in random order. Only `labelled` ones say anything."""
-        rows = np.flatnonzero(labelled)[: self.most_rows(evidence.shape[1])]
-        X, evidence, weights = X[rows], evidence[rows], np.ones(len(rows), np.float32)
+        `labelled` marks the rows whose labels say anything.
+        """
+        X, evidence, weights = X[labelled], evidence[labelled], weights[labelled]
         targets = expectation_maximisation(
-            lambda targets: tempered(self.believe(X, targets, weights), targets, evidence),
+            lambda targets: tempered(self.believe(X, targets, weights), targets, evidence, weights),
             evidence,
             self.rounds,
         )
         return self.fit(X, targets, weights)
 
     def train(
-        self, problem: Problem, folds: Mapping[int, np.ndarray], runtime: Any
+        self, problem: Problem, folds: Mapping[int, np.ndarray], runtime: Runtime
     ) -> list[Trained]:
-        """A predictor for each fold's training rows. Folds count from 1, and 0 is the main one.
+        """Return a predictor for each fold's training rows.
 
-        `runtime` has the processes and checkpoints, which only networks use.
+        Folds count from 1. Fold 0 is the main predictor, which trains on all the rows it may.
         """
         trained = []
+        weights = np.ones(len(problem.labels), "f") if problem.weights is None else problem.weights
         for fold, rows in folds.items():
             rows = np.random.default_rng([problem.request.seed, fold]).permutation(rows)
-            votes = problem.evidence if self.takes_evidence else None
-            predictor = self.fit_labels(
-                problem.X[rows], *label_evidence(problem.labels, rows, votes)
+            evidence, labelled = label_evidence(
+                problem.labels, rows, problem.evidence if self.takes_evidence else None
             )
-            trained.append(Trained(predictor, self.own_settings()))
+            predictor = self.fit_labels(problem.X[rows], evidence, labelled, weights[rows])
+            trained.append(Trained(predictor, self.settings()))
         return trained
 
     def check(self, problem: Problem) -> None:
-        """Refuse what it cannot learn from, before anything is written."""
+        """Refuse a problem that this learner cannot learn from, before anything is written."""
         if not problem.has_fixed_features:
             raise InputError(
                 f"{self.name!r} takes fixed features, and trains no encoder. Leave out --fine-tune "
@@ -225,54 +245,33 @@ class Learner:
 
     @classmethod
     def names(cls) -> Sequence[str]:
-        """What `--method` calls it."""
+        """Return the values of `--method` that ask for this class."""
         return [cls.__name__.lower()]
 
     @classmethod
     def named(cls, method: Any) -> Self | None:
-        """The learner that `--method` asks for, if it is of this class."""
+        """Return the learner that `--method` asks for, if it is of this class."""
         return cls(method) if isinstance(method, str) and method in cls.names() else None
-
-    @classmethod
-    def shortlist(cls, problem: Problem) -> Sequence[Self]:
-        """What `auto` should try, most promising first."""
-        return []
 
     @property
     def method_name(self) -> str:
+        """The `--method` that a run records. Several trials may share one."""
         return self.name
 
     @property
     def takes_evidence(self) -> bool:
-        """Whether it trains on `Problem.evidence`, and not just on the candidate sets."""
+        """Whether the learner trains on `Problem.evidence`, and not just on the candidate sets."""
         return True
 
-    @property
-    def quick(self) -> bool:
-        """Whether `auto` tries it in the first round."""
-        return True
-
-    @property
-    def stands_in(self) -> bool:
-        """Whether `auto` drops it once the second round has run.
-
-        A short run fits the sets as well as a long one, but errs more within them, where held-out
-        labels cannot see it.
-        """
-        return False
-
-    @property
-    def for_noisy_sets(self) -> bool:
-        """Whether `auto` tries it only once sets have been shown to miss the truth."""
-        return False
-
-    def own_settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
+        """Return the learner's settings, which `--set` can change."""
         return {item.name: getattr(self, item.name) for item in fields(self)[1:]}
 
     def configure(self, settings: Mapping[str, Any]) -> None:
+        """Change some of the learner's settings, and refuse invalid values."""
         vars(self).update(settings)
         validate(self)
 
-    def seconds_per_epoch(self, problem: Problem, runtime: Any) -> float:
-        """For `--time-budget` and estimates. Zero for a learner without epochs."""
+    def seconds_per_epoch(self, problem: Problem, runtime: Runtime) -> float:
+        """Return the time that an epoch takes, or zero for a learner without epochs."""
         return 0.0

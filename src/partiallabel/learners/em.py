@@ -8,35 +8,43 @@ from partiallabel.data.labels import Labels
 from partiallabel.data.tallies import training_sets
 from partiallabel.support.maths import softmax
 
-_IMPOSSIBLE = np.float32(-1e4)
-_TEMPERATURES = (0.25, 0.5, 1, 1.5, 2, 3)
+_IMPOSSIBLE = np.float32(-1e4)  # A finite stand-in for log 0, so that differences are not NaN.
+_TEMPERATURES = (0.25, 0.5, 1, 1.5, 2, 3)  # A coarse grid, since each round searches it anew.
+_LEAST_LIKELIHOOD = 0.01  # Added to each row's, so that one wrong label cannot set the temperature.
 
 
 def label_evidence(
-    labels: Labels, rows: np.ndarray, of_votes: np.ndarray | None = None
+    labels: Labels, rows: np.ndarray, evidence: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """log P(class | labels) of `rows`, and which of them have labels that say anything.
+    """Return log P(class | labels) of `rows`, and which of them have labels that say anything.
 
-    Without votes, a set's classes are as likely as they are frequent.
+    `evidence` is `Problem.evidence`. Without it, a set's classes are as likely as they are
+    frequent.
     """
-    own = labels.take(rows)
-    sets = training_sets(own)
-    labelled = ~sets.all(axis=1) | ((own.sizes > 0) & (of_votes is not None))
+    row_labels = labels.take(rows)
+    sets = training_sets(row_labels)
+    labelled = ~sets.all(axis=1) | ((row_labels.sizes > 0) & (evidence is not None))
     labelled |= not labelled.any()
-    if of_votes is not None:
-        return of_votes[rows].astype(np.float32), labelled
+    if evidence is not None:
+        return evidence[rows].astype(np.float32), labelled
     counts = (sets[labelled] / sets[labelled].sum(axis=1, keepdims=True)).sum(axis=0) + 1
     return np.where(sets, np.log(counts, dtype=np.float32), _IMPOSSIBLE), labelled
 
 
 def log_prior_of(targets: np.ndarray) -> np.ndarray:
+    """Return the log of the classes' shares in `targets`, with one more row for each class."""
     return np.log((targets.sum(axis=0) + 1) / (len(targets) + targets.shape[1]))
+
+
+def weighted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return each row of `values` times its weight, with the weights scaled to a mean of 1."""
+    return values * (weights / weights.mean())[:, None]
 
 
 def expectation_maximisation(
     believe: Callable[[np.ndarray], np.ndarray], evidence: np.ndarray, rounds: int
 ) -> np.ndarray:
-    """The rows' distributions Q after `rounds` of Q_ik ∝ b_ik · P(k | labels_i) / π_k.
+    """Return the rows' distributions Q after `rounds` of Q_ik ∝ b_ik · P(k | labels_i) / π_k.
 
     b = softmax(believe(Q)) is what a learner makes of the features once it is fitted to Q, and
     π is the class prior, which b and the evidence both hold (Jin and Ghahramani 2002).
@@ -48,11 +56,19 @@ def expectation_maximisation(
     return targets
 
 
-def tempered(logits: np.ndarray, targets: np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    """T (z − log π) + log π, at the T under which the labels are likeliest.
+def tempered(
+    logits: np.ndarray, targets: np.ndarray, evidence: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return T (z − log π) + log π, at the temperature T under which the labels are likeliest.
 
     Held-out logits z are too flat from a learner of soft targets, and too sharp from an overfit.
     """
-    log_prior, ratios = log_prior_of(targets), softmax(evidence - log_prior_of(softmax(evidence)))
+    log_prior = log_prior_of(weighted(targets, weights))
+    likelihood = softmax(evidence - log_prior_of(softmax(evidence)))
+
+    def log_likelihood(scores: np.ndarray) -> float:
+        by_row = (softmax(scores) * likelihood).sum(axis=1) + _LEAST_LIKELIHOOD
+        return float((weights * np.log(by_row)).sum())
+
     tried = (np.float32(t) * (logits - log_prior) + log_prior for t in _TEMPERATURES)
-    return max(tried, key=lambda own: np.log((softmax(own) * ratios).sum(axis=1) + 0.01).sum())
+    return max(tried, key=log_likelihood)

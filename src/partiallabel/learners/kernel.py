@@ -1,7 +1,7 @@
 """Kernel ridge regression inside EM: a learner without steps.
 
-With G the Gaussian kernel of the rows and Q their current distributions, less their mean, the
-smoother is H = G (G + λI)⁻¹, and row i's prediction without row i is exactly
+With G the Gaussian kernel of the rows, W their weights and Q their current distributions, less
+their mean, the smoother is H = G (G + λW⁻¹)⁻¹, and row i's prediction without row i is exactly
 
     f_i = ((H Q)_i − H_ii Q_i) / (1 − H_ii)                        (Allen 1974)
 
@@ -10,29 +10,32 @@ likeliest. G is Nyström's approximation (Williams and Seeger 2001), from landma
 from a Gaussian and are no training rows.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
-from partiallabel.learners.base import Learner, Predictor, Problem
-from partiallabel.learners.em import expectation_maximisation, log_prior_of
+from partiallabel.learners.base import Learner, Predictor
+from partiallabel.learners.em import expectation_maximisation, log_prior_of, weighted
 from partiallabel.support.fields import number, whole
 from partiallabel.support.maths import softmax, squared_distances
 
-_WIDTHS = (0.3, 1.0, 4.0)  # Times the mean squared distance between rows.
+# The grids that the labels' likelihood chooses from. A width is in mean squared distances.
+_WIDTHS = (0.3, 1.0, 4.0)
 _RIDGES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _TEMPERATURES = (1.0, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0, 18.0)
-_EXPLAINED = 1e-4  # What may be left of a landmark's variance of 1, in single precision.
-_MOST_CELLS = 20_000_000  # Rows × landmarks.
-_AUTO_ROWS, _AUTO_CLASSES = 20_000, 200
+_TUNE_EVERY = 4  # Rounds of EM between searches of the grid, which cost more than a round.
+_EXPLAINED = 1e-4  # A landmark with less variance left adds only float32 rounding errors.
+_MOST_LEVERAGE = 1 - 1e-4  # H_ii stays below 1, since the formula divides by 1 − H_ii.
+_MOST_CELLS, _FEWEST_LANDMARKS = 20_000_000, 100  # These bound the memory of rows × landmarks.
+_PCA_ROWS = 2000  # This bounds the time of the SVD that places the landmarks.
+_ROWS_PER_COMPONENT = 5  # With more components, the landmarks could give single rows away.
 
 
 @dataclass(eq=False)
 class KernelPredictor(Predictor):
-    """logits = exp(−‖x − landmarks‖² / bandwidth) · coefficients + log_prior."""
+    """The logits are exp(−‖x − landmarks‖² / bandwidth) · coefficients + log_prior."""
 
     landmarks: np.ndarray
     bandwidth: np.ndarray
@@ -50,14 +53,19 @@ class KernelPredictor(Predictor):
 
 
 class Smoother:
-    """H = U diag(1 / (S + λ)) Uᵀ for every λ, from one eigendecomposition.
+    """The smoother H = U diag(1 / (S + λ)) Uᵀ W for every λ, from one eigendecomposition.
 
-    Args:
-        kernel: (rows, landmarks).
-        among: (landmarks, landmarks).
+    Parameters
+    ----------
+    kernel
+        The kernel between the rows and the landmarks.
+    among
+        The kernel between the landmarks themselves.
+    weights
+        The diagonal of W.
     """
 
-    def __init__(self, kernel: np.ndarray, among: np.ndarray) -> None:
+    def __init__(self, kernel: np.ndarray, among: np.ndarray, weights: np.ndarray) -> None:
         from scipy.linalg import eigh, get_lapack_funcs, qr
 
         # With among = RᵀR, the features kernel · R⁻¹ have Nyström's kernel. Pivoting leaves out
@@ -70,26 +78,35 @@ class Smoother:
         if len(features) < rank:  # Only the rows' span matters.
             basis = qr(features.T, mode="economic", check_finite=False)[0]
             whitening, features = whitening @ basis, features @ basis
-        self._s, turn = eigh(features.T @ features, driver="evd", check_finite=False)
+        self._weights = weights[:, None]
+        scaled = features * np.sqrt(self._weights)
+        self._s, turn = eigh(scaled.T @ scaled, driver="evd", check_finite=False)
         self._whitening, self._u = whitening @ turn, features @ turn
-        self._squares = self._u**2
+        self._squares = self._weights * self._u**2
 
     def left_out(self, targets: np.ndarray, ridge: float) -> np.ndarray:
+        """Return each row's prediction from a fit without that row."""
         shrink = 1 / (self._s + ridge)
-        own = (self._squares @ shrink).clip(max=1 - 1e-4)[:, None]
-        return (self._u @ (shrink[:, None] * (self._u.T @ targets)) - own * targets) / (1 - own)
+        leverage = (self._squares @ shrink).clip(max=_MOST_LEVERAGE)[:, None]
+        smoothed = self._u @ (shrink[:, None] * (self._u.T @ (self._weights * targets)))
+        return (smoothed - leverage * targets) / (1 - leverage)
 
     def coefficients(self, targets: np.ndarray, ridge: float) -> np.ndarray:
-        return self._whitening @ ((self._u.T @ targets) / (self._s + ridge)[:, None])
+        """Return the landmarks' coefficients in the fit to all rows."""
+        projected = self._u.T @ (self._weights * targets)
+        return self._whitening @ (projected / (self._s + ridge)[:, None])
 
 
 @dataclass
 class Kernel(Learner):
-    """It trains on the labelled rows.
+    """Kernel ridge regression on the labelled rows.
 
-    Args:
-        width: Of the kernel, in mean squared distances. None lets the first fold choose.
-        landmarks: The most points that the kernel is taken at.
+    Attributes
+    ----------
+    width
+        The kernel's width, in mean squared distances between rows. None lets the first fold choose.
+    landmarks
+        The most points at which the kernel is taken.
     """
 
     width: float = number(None, 1e-3)
@@ -97,27 +114,23 @@ class Kernel(Learner):
 
     predictor: ClassVar[type[Predictor]] = KernelPredictor
     rounds: ClassVar[int] = 8
-    in_background: ClassVar[bool] = True
 
-    @classmethod
-    def shortlist(cls, problem: Problem) -> Sequence[Self]:
-        small = len(problem.labels) <= _AUTO_ROWS and len(problem.labels.classes) <= _AUTO_CLASSES
-        return [cls("kernel")] if small and problem.has_fixed_features else []
-
-    def fit_labels(self, X: np.ndarray, evidence: np.ndarray, labelled: np.ndarray) -> Predictor:
-        X, evidence = X[labelled], evidence[labelled]
-        size = min(self.landmarks, 2 * len(X), max(_MOST_CELLS // len(X), 100))
-        landmarks, widths = _landmarks(X[:2000], size), [self.width] if self.width else _WIDTHS
-        solutions = [(*solve(X, landmarks, width, evidence), width) for width in widths]
+    def fit_labels(
+        self, X: np.ndarray, evidence: np.ndarray, labelled: np.ndarray, weights: np.ndarray
+    ) -> Predictor:
+        X, evidence, weights = X[labelled], evidence[labelled], weights[labelled]
+        size = min(self.landmarks, 2 * len(X), max(_MOST_CELLS // len(X), _FEWEST_LANDMARKS))
+        landmarks, widths = _landmarks(X[:_PCA_ROWS], size), [self.width] if self.width else _WIDTHS
+        solutions = [(*solve(X, landmarks, width, evidence, weights), width) for width in widths]
         _, predictor, self.width = max(solutions, key=lambda solution: solution[0])
         return predictor
 
 
 def _landmarks(X: np.ndarray, size: int) -> np.ndarray:
-    """Draws from the rows' probabilistic PCA, with a component for every five rows."""
+    """Draw `size` points from the rows' probabilistic PCA."""
     from scipy.linalg import svd
 
-    mean, kept = X.mean(axis=0), len(X) // 5
+    mean, kept = X.mean(axis=0), len(X) // _ROWS_PER_COMPONENT
     _, spread, axes = svd((X - mean) / len(X) ** 0.5, full_matrices=False)
     rest = np.sqrt((spread[kept:] ** 2).sum() / max(X.shape[1] - kept, 1))
     noise = np.random.default_rng(len(X)).standard_normal((size, X.shape[1]), np.float32)
@@ -125,29 +138,36 @@ def _landmarks(X: np.ndarray, size: int) -> np.ndarray:
 
 
 def solve(
-    X: np.ndarray, landmarks: np.ndarray, width: float, evidence: np.ndarray
+    X: np.ndarray, landmarks: np.ndarray, width: float, evidence: np.ndarray, weights: np.ndarray
 ) -> tuple[float, KernelPredictor]:
-    """The labels' log-likelihood, each without its own row and up to a constant; the predictor."""
+    """Return the labels' leave-one-out log-likelihood, up to a constant, and the predictor."""
     distances = squared_distances(X, landmarks)
     bandwidth = np.array(width * distances.mean() + 1e-12, np.float32)
     among = np.exp(-squared_distances(landmarks, landmarks) / bandwidth)
-    smoother, log_prior = (
-        Smoother(np.exp(-distances / bandwidth), among),
-        log_prior_of(softmax(evidence)),
-    )
-    ratios, rounds, best = softmax(evidence) / np.exp(log_prior), count(), (0.0, 0.0, 0.0)
+    smoother = Smoother(np.exp(-distances / bandwidth), among, weights)
+    posterior = softmax(evidence)
+    log_prior = log_prior_of(weighted(posterior, weights))
+    likelihood = posterior / np.exp(log_prior_of(posterior))
+    rounds, best, ridge, temperature = count(), 0.0, 0.0, 0.0
 
-    def likelihood(scores: np.ndarray) -> float:
-        return float(np.log((softmax(scores + log_prior) * ratios).sum(axis=1) + 1e-30).sum())
+    def log_likelihood(scores: np.ndarray) -> float:
+        by_row = (softmax(scores + log_prior) * likelihood).sum(axis=1) + 1e-30
+        return float((weights * np.log(by_row)).sum())
+
+    def centred(targets: np.ndarray) -> np.ndarray:
+        return targets - weighted(targets, weights).mean(axis=0)
 
     def believe(targets: np.ndarray) -> np.ndarray:
-        nonlocal best
-        targets = targets - targets.mean(axis=0)
-        if next(rounds) % 4 == 0:
+        nonlocal best, ridge, temperature
+        targets = centred(targets)
+        if next(rounds) % _TUNE_EVERY == 0:
             tried = ((r, smoother.left_out(targets, r)) for r in _RIDGES)
-            best = max((likelihood(t * scores), r, t) for r, scores in tried for t in _TEMPERATURES)
-        return best[2] * smoother.left_out(targets, best[1]) + log_prior
+            best, ridge, temperature = max(
+                (log_likelihood(t * scores), r, t) for r, scores in tried for t in _TEMPERATURES
+            )
+        return temperature * smoother.left_out(targets, ridge) + log_prior
 
-    believe(targets := expectation_maximisation(believe, evidence, Kernel.rounds))
-    coefficients = best[2] * smoother.coefficients(targets - targets.mean(axis=0), best[1])
-    return best[0], KernelPredictor(landmarks, bandwidth, coefficients, log_prior)
+    targets = expectation_maximisation(believe, evidence, Kernel.rounds)
+    believe(targets)  # This tunes the ridge and the temperature to the final targets.
+    coefficients = temperature * smoother.coefficients(centred(targets), ridge)
+    return best, KernelPredictor(landmarks, bandwidth, coefficients, log_prior)

@@ -9,18 +9,17 @@ variances v_j = 0.7 s_j + 0.3 mean(s), where s_j is column j's variance around t
 up one row of s_j, and the column's whole variance adds one, so one row a class leaves s_j > 0.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
-from partiallabel.learners.base import Learner, Predictor, Problem
+from partiallabel.learners.base import Learner, Predictor
 from partiallabel.learners.em import expectation_maximisation
 
-_SHRINKAGE = 0.3
-_AUTO_UNLABELLED = 0.2  # The share of the rows from which `auto` tries it.
+_SHRINKAGE = 0.3  # Towards the mean variance, so that few rows cannot make one column decisive.
+_LEAST_VARIANCE = 1e-3  # This guards against dividing by zero where all columns are constant.
 
 
 @dataclass(eq=False)
@@ -37,13 +36,6 @@ class Mixture(Learner):
     predictor: ClassVar[type[Predictor]] = LinearPredictor
     rounds: ClassVar[int] = 9
 
-    @classmethod
-    def shortlist(cls, problem: Problem) -> Sequence[Self]:
-        suits = (
-            problem.has_fixed_features and (problem.labels.sizes == 0).mean() >= _AUTO_UNLABELLED
-        )
-        return [cls("mixture")] if suits else []
-
     def fit(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Predictor:
         sizes, sums = weights @ targets, X.T @ (targets * weights[:, None])
         centres = sums / sizes.clip(min=1e-6)
@@ -51,13 +43,16 @@ class Mixture(Learner):
         overall = squares / count - (sums.sum(axis=1) / count) ** 2
         within = squares - (centres * sums).sum(axis=1)
         spread = (within + overall).clip(min=0) / (count - sizes.clip(max=1).sum() + 1)
-        weight = centres / ((1 - _SHRINKAGE) * spread + _SHRINKAGE * spread.mean() + 1e-3)[:, None]
+        variance = (1 - _SHRINKAGE) * spread + _SHRINKAGE * spread.mean() + _LEAST_VARIANCE
+        weight = centres / variance[:, None]
         log_prior = np.log((sizes + 1) / (sizes + 1).sum())
         return LinearPredictor(weight, log_prior - (centres * weight).sum(axis=0) / 2)
 
-    def fit_labels(self, X: np.ndarray, evidence: np.ndarray, labelled: np.ndarray) -> Predictor:
-        weights = chain([labelled.astype(np.float32)], repeat(np.ones(len(X), np.float32)))
+    def fit_labels(
+        self, X: np.ndarray, evidence: np.ndarray, labelled: np.ndarray, weights: np.ndarray
+    ) -> Predictor:
+        by_round = chain([weights * labelled], repeat(weights))
         targets = expectation_maximisation(
-            lambda targets: self.fit(X, targets, next(weights)).logits(X), evidence, self.rounds
+            lambda targets: self.fit(X, targets, next(by_round)).logits(X), evidence, self.rounds
         )
-        return self.fit(X, targets, next(weights))
+        return self.fit(X, targets, weights)

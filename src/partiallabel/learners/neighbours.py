@@ -14,9 +14,14 @@ from partiallabel.support.maths import squared_distances
 
 @dataclass(eq=False)
 class NeighbourVote(Predictor):
-    """Keeps `vectors`, (rows, width), and their `sets`, (rows, classes). Its logits are votes.
+    """The training rows, whose weighted votes are the logits.
 
-    A set's members hold the weight of its row.
+    Attributes
+    ----------
+    vectors
+        (rows, width): the rows' features.
+    sets
+        (rows, classes): the row's weight for each of its candidates, and otherwise zero.
     """
 
     vectors: np.ndarray
@@ -32,7 +37,7 @@ class NeighbourVote(Predictor):
     def logits(self, X: Any) -> Any:
         k = min(self.neighbours, len(self.vectors))
         nearest = np.argpartition(squared_distances(X, self.vectors), k - 1)[:, :k]
-        # Measured anew, since the search's expanded square loses small distances to rounding.
+        # The distances are measured anew, since `squared_distances` rounds small ones away.
         gaps = look_up(self.vectors, nearest) - X[:, None]
         distances = np.sqrt((gaps * gaps).sum(axis=2))
         far, near = distances.max(axis=1, keepdims=True), distances.min(axis=1, keepdims=True)
@@ -48,8 +53,10 @@ class Neighbours(Learner):
     distances d_1 ≤ … ≤ d_k between standardised features, w_i = (d_k − d_i) / (d_k − d_1), or 1 if
     all are equal. Its model is the training rows, so `auto` never takes it.
 
-    Args:
-        neighbours: k.
+    Attributes
+    ----------
+    neighbours
+        The number k of rows that vote.
     """
 
     neighbours: int = whole(10, 1, 200)

@@ -8,29 +8,28 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from partiallabel.errors import InputError
-from partiallabel.learners.base import Learner, Predictor, Problem, Trained
+from partiallabel.learners.base import Learner, Predictor, Problem, Runtime, Trained
 from partiallabel.learners.perceptron import Perceptron
 from partiallabel.support.fields import validate
 from partiallabel.support.plugins import describe, import_object, is_reference
 from partiallabel.support.settings import settings_of
 
-_FIRST_ROUND = 0.3  # Of the epochs. Without mixup, a longer run only memorises.
-
 
 @dataclass
 class Neural(Learner):
-    """A method, and how it departs from the problem's settings.
+    """A network and the method that trains it.
 
-    Attributes:
-        changes: They take the place of the defaults.
-        share: Of the epochs.
-        scouts: See `stands_in`.
+    Attributes
+    ----------
+    changes
+        Settings that take the place of the defaults, but not of what the user set.
+    epoch_share
+        The share of the problem's epochs for which it trains.
     """
 
     method: Any
     changes: dict[str, Any] = field(default_factory=dict)
-    share: float = 1.0
-    scouts: bool = False
+    epoch_share: float = 1.0
 
     predictor: ClassVar[type[Predictor]] = Perceptron
 
@@ -42,52 +41,27 @@ class Neural(Learner):
 
     @classmethod
     def named(cls, method: Any) -> Self | None:
-        """From a name, a `module:object`, a class or an instance."""
+        """Return the learner for a method's name, `module:object`, class or instance."""
         from partiallabel.methods import REGISTRY, Method
 
-        given = import_object(method) if is_reference(method) else method
-        if isinstance(given, str) and (given := REGISTRY.get(given.lower())) is None:
+        source = import_object(method) if is_reference(method) else method
+        if isinstance(source, str) and (source := REGISTRY.get(source.lower())) is None:
             return None
-        is_factory = isinstance(given, type) or (callable(given) and not isinstance(given, Method))
+        is_factory = isinstance(source, type) or (
+            callable(source) and not isinstance(source, Method)
+        )
         try:
-            made = given() if is_factory else deepcopy(given)
+            instance = source() if is_factory else deepcopy(source)
         except TypeError as error:
             raise InputError(
                 f"The method {describe(method)} must need no arguments: {error}"
             ) from error
-        if not isinstance(made, Method):
+        if not isinstance(instance, Method):
             raise InputError(
                 f"{describe(method)} is not a method: it needs setup(network, task) and "
                 "step(network, batch). See docs/extending.md."
             )
-        return cls(_name_of(made), made)
-
-    @classmethod
-    def shortlist(cls, problem: Problem) -> Sequence[Self]:
-        from partiallabel.methods import CRDPLL, EM, PiCO
-
-        labels = problem.labels
-        if problem.on_pixels:
-            if labels.votes is not None or (labels.sizes == 1).all():
-                return [cls("em", EM())]
-            # CRDPLL leads from scratch. Fine-tuned, PiCO is level with it (docs/results.md), and
-            # CRDPLL's three views of a backbone would need thrice the memory.
-            if problem.request.paper or problem.request.fine_tune:
-                return [cls("pico", PiCO())]
-            return [cls("crdpll", CRDPLL())]
-        light = {"dropout": problem.settings.dropout / 2, "noise": 0.1}
-        linear = {"hidden": 0, "learning_rate": 0.02}
-        ambiguous = labels.votes is None and bool((labels.sizes > 1).any())
-        learners = [
-            cls("em", EM()),
-            cls("em, light", EM(mixup=0.0), light, _FIRST_ROUND, scouts=ambiguous),
-            cls("pico", PiCO())
-            if ambiguous
-            else cls("em, linear", EM(mixup=0.0), linear, _FIRST_ROUND),
-        ]
-        if labels.votes is None:
-            learners += [cls("em, noisy sets", EM(miss_rate=0.2))]
-        return learners
+        return cls(_name_of(instance), instance)
 
     @property
     def method_name(self) -> str:
@@ -97,19 +71,7 @@ class Neural(Learner):
     def takes_evidence(self) -> bool:
         return self.method_name == "em"
 
-    @property
-    def quick(self) -> bool:
-        return self.share < 1
-
-    @property
-    def stands_in(self) -> bool:
-        return self.scouts
-
-    @property
-    def for_noisy_sets(self) -> bool:
-        return getattr(self.method, "miss_rate", 0) > 0
-
-    def own_settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         return settings_of(self.method)
 
     def configure(self, settings: Mapping[str, Any]) -> None:
@@ -124,23 +86,22 @@ class Neural(Learner):
                 "No row has exactly one candidate, which 'supervised' needs. Use 'auto'."
             )
 
-    def training(self, problem: Problem, runtime: Any) -> Any:
+    def training(self, problem: Problem, runtime: Runtime) -> Any:
+        """Return the `NetworkTraining` for `problem`, with this learner's changes."""
         from partiallabel.learners.network_training import NetworkTraining, share_of
 
-        given, epochs = (
-            problem.request.given_settings(),
-            share_of(problem.settings.epochs, self.share),
-        )
-        free = {key: value for key, value in self.changes.items() if getattr(given, key) is None}
-        problem = replace(problem, settings=replace(problem.settings, epochs=epochs, **free))
+        user_settings = problem.request.given_settings()
+        changes = {k: v for k, v in self.changes.items() if getattr(user_settings, k) is None}
+        epochs = share_of(problem.settings.epochs, self.epoch_share)
+        problem = replace(problem, settings=replace(problem.settings, epochs=epochs, **changes))
         return NetworkTraining(self.name, self.method, problem, runtime)
 
     def train(
-        self, problem: Problem, folds: Mapping[int, np.ndarray], runtime: Any
+        self, problem: Problem, folds: Mapping[int, np.ndarray], runtime: Runtime
     ) -> list[Trained]:
         return self.training(problem, runtime).run(folds)
 
-    def seconds_per_epoch(self, problem: Problem, runtime: Any) -> float:
+    def seconds_per_epoch(self, problem: Problem, runtime: Runtime) -> float:
         return self.training(problem, runtime).seconds_per_epoch()
 
 

@@ -13,8 +13,8 @@ from partiallabel.support.plugins import describe, import_object, is_reference
 from partiallabel.support.settings import plain_values
 from partiallabel.support.state import Arrays
 
-_LEAST_TARGET = 0.05  # Of a row's largest. Smaller ones would only cost time.
-_SMOOTHING = 1e-3
+_LEAST_TARGET = 0.05  # A class below this share of its row's largest target would only cost time.
+_SMOOTHING = 1e-3  # This keeps the logit of a probability of zero finite.
 NOT_STORED = (
     "The run has the labels and the report, but no classifier: a scikit-learn one could be stored "
     "only as code. To predict, keep the fitted object in Python, or fit with --method trees."
@@ -23,7 +23,7 @@ NOT_STORED = (
 
 @dataclass(eq=False)
 class OutsidePredictor(Predictor):
-    """`estimator` is None if the rows had one class, which is then the only one of `seen`."""
+    """A fitted classifier of the classes `seen`. With only one of them, `estimator` is None."""
 
     estimator: Any
     seen: np.ndarray
@@ -46,7 +46,7 @@ class OutsidePredictor(Predictor):
 
 @dataclass
 class Outside(Learner):
-    """Row i is given once for each class k, with the weight Q_ik."""
+    """A classifier that is given row i once for each class k, weighted by the target Q_ik."""
 
     estimator: Any
 
@@ -58,13 +58,13 @@ class Outside(Learner):
 
     @classmethod
     def named(cls, method: Any) -> Self | None:
-        """From a classifier, its class, or a `module:object` for either."""
-        given = import_object(method) if is_reference(method) else method
-        if not (hasattr(given, "fit") and hasattr(given, "get_params")):
+        """Return the learner for a classifier, its class, or a `module:object` for either."""
+        name, method = describe(method), import_object(method) if is_reference(method) else method
+        if not (hasattr(method, "fit") and hasattr(method, "get_params")):
             return None
         from sklearn.base import clone
 
-        estimator, name = given() if isinstance(given, type) else clone(given), describe(method)
+        estimator = method() if isinstance(method, type) else clone(method)
         if not (hasattr(estimator, "predict_proba") and _weight_argument(estimator)):
             raise InputError(
                 f"The classifier {name} needs predict_proba, and sample_weight in its fit. Use "
@@ -72,9 +72,9 @@ class Outside(Learner):
             )
         return cls(name, estimator)
 
-    def own_settings(self) -> dict[str, Any]:
-        given = self.estimator.get_params().items()
-        return plain_values({k: v if np.isscalar(v) or v is None else repr(v) for k, v in given})
+    def settings(self) -> dict[str, Any]:
+        params = self.estimator.get_params().items()
+        return plain_values({k: v if np.isscalar(v) or v is None else repr(v) for k, v in params})
 
     def configure(self, settings: Any) -> None:
         self.estimator.set_params(**settings)
@@ -94,10 +94,10 @@ class Outside(Learner):
 
 
 def _weight_argument(estimator: Any) -> str:
-    """What `fit` calls the rows' weights, if it takes any. A pipeline's go to its last step."""
-    if steps := getattr(estimator, "steps", None):
+    """Return the argument of `fit` for the rows' weights, or "" if it has none."""
+    if steps := getattr(estimator, "steps", None):  # A pipeline's weights go to its last step.
         inner = _weight_argument(steps[-1][1])
         return inner and f"{steps[-1][0]}__{inner}"
-    if hasattr(estimator, "refit"):  # A search hands them on.
+    if hasattr(estimator, "refit"):  # A parameter search hands them on.
         return _weight_argument(estimator.estimator)
     return "sample_weight" * ("sample_weight" in inspect.signature(estimator.fit).parameters)

@@ -11,7 +11,7 @@ from partiallabel.support.state import Arrays
 
 @dataclass(eq=False)
 class Perceptron(Predictor):
-    """`weights` is the state of a `Network` of the kind `mlp`."""
+    """A `Network` of the kind `mlp`, whose state dictionary is `weights`."""
 
     weights: Arrays
 
@@ -40,7 +40,7 @@ class Perceptron(Predictor):
 
     @classmethod
     def restore(cls, settings: dict[str, Any], arrays: Arrays, encoder: Any) -> Predictor:
-        """Any network."""
+        """Rebuild any stored network. Only one of another kind than `mlp` imports torch."""
         if settings["kind"] == "mlp":
             return cls(arrays)
         from partiallabel.learners.network_predictor import NetworkPredictor

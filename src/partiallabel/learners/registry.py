@@ -14,14 +14,15 @@ from partiallabel.learners.trees import Trees
 from partiallabel.support.plugins import describe
 from partiallabel.support.settings import SETTING_NAMES, Request, plain_values
 
-# By the name that a run stores.
+# The keys are the names that a run stores. `Neural` is last, since asking it for a method imports
+# torch.
 LEARNERS: dict[str, type[Learner]] = {
     "outside": Outside,
-    "neural": Neural,
     "kernel": Kernel,
     "trees": Trees,
     "neighbours": Neighbours,
     "mixture": Mixture,
+    "neural": Neural,
 }
 
 
@@ -30,7 +31,8 @@ def method_names() -> list[str]:
 
 
 def learner_name(predictor: Predictor) -> str:
-    """The networks come in two classes, of which one needs torch."""
+    """Return the key in `LEARNERS` of the learner that made `predictor`."""
+    # `Neural` makes predictors of two classes, and names only the one that needs no torch.
     return next((n for n, kind in LEARNERS.items() if type(predictor) is kind.predictor), "neural")
 
 
@@ -44,32 +46,32 @@ def _named(method: Any) -> Learner:
 
 
 def requested_learner(request: Request) -> Learner | None:
-    """The learner that `request` names, with its settings checked. None stands for `auto`."""
+    """Return the learner that `request` names, with its settings checked, or None for `auto`."""
     request.given_settings()
     learner = None
     if not (isinstance(request.method, str) and request.method == "auto"):
         learner = _named(request.method)
     elif request.paper:
         learner = _named("pico")
-    own = {key: value for key, value in request.overrides.items() if key not in SETTING_NAMES}
-    known = learner.own_settings() if learner else {}
-    if unknown := own.keys() - known.keys():
+    changes = {key: value for key, value in request.overrides.items() if key not in SETTING_NAMES}
+    defaults = learner.settings() if learner else {}
+    if unknown := changes.keys() - defaults.keys():
         raise InputError(
             f"There is no setting {listing(sorted(unknown))} for the method "
             f"{learner.method_name if learner else 'auto'}. The settings are "
-            f"{listing([*known, *sorted(SETTING_NAMES)], 40)}. Name a --method to reach its own."
+            f"{listing([*defaults, *sorted(SETTING_NAMES)], 40)}. Name a --method to reach its own."
         )
     if learner:
-        learner.configure(own)
+        learner.configure(changes)
     return learner
 
 
 def describe_request(request: Request) -> dict[str, Any]:
-    """Plain values, for `run.json` and for comparing a resumed run with its start."""
+    """Return the request as plain values, which `run.json` stores and `--resume` compares."""
     plain = {item.name: getattr(request, item.name) for item in fields(request)}
     overrides = dict(request.overrides)
     if not isinstance(request.method, str):
         learner = _named(request.method)
-        plain["method"], overrides = learner.method_name, learner.own_settings() | overrides
+        plain["method"], overrides = learner.method_name, learner.settings() | overrides
     plain |= {"encoder": describe(request.encoder), "overrides": plain_values(overrides)}
     return plain_values(plain)

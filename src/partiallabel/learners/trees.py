@@ -8,20 +8,21 @@ least five rows, so no row is stored.
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
-from partiallabel.learners.base import Learner, Predictor, Problem
+from partiallabel.learners.base import Learner, Predictor
 from partiallabel.support.chunks import look_up
 from partiallabel.support.fields import whole
 from partiallabel.support.limits import FEWEST_ALIKE
 from partiallabel.support.machine import threads
 
-_MOST_ROWS, _MOST_CELLS = 20_000, 400_000  # To train on: rows, and rows × classes.
-_MOST_TRIED, _DEEPEST = 48, 24  # Features at a split, and splits above a leaf.
-_AUTO_FEATURES, _AUTO_CLASSES = 300, 50  # Wider is an embedding, where no one feature tells much.
-_SMOOTHING = 0.01
+# These bound the time of a fit and the size of a forest, whose leaves hold a value for each class.
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 400_000, 1000
+_MOST_TRIED = 48  # Features that a split tries, which bounds the time on wide tables.
+_DEEPEST = 24  # Splits above a leaf. Prediction takes a step for each.
+_SMOOTHING = 0.01  # This keeps the logit finite for a class that none of a row's leaves holds.
 
 
 @dataclass(eq=False)
@@ -40,7 +41,7 @@ class Forest(Predictor):
 
     @staticmethod
     def of(trees: Sequence[Any]) -> "Forest":
-        """From scikit-learn's `Tree`s."""
+        """Join scikit-learn's `Tree` objects into one forest."""
         sizes = [tree.node_count for tree in trees]
         roots = np.cumsum([0, *sizes[:-1]])
         feature, threshold, left, right, values = (
@@ -75,28 +76,26 @@ class Forest(Predictor):
 
 @dataclass
 class Trees(Learner):
-    """It trains on at most 20,000 labelled rows.
+    """A forest on at most 20,000 labelled rows.
 
-    Args:
-        trees: In the final forest. A round of EM has half as many.
+    Attributes
+    ----------
+    trees
+        The number of trees in the final forest. A round of EM grows half as many.
     """
 
     trees: int = whole(48, 2, 2000)
 
     predictor: ClassVar[type[Predictor]] = Forest
-    ends_search: ClassVar[bool] = True
-    in_background: ClassVar[bool] = True
 
-    @classmethod
-    def shortlist(cls, problem: Problem) -> Sequence[Self]:
-        narrow = problem.has_fixed_features and problem.X.shape[1] <= _AUTO_FEATURES
-        return [cls("trees")] if narrow and len(problem.labels.classes) <= _AUTO_CLASSES else []
-
-    def most_rows(self, classes: int) -> int:
-        return min(_MOST_ROWS, _MOST_CELLS // classes + 1000)
+    def fit_labels(
+        self, X: np.ndarray, evidence: np.ndarray, labelled: np.ndarray, weights: np.ndarray
+    ) -> Predictor:
+        most_rows = min(_MOST_ROWS, _MOST_CELLS // evidence.shape[1] + _FEWEST_ROWS)
+        return super().fit_labels(X, evidence, labelled & (labelled.cumsum() <= most_rows), weights)
 
     def _grown(self, X: np.ndarray, targets: np.ndarray, counts: np.ndarray) -> list[Any]:
-        """A tree for each row of `counts`, which gives its sample's weight on each row.
+        """Grow a tree for each row of `counts`, which holds the training rows' weights in it.
 
         scikit-learn's own forest spends longer on checks than a small tree takes to grow.
         """
@@ -129,5 +128,5 @@ class Trees(Learner):
 
 
 def _draws(targets: np.ndarray) -> np.random.Generator:
-    """Other trees in each round."""
+    """Return a generator seeded by the targets, so that each round of EM grows other trees."""
     return np.random.default_rng(int(1e4 * (targets**2).sum()))

@@ -10,9 +10,9 @@ from partiallabel.inference.outcome import Outcome
 
 
 def within_decided_sets(outcome: Outcome, labels: Labels) -> Outcome:
-    """From the outcome of `narrowed(labels)` to that of `labels`: q(k | k ∈ S) ∝ q(k) [k ∈ S].
+    """Turn the outcome of `narrowed(labels)` into that of `labels`.
 
-    A gold row keeps its gold.
+    A row that was corrected to the set S gets q(k | k ∈ S) ∝ q(k) [k ∈ S], unless it is a gold row.
     """
     resolution, (rows, sets) = outcome.resolution, decided_sets(labels)
     if resolution.gold is not None:

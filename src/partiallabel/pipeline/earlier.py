@@ -13,12 +13,12 @@ from partiallabel.pipeline.folds import Folds
 from partiallabel.pipeline.model import Model
 from partiallabel.support.progress import Progress
 
-_MOST_MOVED = 0.01  # New copies of a row can take it to another fold.
+_MOST_MOVED = 0.01  # This share of rows may change folds, since a new copy can take a row along.
 
 
 @dataclass(frozen=True)
 class Earlier:
-    """A model, its rows' `ids`, and their `Folds.numbers`, if its run has them."""
+    """An earlier run's model, the ids of its rows, and their `Folds.numbers` if it stored them."""
 
     model: Model
     ids: Sequence[str]
@@ -27,13 +27,14 @@ class Earlier:
     def starts(
         self, features: Any, labels: Labels, folds: Folds, progress: Progress
     ) -> dict[tuple[str, int], Predictor]:
-        """Its predictors by their trial and their fold, if they can serve."""
+        """Return the model's predictors by their trial and fold, or none if they cannot serve."""
         if obstacle := self._obstacle(features, labels, folds):
             progress.say(f"Training starts afresh, and not from the earlier run, since {obstacle}.")
             return {}
         return {(member.trial, member.fold): member.predictor for member in self.model.members}
 
     def _obstacle(self, features: Any, labels: Labels, folds: Folds) -> str:
+        """Return why this fit cannot start from the earlier one, or "" if it can."""
         if self.folds is None:
             return "it does not say which rows it held out"
         if self.model.classes != labels.classes:

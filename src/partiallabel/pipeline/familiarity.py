@@ -6,12 +6,16 @@ import numpy as np
 
 from partiallabel.support.chunks import row_chunks
 
-_MOST_ROWS, _MOST_CELLS = 4000, 2_000_000
+# The sample is stored in every run and searched for every prediction, so its size is bounded.
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 200, 4000, 2_000_000
+# A distance is the mean over several neighbours, so that one stray row makes nothing familiar.
+_FEWEST_NEIGHBOURS, _ROWS_PER_NEIGHBOUR = 5, 200
 UNFAMILIAR = 0.95  # One in twenty rows like the training data is above it.
 
 
 def reference_rows(rows: int, width: int) -> np.ndarray:
-    most = min(_MOST_ROWS, max(_MOST_CELLS // width, 200))
+    """Return a random sample of the rows, as large as a `Reference` may be at this `width`."""
+    most = min(_MOST_ROWS, max(_MOST_CELLS // width, _FEWEST_ROWS))
     return np.sort(np.random.default_rng(0).permutation(rows)[:most])
 
 
@@ -19,10 +23,10 @@ def reference_rows(rows: int, width: int) -> np.ndarray:
 class Reference:
     """A sample of the training rows. A row's distance is the mean to its k nearest among them.
 
-    k is a two-hundredth of the sample, and at least 5.
-
-    Attributes:
-        distances: Sorted: each of `vectors` from the others.
+    Attributes
+    ----------
+    distances
+        The distance of each of `vectors` from the others, in ascending order.
     """
 
     vectors: np.ndarray
@@ -33,17 +37,20 @@ class Reference:
         return Reference(vectors, np.sort(_distances(vectors, vectors, skip=1)))
 
     def unfamiliarity(self, vectors: np.ndarray) -> np.ndarray:
-        """The share of training rows that are nearer to the rest, rising to 1 beyond them all."""
-        found, usual = _distances(vectors, self.vectors, skip=0), self.distances
-        rank = (np.searchsorted(usual, found, "left") + np.searchsorted(usual, found, "right")) / 2
-        beyond = np.maximum(1 - (usual[-1] + 1e-9) / (found + 1e-9), 0)
+        """Return the share of training rows with a smaller distance. It nears 1 beyond them all."""
+        distances, usual = _distances(vectors, self.vectors, skip=0), self.distances
+        rank = (usual.searchsorted(distances, "left") + usual.searchsorted(distances, "right")) / 2
+        beyond = np.maximum(1 - (usual[-1] + 1e-9) / (distances + 1e-9), 0)
         return (rank + beyond) / (len(usual) + 1)
 
 
 def _distances(vectors: np.ndarray, others: np.ndarray, skip: int) -> np.ndarray:
-    """Without the `skip` nearest. Rounded, so that equal rows are not told apart by rounding."""
+    """Return each vector's mean distance to its neighbours in `others`, less the `skip` nearest.
+
+    The result is rounded, so that equal rows get equal distances.
+    """
     result, lengths = np.empty(len(vectors)), np.einsum("ij,ij->i", others, others)
-    count = min(max(len(others) // 200, 5) + skip, len(others))
+    count = min(max(len(others) // _ROWS_PER_NEIGHBOUR, _FEWEST_NEIGHBOURS) + skip, len(others))
     for rows in row_chunks(len(vectors), max(len(others), count * others.shape[1]) / 4):
         nearest = np.argpartition(lengths - 2 * vectors[rows] @ others.T, count - 1)[:, :count]
         gaps = np.sort(np.linalg.norm(vectors[rows, None] - others[nearest], axis=2))

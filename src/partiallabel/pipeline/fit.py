@@ -1,4 +1,4 @@
-"""From a table and `Labels` to a model and resolved labels: folds, beliefs, weights, posterior."""
+"""The whole of a fit: from examples and labels to a model and resolved labels."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,35 +8,36 @@ import numpy as np
 
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.decisions import classless_rows, narrowed
+from partiallabel.data.labels import Labels
 from partiallabel.data.scales import with_order
 from partiallabel.encoders.extraction import Extractor
 from partiallabel.errors import warn
+from partiallabel.features.pixels import Pixels
+from partiallabel.features.table import Features
 from partiallabel.inference.beliefs import Beliefs
+from partiallabel.inference.gold.measuring import Share
 from partiallabel.inference.infer import Inference, infer
 from partiallabel.inference.outcome import Outcome, TrialScore, outcome_of
 from partiallabel.inference.resolution import balancing_weights, choose_labels
-from partiallabel.learners.base import History, Runtime, Trained
+from partiallabel.learners.base import History, Learner, Problem, Runtime
 from partiallabel.learners.registry import requested_learner
 from partiallabel.pipeline.budget import within_budget
 from partiallabel.pipeline.class_names import UNUSED_DESCRIPTIONS, class_names, with_ties_loosened
-from partiallabel.pipeline.completion import completed
 from partiallabel.pipeline.decided import within_decided_sets
 from partiallabel.pipeline.earlier import Earlier
-from partiallabel.pipeline.folds import (
-    Folds,
-    reserved_rows,
-    split,
-    unit_draws,
-    without_last_examples,
-)
-from partiallabel.pipeline.leakage import leaking_columns
-from partiallabel.pipeline.model import Member, Model
+from partiallabel.pipeline.folds import Folds, make_folds
+from partiallabel.pipeline.judging import Judge
+from partiallabel.pipeline.model import Model
+from partiallabel.pipeline.plan import PlannedTrial, Shape, auto_plan
 from partiallabel.pipeline.preparation import prepare
-from partiallabel.pipeline.search import Choice, Search, has_few_examples, shortlist
-from partiallabel.pipeline.validation import check_labels, check_memory
+from partiallabel.pipeline.search import Search
+from partiallabel.pipeline.validation import (
+    check_labels,
+    check_memory,
+    leaking_columns,
+    weighted_rows,
+)
 from partiallabel.support.settings import Request
-
-_ENOUGH_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,20 @@ class FitInput:
 
 @dataclass(frozen=True)
 class Fitted:
-    """A model, and what its fit found.
+    """A model, the resolved labels, and a record of how they came about.
 
-    Attributes:
-        X: The training examples, as the model takes them.
-        method: With `settings`, that of the best trial in the model.
-        history: That of the best network.
-        warnings: Those about the data, which were given before training.
-        resumed_from_epoch: The epochs behind the last network that came from a checkpoint.
+    Attributes
+    ----------
+    X
+        The examples, as the model takes them.
+    method, settings
+        The method and the settings of the best trial in the model.
+    history
+        The measurements of the best network, with a row for each epoch.
+    warnings
+        The warnings about the data that were shown before training.
+    resumed_from_epoch
+        The number of epochs that the last resumed network took from its checkpoint.
     """
 
     model: Model
@@ -82,129 +89,160 @@ class Fitted:
 
 
 def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
-    """Train a model, and resolve the labels."""
-    data, request, earlier = fit_input.data, fit_input.request, fit_input.earlier
-    table, groups, gold = data.examples, data.groups, data.gold
-    world, progress = runtime.world, runtime.progress
+    """Train a model on ambiguous labels, and resolve those labels.
+
+    A classifier agrees with the labels that it trained on, right or wrong. So every row is judged
+    by predictors that held it out. Their logits are called beliefs, and a row's resolved label
+    comes from the posterior of its belief and its labels.
+    """
+    data, request = fit_input.data, fit_input.request
     assert data.labels is not None
-    labels = with_order(data.labels)
-    named, given, labels = requested_learner(request), labels, narrowed(labels)
-    if named and named.name == "records":  # Its paper's aim is balanced accuracy.
+
+    # 1. Check the input. Rows of weight zero are set aside until the last step.
+    named_learner = requested_learner(request)
+    if named_learner and named_learner.name == "records":  # Its paper's aim is balanced accuracy.
         request = replace(request, balance=True)
-    check_labels(labels)
-    check_memory(labels, table)
-    warnings = leaking_columns(table, labels)
-    for warning in warnings if world.leads else ():
+    original_labels = with_order(data.labels)
+    all_labels = narrowed(original_labels)
+    check_labels(all_labels)
+    check_memory(all_labels, data.examples)
+    rows, weights = weighted_rows(all_labels, data.sample_weight)
+    has_weightless_rows = len(rows) < len(all_labels)
+    training = data.take(rows) if has_weightless_rows else data
+    labels = all_labels.take(rows) if has_weightless_rows else all_labels
+    warnings = leaking_columns(training.examples, labels)
+    for warning in warnings if runtime.world.leads else ():
         warn(warning)
-    features, problem, _ = prepare(table, labels, request, world, progress)
-    if named:
-        named.check(problem)
+
+    # 2. Turn the columns into features, and split the rows into folds.
+    features, problem, _ = prepare(
+        training.examples, labels, request, runtime.world, runtime.progress
+    )
+    if named_learner:
+        named_learner.check(problem)
     runtime.begin()
-
-    # Folds.
-    units = unit_draws(labels.ids if groups is None else groups, request.seed, problem.X)
-    units = world.agree_on_array(units)
-    reserved = reserved_rows(labels, units, gold)
-    held_out = split(labels, units, problem.settings.folds, problem.settings.holdout)
-    if groups is None and has_few_examples(problem):
-        held_out = without_last_examples(labels, held_out)
-    if len(held_out) == 1:
-        held_out = [held := np.union1d(held_out[0], reserved)]
-        progress.say(
-            f"{len(held):,} rows are held out to calibrate (--set holdout=0 trains on all)."
-        )
-    folds = Folds(len(labels), held_out, reserved)
-
-    # Beliefs: each learner predicts the rows that it did not train on.
-    starts = earlier.starts(features, labels, folds, progress) if earlier else {}
-    problem = replace(problem, starts=starts)
+    folds = make_folds(problem, training.groups, training.gold, runtime)
+    earlier = fit_input.earlier
+    starts = earlier.starts(features, labels, folds, runtime.progress) if earlier else {}
+    problem = replace(problem, weights=weights, starts=starts)
     runtime = replace(runtime, starts=starts, pixels=problem.pixels)
-    learners = [named] if named else shortlist(problem, runtime, len(held_out))
-    problem = within_budget(problem, runtime, learners[0], max(len(held_out), 1))
-    alone, names = infer(labels), None
-    if guided := [learner for learner in learners if learner.takes_evidence]:
-        names = class_names(features, problem, alone, Extractor(progress=progress, world=world))
-    if names:
-        # Held-out labels could not see the others' arbitrary choice among tied classes.
-        learners = [*guided, *[names] * (len(learners) > 1)]
-        alone = with_ties_loosened(alone, names.evidence(problem))
-    elif request.descriptions:
+
+    # 3. Run the trials, each of which predicts the rows that it did not train on.
+    plan, search = _planned_search(named_learner, features, problem, folds, runtime)
+    if request.descriptions and not search.names:
         warnings.append(UNUSED_DESCRIPTIONS)
         warn(UNUSED_DESCRIPTIONS)
-    search = Search(problem, runtime, folds, alone, names)
-    trials = search.run(learners)
+    trials = search.run(plan)
 
-    # Weights.
+    # 4. Join the best trials into a calibrated model.
     choice = search.choose(trials)
-    main, members = _members(search, choice, alone=bool(named) or len(held_out) < 2)
+    main, members = search.members(choice, single=bool(named_learner) or len(folds.held_out) < 2)
     model = Model(labels.classes, features, members, choice.inference.calibrator)
+    model = replace(model, taxonomy=labels.taxonomy, order=labels.order)
+    X, inference = problem.X, _with_whole_model(choice.inference, model, problem.X)
+    if request.balance:
+        distributions = inference.distributions(partial(model.logits, X))
+        model = replace(model, class_weights=balancing_weights(distributions))
+    model, accuracy = _completed(model, X, inference, folds, training.gold)
 
-    # Posterior.
-    inference = _with_whole_model(choice.inference, model, problem.X)
-    logits_of = partial(model.logits, problem.X)
-    weights = balancing_weights(inference.distributions(logits_of)) if request.balance else None
-    outcome = outcome_of(
-        inference, partial(choose_labels, weights=weights), logits_of, gold, groups
-    )
+    # 5. Resolve every row's label.
+    fold_numbers = np.full(len(all_labels), -1, np.int8)
+    fold_numbers[rows] = folds.numbers()
+    if has_weightless_rows:
+        extractor = Extractor(progress=runtime.progress, world=runtime.world)
+        X = features.transform(data.examples, extractor)
+        inference = _with_weightless_rows(inference, all_labels, rows)
+    decide = partial(choose_labels, weights=model.class_weights)
+    outcome = outcome_of(inference, decide, partial(model.logits, X), data.gold, data.groups)
     outcome = replace(
-        within_decided_sets(outcome, given), folds=folds.numbers(), used_names=bool(names)
+        within_decided_sets(outcome, original_labels),
+        folds=fold_numbers,
+        used_names=bool(search.names),
+        measured=outcome.measured and replace(outcome.measured, classifier=accuracy),
     )
-    untrained = np.where(outcome.folds == -1, -1 if gold is None else gold, -1)
-    model = replace(model, class_weights=weights, taxonomy=labels.taxonomy, order=labels.order)
-    tested_share = 0 if gold is None else (untrained >= 0).sum() / max((gold >= 0).sum(), 1)
-    classless = round(tested_share * len(classless_rows(labels)))
-    model, tested = completed(model, problem.X, inference, untrained, units, classless)
-    if outcome.measured:
-        outcome = replace(outcome, measured=replace(outcome.measured, classifier=tested))
 
-    trained = [main, *(own for trial in (*choice.trials, *trials) for own in trial.folds)]
-    scores = [
-        TrialScore(
-            t.learner.name, t.likelihood, t.beliefs.covering_rate(labels), t in choice.trials
-        )
-        for t in trials
-        if t.folds
-    ]
-    resumed = (own.resumed_from_epoch for own in (main, *reversed(trained)))
+    all_trained = [main, *(fold for trial in (*choice.trials, *trials) for fold in trial.folds)]
+    resumed_epochs = (trained.resumed_from_epoch for trained in (main, *reversed(all_trained)))
+    settings = problem.settings
     return Fitted(
         model,
         outcome,
-        problem.X,
-        choice.trials[0].learner.method_name,
-        {"folds": problem.settings.folds, "holdout": problem.settings.holdout} | main.settings,
-        next((own.history for own in trained if own.history), []),
-        scores,
-        warnings,
-        next(filter(None, resumed), 0),
+        X,
+        method=choice.trials[0].learner.method_name,
+        settings={"folds": settings.folds, "holdout": settings.holdout} | main.settings,
+        history=next((trained.history for trained in all_trained if trained.history), []),
+        trials=[
+            TrialScore(
+                t.learner.name, t.likelihood, t.beliefs.covering_rate(labels), t in choice.trials
+            )
+            for t in trials
+            if t.folds
+        ],
+        warnings=warnings,
+        resumed_from_epoch=next(filter(None, resumed_epochs), 0),
     )
 
 
-def _members(search: Search, choice: Choice, *, alone: bool) -> tuple[Trained, list[Member]]:
-    """The main predictor, and the model's members. A trial's predictors share its weight.
-
-    The main one is the best learner trained on all rows, and is the model if it is `alone`: then
-    its folds only measure it. With five folds, or with one, the first fold's stands in for it.
-    """
-    best = choice.trials[0]
-    first = {} if alone else dict(enumerate(best.folds, 1))
-    if len(best.folds) == 1:
-        first = {0: best.folds[0]}
-    elif len(first) < _ENOUGH_FOLDS:
-        rows = {0: search.folds.training_rows()}
-        first = {0: search.train(best.learner, choice.inference, rows)[0]} | first
-    members = []
-    for trial, weight in zip(choice.trials, choice.weights, strict=True):
-        folds = first if trial is best else dict(enumerate(trial.folds, 1))
-        share, name = weight / len(folds), trial.learner.name
-        members += [Member(own.predictor, share, name, fold) for fold, own in folds.items()]
-    return first[min(first)], members
+def _planned_search(
+    named_learner: Learner | None,
+    features: Features | Pixels,
+    problem: Problem,
+    folds: Folds,
+    runtime: Runtime,
+) -> tuple[list[PlannedTrial], Search]:
+    """Return the trials to run, and the search that runs them, with any help from class names."""
+    shape, earlier_trials = Shape.of(problem, len(folds.held_out)), {n for n, _ in problem.starts}
+    plan = [PlannedTrial(named_learner)] if named_learner else auto_plan(shape, earlier_trials)
+    problem = within_budget(problem, runtime, plan[0].learner, max(shape.folds, 1))
+    judge = Judge(infer(problem.labels), runtime.world, problem.weights)
+    guided = [planned for planned in plan if planned.learner.takes_evidence]
+    extractor = Extractor(progress=runtime.progress, world=runtime.world)
+    names = class_names(features, problem, judge, extractor) if guided else None
+    if names:
+        # The other learners choose arbitrarily among tied classes, and no label could show it.
+        plan = [*guided, PlannedTrial(names)] if len(plan) > 1 else guided
+        loosened = with_ties_loosened(judge.label_inference, names.evidence(problem))
+        judge = replace(judge, label_inference=loosened)
+    return plan, Search(problem, runtime, folds, judge, names)
 
 
 def _with_whole_model(inference: Inference, model: Model, X: Any) -> Inference:
-    """An unlabelled row has no label to give away, so every member may judge it."""
+    """Take the beliefs about unlabelled rows from all members, since they have no label to leak."""
     sizes, beliefs = inference.labels.sizes, inference.beliefs
     if not beliefs or sizes.all() or len(model.members) == 1:
         return inference
     logits, unlabelled = beliefs.logits.copy(), sizes[beliefs.rows] == 0
     logits[unlabelled] = model.logits(X, beliefs.rows[unlabelled])
     return replace(inference, beliefs=Beliefs(beliefs.rows, logits))
+
+
+def _completed(
+    model: Model, X: Any, inference: Inference, folds: Folds, gold: np.ndarray | None
+) -> tuple[Model, Share | None]:
+    """Give the model what it needs to say how sure it is, and return its accuracy on gold too.
+
+    Only gold rows that nothing trained on can test and recalibrate the model. Without any, its
+    prediction sets rest on the held-out beliefs.
+    """
+    model = model.with_reference(X)
+    if gold is None or not len(rows := folds.reserved[gold[folds.reserved] >= 0]):
+        return model.with_estimated_sets(inference), None
+    logits, truth = model.logits(X, rows), gold[rows]
+    right = model.weighted(model.calibrator(logits)).argmax(axis=1) == truth
+    # Gold rows of no class count as wrong, in the same proportion as the other gold is tested.
+    classless = round(len(rows) / (gold >= 0).sum() * len(classless_rows(inference.labels)))
+    accuracy = Share.of(right, groups=folds.units[rows].tolist(), classless=classless)
+    return model.with_gold(logits, truth), accuracy
+
+
+def _with_weightless_rows(inference: Inference, all_labels: Labels, rows: np.ndarray) -> Inference:
+    """Extend an inference about `rows` to all the labels, and keep its calibrator."""
+    extended = infer(all_labels)
+    if beliefs := inference.beliefs:
+        extended = extended.with_beliefs(Beliefs(rows[beliefs.rows], beliefs.logits))
+    return replace(
+        extended,
+        calibrator=inference.calibrator,
+        likelihood=inference.likelihood,
+        informative=inference.informative,
+    )

@@ -1,6 +1,6 @@
 """A model: its features, one or more predictors, and a calibrator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from partiallabel.encoders.extraction import Extractor
 from partiallabel.features.pixels import Pixels
 from partiallabel.features.table import Features
 from partiallabel.inference.beliefs import Calibrator
-from partiallabel.inference.gold.conformal import Conformal
+from partiallabel.inference.gold.conformal import Conformal, estimated, from_gold, recalibrated
+from partiallabel.inference.infer import Inference
 from partiallabel.learners.base import Predictor, in_chunks, logits_of
-from partiallabel.pipeline.familiarity import Reference
+from partiallabel.pipeline.familiarity import Reference, reference_rows
 from partiallabel.support.chunks import row_chunks
 from partiallabel.support.maths import unit_length
 from partiallabel.support.progress import SILENT, Progress
@@ -21,7 +22,7 @@ from partiallabel.support.progress import SILENT, Progress
 
 @dataclass(frozen=True)
 class Member:
-    """A predictor, the weight of its logits, and the name and the fold that it was trained as."""
+    """A predictor, the weight of its logits, and the trial and the fold that trained it."""
 
     predictor: Predictor
     weight: float = 1.0
@@ -33,11 +34,16 @@ class Member:
 class Model:
     """What `predict` uses. Its methods take the `X` that `inputs` makes of a table.
 
-    Attributes:
-        class_weights: With `--balance`, what each class's probability is multiplied by when the
-            label is chosen.
-        conformal: None if no rows were held out.
-        order: Where the classes are a scale, their names from lowest to highest.
+    Attributes
+    ----------
+    class_weights
+        With `--balance`, what each class's probability is multiplied by when the label is chosen.
+    conformal
+        The scores behind prediction sets, or None if no rows were held out.
+    reference
+        The sample of training rows from which unfamiliarity is measured.
+    order
+        Where the classes are a scale, their names from lowest to highest.
     """
 
     classes: tuple[str, ...]
@@ -58,7 +64,10 @@ class Model:
         *,
         checked: bool = True,
     ) -> Any:
-        """If `checked`, a column that is written otherwise than at the fit is refused."""
+        """Return the features of a table, and move the predictors to the device.
+
+        If `checked`, a column that is written otherwise than at the fit is refused.
+        """
         if checked and isinstance(self.features, Features):
             self.features.check(table)
         for member in self.members:
@@ -69,8 +78,10 @@ class Model:
         rows = np.arange(len(X)) if rows is None else rows
         result = np.empty((len(rows), len(self.classes)), np.float32)
         for part in row_chunks(len(rows), max(len(self.classes), np.prod(X.shape[1:]) / 8)):
-            own, places = X[rows[part]], np.arange(len(part))
-            result[part] = sum(logits_of(m.predictor, own, places) * m.weight for m in self.members)
+            inputs, places = X[rows[part]], np.arange(len(part))
+            result[part] = sum(
+                logits_of(m.predictor, inputs, places) * m.weight for m in self.members
+            )
         return result
 
     def probabilities(self, X: Any) -> np.ndarray:
@@ -80,7 +91,7 @@ class Model:
         return result
 
     def embeddings(self, X: Any, rows: np.ndarray | None = None) -> np.ndarray:
-        """Of unit length: those of the first member that has any, or else the centred logits."""
+        """Return unit vectors: the first member's that has any, or else the centred logits."""
         rows = np.arange(len(X)) if rows is None else rows
         for member in self.members:
             if member.predictor.embed(X[rows[:1]]) is not None:
@@ -89,7 +100,7 @@ class Model:
         return unit_length(logits - logits.mean(axis=1, keepdims=True))
 
     def vectors(self, X: Any, rows: np.ndarray) -> np.ndarray:
-        """Where distances are taken.
+        """Return the vectors between which unfamiliarity is measured.
 
         Training folds unseen classes into the known ones, so embeddings serve only for pixels.
         """
@@ -106,5 +117,29 @@ class Model:
         return result
 
     def weighted(self, probabilities: np.ndarray) -> np.ndarray:
-        """The scores whose largest is the label."""
+        """Return the scores whose largest gives the label."""
         return probabilities if self.class_weights is None else probabilities * self.class_weights
+
+    def with_reference(self, X: Any) -> "Model":
+        """Return the model with a sample of its training rows `X`, for `unfamiliarity`."""
+        rows = reference_rows(len(X), width=self.vectors(X, np.arange(1)).shape[1])
+        return replace(self, reference=Reference.of(self.vectors(X, rows)))
+
+    def with_gold(self, logits: np.ndarray, truth: np.ndarray) -> "Model":
+        """Return the model with its prediction sets and calibrator fitted to untrained gold."""
+        return replace(
+            self,
+            conformal=from_gold(self.calibrator, logits, truth),
+            calibrator=recalibrated(self.calibrator, logits, truth),
+        )
+
+    def with_estimated_sets(self, inference: Inference) -> "Model":
+        """Return the model with prediction sets from a sample of held-out rows' posteriors."""
+        if not (beliefs := inference.beliefs):
+            return self
+        size = len(next(row_chunks(*beliefs.logits.shape)))
+        sample = np.sort(np.random.default_rng(0).permutation(len(beliefs.rows))[:size])
+        posteriors = inference.posterior(beliefs.rows[sample], beliefs.logits[sample])
+        return replace(
+            self, conformal=estimated(self.calibrator, beliefs.logits[sample], posteriors)
+        )

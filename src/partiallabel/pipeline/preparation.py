@@ -24,12 +24,13 @@ from partiallabel.support.progress import SILENT, Progress
 from partiallabel.support.settings import Request
 from partiallabel.training.world import World
 
-_PROBED_ROWS = 1000
+_PROBED_ROWS, _PROBE_WIDTH = 1000, 4.0  # One wide kernel on a sample keeps the probe quick.
 
 
 def prepare(
     table: Table, labels: Labels, request: Request, world: World, progress: Progress = SILENT
 ) -> tuple[Features | Pixels, Problem, Runtime]:
+    """Fit the features to the table, and fill the settings for the shape that they have."""
     if is_reference(request.encoder):
         import_object(request.encoder)  # A wrong name fails before the features are made.
     extractor, pixels = Extractor(progress=progress, world=world), None
@@ -51,7 +52,10 @@ def prepare(
 def _without_harmful_codes(
     features: Features, X: Any, labels: Labels, world: World
 ) -> tuple[Features, Any]:
-    """Codes have passed a test of their own, so they stay unless a kernel is worse with them."""
+    """Drop the features that treat numbers as codes, if a kernel is worse with them.
+
+    They need show no clear gain, since they have passed a test in the featuriser.
+    """
     numbers = features.featurisers.get("number")
     if not (isinstance(numbers, Numbers) and numbers.codes):
         return features, X
@@ -65,7 +69,7 @@ def _without_harmful_codes(
 def _without_useless_words(
     features: Features, X: Any, labels: Labels, world: World
 ) -> tuple[Features, Any]:
-    """Words stay if a kernel is clearly better with them."""
+    """Drop the features of single words, unless a kernel is clearly better with them."""
     texts = features.featurisers.get("text")
     if not (isinstance(texts, Texts) and texts.word_width):
         return features, X
@@ -76,11 +80,13 @@ def _without_useless_words(
 
 
 def _gain_over(kept: np.ndarray, X: Any, labels: Labels) -> float:
-    """A kernel's log-likelihood of left-out labels with all features, less that with `kept`."""
+    """Return a kernel's leave-one-out log-likelihood with all features, less that with `kept`."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(labels.sizes))[:_PROBED_ROWS]
-    evidence = label_evidence(labels, rows)[0]
-    whole, plain = (kernel.solve(x, x, 4.0, evidence)[0] for x in (X[rows], X[rows][:, kept]))
-    return whole - plain
+    evidence, weights = label_evidence(labels, rows)[0], np.ones(len(rows), np.float32)
+    with_all, with_kept = (
+        kernel.solve(x, x, _PROBE_WIDTH, evidence, weights)[0] for x in (X[rows], X[rows][:, kept])
+    )
+    return with_all - with_kept
 
 
 def _reduced(features: Features, X: Any, kept: np.ndarray, **changed: Any) -> tuple[Features, Any]:

@@ -1,42 +1,55 @@
-"""Trials: learners scored on held-out labels, and `auto`'s choice among them."""
+"""Running a plan: each trial is trained on the folds and scored, and the best are joined."""
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from partiallabel.inference.beliefs import Beliefs
 from partiallabel.inference.calibration import CLEAR_GAIN
 from partiallabel.inference.infer import Inference
-from partiallabel.inference.sets import LEAST_MISS_RATE
-from partiallabel.learners.base import Learner, Predictor, Problem, Trained, logits_of
-from partiallabel.learners.mixture import Mixture
-from partiallabel.learners.network_training import Runtime
-from partiallabel.learners.registry import LEARNERS
+from partiallabel.learners.base import Learner, Problem, Runtime, Trained, logits_of
+from partiallabel.pipeline.budget import has_time_for_another
 from partiallabel.pipeline.class_names import ClassNames
 from partiallabel.pipeline.folds import Folds
-from partiallabel.pipeline.side_by_side import side_by_side
+from partiallabel.pipeline.judging import Judge
+from partiallabel.pipeline.model import Member
+from partiallabel.pipeline.plan import PlannedTrial, Round
+from partiallabel.support.machine import threads
 
-_SEARCH_FROM_ROWS = 100
-_FEW_EXAMPLES = 10  # Rows a class. With fewer, class means often beat every other learner.
-_DECISIVE = 30.0  # A lead in log-likelihood that a longer run does not make up.
-_LEAST_SHARE = 0.05  # Of the weights, for a trial to join the model.
+_DECISIVE = 30.0  # A longer run does not make up such a lead in log-likelihood.
+_LEAST_SHARE = 0.05  # A trial with less of the weight would slow prediction for next to no gain.
+_ENOUGH_FOLDS = 5  # With so many, each fold's predictor has seen most rows, and none needs all.
+
+# The training rows of each fold, by its number. Fold 0 is the main predictor's.
+TrainingRows = Mapping[int, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A learner's predictors, one per fold, and what they believe of the rows they held out.
+    """A trial that has run: a predictor for each fold, and their beliefs about held-out rows.
 
-    Attributes:
-        scale: With `likelihood`, from `Inference.judge`.
+    Attributes
+    ----------
+    scale
+        The factor that calibrates the logits.
+    likelihood
+        The mean log-likelihood of the held-out labels, less that under the class prior.
     """
 
-    learner: Learner
+    planned: PlannedTrial
     folds: list[Trained]
     beliefs: Beliefs
     scale: float
     likelihood: float
+
+    @property
+    def learner(self) -> Learner:
+        return self.planned.learner
 
     @property
     def seconds(self) -> float:
@@ -45,133 +58,155 @@ class Trial:
 
 @dataclass(frozen=True)
 class Choice:
-    """Trials, best first, and the inference from their logits' sum with `weights`."""
+    """The chosen trials, best first, their logits' weights, and the inference from that sum."""
 
     trials: list[Trial]
     weights: list[float]
     inference: Inference
 
 
-def has_few_examples(problem: Problem) -> bool:
-    labels = problem.labels
-    return problem.has_fixed_features and len(labels) < _FEW_EXAMPLES * len(labels.classes)
-
-
-def shortlist(problem: Problem, runtime: Runtime, folds: int) -> list[Learner]:
-    """What `auto` tries, most promising first. After an earlier run, only what that chose."""
-    learners = [learner for kind in LEARNERS.values() for learner in kind.shortlist(problem)]
-    if has_few_examples(problem):
-        # A class's mean needs fewer rows than anything else. A network must earn its place.
-        return [Mixture("mixture"), *learners[: folds > 1]]
-    if len(chosen := {name for name, _ in runtime.starts}) > 1:
-        learners = [learner for learner in learners if learner.name in chosen] or learners
-    return learners if folds > 1 and len(problem.labels) >= _SEARCH_FROM_ROWS else learners[:1]
-
-
 @dataclass(frozen=True)
 class Search:
-    """`alone` is the inference from the labels alone. `names` adds to what learners train on."""
+    """What the trials of a fit share. Any class `names` add to the evidence that they train on."""
 
     problem: Problem
     runtime: Runtime
     folds: Folds
-    alone: Inference
+    judge: Judge
     names: ClassNames | None = None
 
-    def run(self, learners: Sequence[Learner]) -> list[Trial]:
-        """A round of the quick learners, then the others that it leaves any hope for. Best first.
+    def run(self, plan: Sequence[PlannedTrial]) -> list[Trial]:
+        """Run the first round, and then the trials that it leaves hope for. The best comes first.
 
-        A time budget takes the learners in their own order instead.
+        With a time budget there are no rounds: the trials run in the plan's order while time lasts.
         """
-        budget, agree = self.problem.request.time_budget, self.runtime.world.agree
-        quick = [each for each in learners if each.quick and len(learners) > 1 and not budget]
-        trials = self._trials(quick, self.alone)
-        # Held-out beliefs show who is reliable better than agreement alone does.
-        known = self.choose(self._ranked(trials)).inference if trials else self.alone
-        settled = self._is_settled(self._ranked(trials))
-        for learner in learners:
-            if any(learner is own for own in quick) or (
-                quick and not agree(_has_hope(learner, known, settled))
-            ):
-                continue
-            spent = sum(trial.seconds for trial in trials)
-            # Room for one more trial, which may be twice as slow, and for the main predictor.
-            if trials and budget and agree(spent * (1 + 2.5 / len(trials))) > budget * 60:
+        first_round = [planned for planned in plan if planned.round is Round.FIRST]
+        inference, trials = self.judge.label_inference, []
+        if first_round and len(plan) > 1 and not self.problem.request.time_budget:
+            trials = _ranked(self._run_together(first_round, inference))
+            # Held-out beliefs show who is reliable better than agreement alone does.
+            inference = self.choose(trials).inference
+            has_hope = {
+                Round.SECOND: inference.informative and not self._is_settled(trials),
+                Round.NOISY_SETS: self.judge.sets_miss_truth(inference),
+            }
+            plan = [planned for planned in plan if has_hope.get(planned.round)]
+        for planned in plan:
+            if not has_time_for_another([t.seconds for t in trials], self.problem, self.runtime):
                 message = f"The time budget ended the search after {len(trials)} trials."
                 self.runtime.progress.say(message)
                 break
-            trials += self._trials([learner], known)
-        return self._ranked(trials)
-
-    def _is_settled(self, ranked: list[Trial]) -> bool:
-        if len(ranked) < 2 or not ranked[0].learner.ends_search:
-            return False
-        lead = ranked[0].likelihood - ranked[1].likelihood
-        return bool(lead * np.count_nonzero(self.problem.labels.sizes) > _DECISIVE)
-
-    def _ranked(self, trials: list[Trial]) -> list[Trial]:
-        return sorted(trials, key=lambda trial: -self.runtime.world.agree(trial.likelihood))
-
-    def train(
-        self, learner: Learner, known: Inference, rows: Mapping[int, np.ndarray]
-    ) -> list[Trained]:
-        return self._train(self._problem_given(known), learner, rows)
-
-    def _problem_given(self, known: Inference) -> Problem:
-        evidence = known.training_evidence(balance=self.problem.request.balance)
-        if self.names and evidence is None:
-            evidence = self.names.evidence(self.problem)
-        return replace(self.problem, evidence=evidence)
-
-    def _train(
-        self, problem: Problem, learner: Learner, rows: Mapping[int, np.ndarray]
-    ) -> list[Trained]:
-        return learner.train(problem, rows, self.runtime)
-
-    def logits(self, predictor: Predictor, rows: np.ndarray) -> np.ndarray:
-        return self.runtime.world.agree_on_array(logits_of(predictor, self.problem.X, rows))
-
-    def _trials(self, learners: Sequence[Learner], known: Inference) -> list[Trial]:
-        held_out = self.folds.held_out
-        if not (held_out and learners):
-            return [self._judged(learner, []) for learner in learners]
-        # A lone fold's predictor is the main one.
-        parts = dict(enumerate(map(self.folds.training_rows, held_out), int(len(held_out) > 1)))
-        trained = side_by_side(partial(self._train, self._problem_given(known)), learners, parts)
-        return list(map(self._judged, learners, trained))
-
-    def _judged(self, learner: Learner, trained: list[Trained]) -> Trial:
-        held_out = self.folds.held_out
-        rows = np.sort(np.concatenate([np.empty(0, int), *held_out]))
-        beliefs = Beliefs(rows, np.empty((len(rows), len(self.problem.labels.classes)), np.float32))
-        for own, held in zip(trained, held_out, strict=True):
-            beliefs.logits[np.searchsorted(rows, held)] = self.logits(own.predictor, held)
-        return Trial(learner, trained, beliefs, *self.alone.judge(beliefs))
+            trials += self._run_together([planned], inference)
+        return _ranked(trials)
 
     def choose(self, trials: list[Trial]) -> Choice:
-        """The sum of the trials' logits under which the held-out labels are likeliest.
+        """Find the sum of the trials' logits under which the held-out labels are likeliest.
 
-        `trials` come best first.
+        The best of `trials` must come first.
         """
-        alone, agree, rows = self.alone, self.runtime.world.agree, trials[0].beliefs.rows
-        labelled = (self.problem.labels.sizes[rows] > 0).sum()
-        if not all(trial.learner.quick for trial in trials):
-            trials = [trial for trial in trials if not trial.learner.stands_in]
-        trials = [
-            t for t in trials if t is trials[0] or agree(t.likelihood) * labelled > CLEAR_GAIN
-        ]
+        rows = trials[0].beliefs.rows
+        labelled = np.count_nonzero(self.problem.labels.sizes[rows])
+        if any(trial.planned.round is not Round.FIRST for trial in trials):
+            trials = [trial for trial in trials if not trial.planned.provisional]
+        trials = [trials[0], *(t for t in trials[1:] if t.likelihood * labelled > CLEAR_GAIN)]
         if len(trials) == 1:
-            return Choice(trials, [1.0], alone.with_beliefs(trials[0].beliefs))
-        shares = alone.weigh([trial.beliefs for trial in trials], [trial.scale for trial in trials])
-        shares = self.runtime.world.agree_on_array(shares)
+            return Choice(trials, [1.0], self.judge.infer(trials[0].beliefs))
+        shares = self.judge.shares([t.beliefs for t in trials], [t.scale for t in trials])
         kept = np.flatnonzero(shares >= _LEAST_SHARE * shares.sum())
         trials = [trials[index] for index in kept]
         weights = [float(share) * t.scale for share, t in zip(shares[kept], trials, strict=True)]
         logits = sum(t.beliefs.logits * weight for t, weight in zip(trials, weights, strict=True))
-        return Choice(trials, weights, alone.with_beliefs(Beliefs(rows, np.asarray(logits))))
+        return Choice(trials, weights, self.judge.infer(Beliefs(rows, np.asarray(logits))))
+
+    def members(self, choice: Choice, *, single: bool) -> tuple[Trained, list[Member]]:
+        """Return the main predictor and the model's members, which share their trial's weight.
+
+        The main predictor is the best learner, trained on all rows. If the model is to be a
+        `single` predictor it is that one, and the folds only measure it. An ensemble of enough
+        folds needs none, and then the first fold's predictor counts as the main one.
+        """
+        best = choice.trials[0]
+        best_folds = {} if single else dict(enumerate(best.folds, 1))
+        if len(best.folds) == 1:
+            best_folds = {0: best.folds[0]}
+        elif len(best_folds) < _ENOUGH_FOLDS:
+            problem, rows = self._problem_with(choice.inference), self.folds.training_rows()
+            best_folds = {0: best.learner.train(problem, {0: rows}, self.runtime)[0]} | best_folds
+        members = []
+        for trial, weight in zip(choice.trials, choice.weights, strict=True):
+            folds = best_folds if trial is best else dict(enumerate(trial.folds, 1))
+            members += [
+                Member(trained.predictor, weight / len(folds), trial.learner.name, fold)
+                for fold, trained in folds.items()
+            ]
+        return best_folds[min(best_folds)], members
+
+    def _is_settled(self, ranked: list[Trial]) -> bool:
+        if len(ranked) < 2 or not ranked[0].planned.ends_search:
+            return False
+        lead = ranked[0].likelihood - ranked[1].likelihood
+        return bool(lead * np.count_nonzero(self.problem.labels.sizes) > _DECISIVE)
+
+    def _problem_with(self, inference: Inference) -> Problem:
+        """Return the problem with the evidence of the votes, or else of the class names."""
+        evidence = inference.training_evidence(balance=self.problem.request.balance)
+        if self.names and evidence is None:
+            evidence = self.names.evidence(self.problem)
+        return replace(self.problem, evidence=evidence)
+
+    def _run_together(self, plan: Sequence[PlannedTrial], inference: Inference) -> list[Trial]:
+        if not (held_out := self.folds.held_out):
+            return [self._scored(planned, []) for planned in plan]
+        first_fold = 1 if len(held_out) > 1 else 0  # A lone fold's predictor is the main one.
+        folds = dict(enumerate(map(self.folds.training_rows, held_out), first_fold))
+        problem = self._problem_with(inference)
+        trained = side_by_side(
+            lambda learner, rows: learner.train(problem, rows, self.runtime), plan, folds
+        )
+        return list(map(self._scored, plan, trained))
+
+    def _scored(self, planned: PlannedTrial, folds: list[Trained]) -> Trial:
+        rows = np.sort(np.concatenate([np.empty(0, int), *self.folds.held_out]))
+        logits = np.empty((len(rows), len(self.problem.labels.classes)), np.float32)
+        for trained, held in zip(folds, self.folds.held_out, strict=True):
+            logits[np.searchsorted(rows, held)] = logits_of(trained.predictor, self.problem.X, held)
+        beliefs = self.judge.beliefs(rows, logits)
+        return Trial(planned, folds, beliefs, *self.judge.score(beliefs))
 
 
-def _has_hope(learner: Learner, known: Inference, settled: bool) -> bool:
-    if learner.for_noisy_sets:
-        return bool(known.label_model.miss_rate > LEAST_MISS_RATE)
-    return known.informative and not settled
+def _ranked(trials: list[Trial]) -> list[Trial]:
+    return sorted(trials, key=lambda trial: -trial.likelihood)
+
+
+def side_by_side(
+    train: Callable[[Learner, TrainingRows], list[Trained]],
+    plan: Sequence[PlannedTrial],
+    folds: TrainingRows,
+) -> list[list[Trained]]:
+    """Return `train(learner, folds)` for each trial, with several training at once.
+
+    A small fit keeps one core busy, however many it is given. So each trial that may be
+    `in_background` gets a thread, with a task for each fold, so that Ctrl-C waits for one fold at
+    most. The others take turns in this thread.
+    """
+    learners = [planned.learner for planned in plan]
+    background = [index for index, planned in enumerate(plan) if planned.in_background]
+    if not background or len(plan) == 1 or threads() == 1:
+        return [train(learner, folds) for learner in learners]
+    # Two threads that import SciPy at once can each get half a module.
+    import sklearn.tree  # noqa: F401
+
+    with ExitStack() as stack:
+        # The threads of BLAS and torch spin while they wait, so more than one a core is very slow.
+        cores = max(threads() // (len(background) + 1), 1)
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(min(cores, torch.get_num_threads()))
+        stack.enter_context(threadpool_limits(cores, "blas"))
+        tasks = {}
+        for index in background:
+            stack.callback((lane := ThreadPoolExecutor(1)).shutdown, cancel_futures=True)
+            tasks[index] = [lane.submit(train, learners[index], {f: folds[f]}) for f in folds]
+        trained = {i: train(learner, folds) for i, learner in enumerate(learners) if i not in tasks}
+        trained |= {index: [task.result()[0] for task in tasks[index]] for index in tasks}
+    return [trained[index] for index in range(len(plan))]
