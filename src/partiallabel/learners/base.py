@@ -163,8 +163,6 @@ class Runtime:
     checkpoints: Path | None = None
     observer: Callable[[Trained], None] = lambda trained: None
     begin: Callable[[], None] = lambda: None
-    pixels: "Pixels | None" = None
-    starts: Mapping[tuple[str, int], Predictor] = field(default_factory=dict)
 
 
 @dataclass

@@ -125,7 +125,6 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
     earlier = fit_input.earlier
     starts = earlier.starts(features, labels, folds, runtime.progress) if earlier else {}
     problem = replace(problem, weights=weights, starts=starts)
-    runtime = replace(runtime, starts=starts, pixels=problem.pixels)
 
     # 3. Run the trials, each of which predicts the rows that it did not train on.
     plan, search = _planned_search(named_learner, features, problem, folds, runtime)

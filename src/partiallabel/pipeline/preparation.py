@@ -46,7 +46,7 @@ def prepare(
         features, X = _without_harmful_codes(features, X, labels, world)
         features, X = _without_useless_words(features, X, labels, world)
     problem = Problem(X, labels, request, default_settings(request, X.shape), pixels=pixels)
-    return features, problem, Runtime(world, progress, pixels=pixels)
+    return features, problem, Runtime(world, progress)
 
 
 def _without_harmful_codes(

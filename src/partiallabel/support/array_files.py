@@ -1,4 +1,4 @@
-"""Named arrays in a safetensors file, written atomically and with a checksum. No torch."""
+"""Named arrays in a safetensors file, written atomically and with a checksum."""
 
 import zlib
 from collections.abc import Callable, Mapping
@@ -34,7 +34,7 @@ def save_atomically(path: Path, save: Callable[[Path], None], keep_as: Path | No
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> int:
-    """Returns the checksum."""
+    """Write the arrays with their checksum, and return it."""
     plain = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     value = checksum(plain)
     save_atomically(path, lambda file: save_file(plain | {"checksum": np.array(value)}, file))
@@ -42,7 +42,7 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> int:
 
 
 def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], int] | None:
-    """The arrays and their checksum, or None if the file is missing or damaged."""
+    """Return the arrays and their checksum, or None if the file is missing or damaged."""
     try:
         arrays = load_file(path)
         expected = int(arrays.pop("checksum"))

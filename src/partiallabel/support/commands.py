@@ -1,4 +1,4 @@
-"""Commands for the user to run, with their paths as text to a shell."""
+"""Commands for the user to run, quoted so that a shell takes their paths as plain text."""
 
 import os
 import shlex
@@ -12,5 +12,5 @@ def command_line(*words: object) -> str:
 
 
 def naming(run: Path, sentence: str) -> str:
-    """A stored sentence says RUN, since a run can be moved."""
+    """Put the run's path into a stored sentence, which says RUN because a run can be moved."""
     return sentence.replace("`partiallabel review RUN", "`" + command_line("review", run))

@@ -4,8 +4,8 @@ IMAGE_PIXELS = 120_000_000
 CLASSES = 100_000
 CELL_CHARACTERS = 1_000_000
 JSON_DEPTH = 100
-RECORD_CELLS = 200_000_000  # Rows times distinct keys, in JSON.
-TEXT_PIECES = 64  # Of one text. The rest is not read.
+RECORD_CELLS = 200_000_000  # This bounds the rows times the distinct keys of a JSON file.
+TEXT_PIECES = 64  # A backbone reads at most so many pieces of one text.
 CANDIDATES = 1_000_000_000
 
 # An archive is refused only when it passes both: small files may compress very well.
@@ -13,5 +13,5 @@ ARCHIVE_BYTES = 1 << 30
 ARCHIVE_TEXT_BYTES = 1 << 26  # Once parsed, text takes many times its size.
 ARCHIVE_RATIO = 200
 
-# What fewer rows have is left out of a model, since an export must not tell of a single row.
+# A model leaves out any value that fewer rows share, so that an export reveals no single row.
 FEWEST_ALIKE = 5

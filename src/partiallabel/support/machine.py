@@ -8,14 +8,14 @@ import psutil
 
 
 def threads() -> int:
-    """How many to compute on. `OMP_NUM_THREADS` sets it, as it does for NumPy and PyTorch."""
+    """Return how many threads to use. `OMP_NUM_THREADS` sets it, as for NumPy and PyTorch."""
     with suppress(KeyError, ValueError):
         return max(int(os.environ["OMP_NUM_THREADS"]), 1)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def available_memory() -> int:
-    """What the machine has free, or a container's limit if that is less."""
+    """Return the bytes that the machine has free, or that a container allows if fewer."""
     room = int(psutil.virtual_memory().available)
     with suppress(OSError, ValueError):
         limit = int(Path("/sys/fs/cgroup/memory.max").read_text())

@@ -29,7 +29,7 @@ def import_object(reference: str) -> Any:
 
 
 def describe(value: Any) -> str:
-    """A name for a string, class, function or instance, for the record of a run."""
+    """Return a name for a string, class, function or instance, for the record of a run."""
     if isinstance(value, str):
         return value
     named = value if hasattr(value, "__qualname__") else type(value)

@@ -12,7 +12,7 @@ from partiallabel.support.plugins import describe, is_reference
 
 @dataclass(frozen=True)
 class Settings:
-    """None stands for a default, which `learners.defaults` fills. See `docs/methods.md`."""
+    """The settings of `docs/methods.md`. None stands for a default from `learners.defaults`."""
 
     epochs: int = whole(None, 1)
     batch_size: int = whole(None, 1)
@@ -32,6 +32,7 @@ class Settings:
     frozen: float = number(0.0, 0, 1)
 
     def filled(self, **defaults: Any) -> "Settings":
+        """Return the settings with `defaults` in the place of those that are None."""
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
 
@@ -40,7 +41,10 @@ SETTING_NAMES = frozenset(item.name for item in fields(Settings))
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """A fit as it was asked for. `overrides` are the `--set` pairs, and `descriptions` by class."""
+    """A fit as it was asked for.
+
+    `overrides` holds the pairs of `--set`, and `descriptions` the words for each class.
+    """
 
     method: Any = "auto"
     encoder: Any = "auto"
@@ -68,24 +72,24 @@ class Request:
         return "" if self.own_encoder or self.encoder == "auto" else self.encoder
 
     def given_settings(self) -> Settings:
-        """The settings that the user gave, checked. The rest are None."""
+        """Check and return the settings that the user gave. The others are None."""
         validate(self)
-        own = {key: value for key, value in self.overrides.items() if key in SETTING_NAMES}
-        settings = Settings(**own).filled(epochs=self.epochs)
+        shared = {key: value for key, value in self.overrides.items() if key in SETTING_NAMES}
+        settings = Settings(**shared).filled(epochs=self.epochs)
         validate(settings)
         return settings
 
 
 def plain_values(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The values as JSON can hold them."""
+    """Return the values as JSON can hold them."""
     values = {k: v.item() if isinstance(v, np.generic) else v for k, v in values.items()}
     simple = (bool, int, float, str, dict, list, type(None))
     return {k: v if isinstance(v, simple) else describe(v) for k, v in values.items()}
 
 
 def settings_of(method: Any) -> dict[str, Any]:
-    """A dataclass's fields, or another class's plain attributes."""
+    """Return a dataclass's fields, or another class's plain attributes."""
     if is_dataclass(method):
         return plain_values({item.name: getattr(method, item.name) for item in fields(method)})
-    known = {**vars(type(method)), **vars(method)}
-    return {k: v for k, v in known.items() if k[0] != "_" and isinstance(v, int | float | str)}
+    members = {**vars(type(method)), **vars(method)}
+    return {k: v for k, v in members.items() if k[0] != "_" and isinstance(v, int | float | str)}

@@ -34,7 +34,7 @@ def _example(value: Any) -> Any:
 
 
 class Graph:
-    """`examples` has the example of each input, by its name."""
+    """An ONNX graph that is being recorded. `examples` has each input's example, by its name."""
 
     def __init__(self) -> None:
         self.examples: dict[str, np.ndarray] = {}
@@ -48,17 +48,18 @@ class Graph:
         return Traced(self, name, example)
 
     def name_of(self, value: Any, dtype: Any = None) -> str:
-        """A traced value's name, or that of a stored constant. Either is cast to `dtype`."""
+        """Return the name of a traced value or of a stored constant, after a cast to `dtype`."""
         if isinstance(value, Traced):
             return (value if dtype is None else value.astype(dtype)).name
         if (key := (id(value), dtype)) not in self._stored:
-            self._stored[key] = f"constant{len(self._stored)}", value  # Which keeps its id.
+            # The value is kept, so that no other object gets its id.
+            self._stored[key] = f"constant{len(self._stored)}", value
             tensor = numpy_helper.from_array(np.asarray(value, dtype), self._stored[key][0])
             self._graph.initializer.append(tensor)
         return self._stored[key][0]
 
     def node(self, operator: str, inputs: Sequence[Any], example: Any, **attributes: Any) -> Any:
-        """`inputs` are names, traced values or constants. `example` is the last output's."""
+        """Add a node on names, traced values or constants. `example` is that of its last output."""
         names = [value if isinstance(value, str) else self.name_of(value) for value in inputs]
         outputs = [
             f"{operator}{len(self._graph.node)}.{i}" for i in range(1 + (operator == "TopK"))
@@ -67,19 +68,19 @@ class Graph:
         return Traced(self, outputs[-1], np.asarray(example))
 
     def call(self, model: onnx.ModelProto, *inputs: Any) -> Any:
-        """The first output of another graph. Its weights are stored once, however often it runs."""
+        """Return the first output of another graph, whose weights are stored only once."""
         from onnxruntime import InferenceSession
 
-        given = {own.name: value for own, value in zip(model.graph.input, inputs, strict=True)}
+        feeds = {port.name: value for port, value in zip(model.graph.input, inputs, strict=True)}
         session = InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
-        example = session.run(None, {name: value.example for name, value in given.items()})[0]
+        example = session.run(None, {name: value.example for name, value in feeds.items()})[0]
         if new := (key := (id(model), "weights")) not in self._stored:
             self._stored[key] = f"weights{len(self._stored)}/", model
-        weights = {own.name: self._stored[key][0] + own.name for own in model.graph.initializer}
+        weights = {t.name: self._stored[key][0] + t.name for t in model.graph.initializer}
         for tensor in model.graph.initializer if new else ():
             self._graph.initializer.append(tensor)
             self._graph.initializer[-1].name = weights[tensor.name]
-        names = {name: value.name for name, value in given.items()} | weights | {"": ""}
+        names = {name: value.name for name, value in feeds.items()} | weights | {"": ""}
         prefix = f"call{len(self._graph.node)}/"
         for node in model.graph.node:
             self._graph.node.append(node)
@@ -98,7 +99,7 @@ class Graph:
 
 
 class Traced(NDArrayOperatorsMixin):
-    """`shape` is the example's. `np.shape` gives the sizes that an input has at run time."""
+    """An array in a graph. `shape` is its example's, and `np.shape` gives that at run time."""
 
     def __init__(self, graph: Graph, name: str, example: np.ndarray) -> None:
         self.graph, self.name, self.example = graph, name, example
@@ -111,29 +112,29 @@ class Traced(NDArrayOperatorsMixin):
         names = [self.graph.name_of(value, common) for value in inputs]
         return self.graph.node(_OPERATORS[ufunc.__name__], names, ufunc(*_example(inputs)))
 
-    def __array_function__(self, function: Any, types: Any, given: Any, options: Any) -> Any:
-        graph, example = self.graph, function(*_example(given), **options)
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        graph, example = self.graph, function(*_example(args), **options)
         match function.__name__:
             case "where":
-                values = [graph.name_of(value, example.dtype) for value in given[1:]]
-                return graph.node("Where", [given[0], *values], example)
+                values = [graph.name_of(value, example.dtype) for value in args[1:]]
+                return graph.node("Where", [args[0], *values], example)
             case "concatenate":
-                parts = [graph.name_of(value, example.dtype) for value in given[0]]
+                parts = [graph.name_of(value, example.dtype) for value in args[0]]
                 return graph.node("Concat", parts, example, **options)
             case "take_along_axis":
-                return graph.node("GatherElements", given, example, **options)
+                return graph.node("GatherElements", args, example, **options)
             case "argpartition":
-                size = [given[0].shape[1]]
-                return graph.node("TopK", [given[0], size], example, axis=1, largest=0)
+                size = [args[0].shape[1]]
+                return graph.node("TopK", [args[0], size], example, axis=1, largest=0)
             case "arange":
-                return graph.node("Range", [0, given[0], 1], example)
+                return graph.node("Range", [0, args[0], 1], example)
             case "shape":
-                sizes = graph.node("Shape", given, example)
+                sizes = graph.node("Shape", args, example)
                 return tuple(sizes.take(axis) for axis in range(len(example)))
         return NotImplemented
 
     def __getitem__(self, key: Any) -> Any:
-        """Whole axes, new axes, and on any one axis a slice, an index or a list."""
+        """Index by whole axes, new axes, and on any one axis a slice, an index or a list."""
         value = self
         for axis, part in enumerate(key):
             if part is None:
