@@ -16,8 +16,6 @@ from partiallabel.cli import (
     experiments,
     fitting,
     reviewing,
-    scoring,
-    simulating,
     using,
 )
 from partiallabel.cli.console import say
@@ -36,8 +34,8 @@ for command in (
     fitting.resolve,
     fitting.fit,
     using.predict,
-    scoring.evaluate,
-    simulating.simulate,
+    using.evaluate,
+    data.simulate,
     experiments.reproduce,
     reviewing.review,
     using.export,

@@ -10,19 +10,22 @@ from datetime import timedelta
 
 from partiallabel.support.progress import Progress
 
-_LOG_SECONDS = 15
+_LOG_SECONDS = 15  # A log gets a line of progress at most this often.
 
 
 def inert(text: str) -> str:
-    """Text from a data file must not move the cursor or retitle the terminal."""
+    """Escape control characters, so that a data file cannot move the cursor or set the title."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
-def say(message: str) -> None:
-    print(inert(message), file=sys.stderr, flush=True)
+def say(*messages: str) -> None:
+    """Print each message to stderr, where notes, warnings and progress go."""
+    for message in messages:
+        print(inert(message), file=sys.stderr, flush=True)
 
 
 def show(message: str) -> None:
+    """Print a result to stdout."""
     print(inert(message), flush=True)
 
 

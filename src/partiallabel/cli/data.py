@@ -1,14 +1,21 @@
-"""The `inspect` command, which only reads data and does not import torch."""
+"""The commands that only read data, and make no run: `inspect` and `simulate`."""
 
 import json
 from collections import Counter
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
 
 from partiallabel.cli import flags
 from partiallabel.cli.console import Console, say, show
+from partiallabel.cli.using import Force
+from partiallabel.errors import InputError
 from partiallabel.reading.options import Reading
 
-_MOST_LISTED = 30
+_MOST_LISTED = 30  # More columns or classes than this would scroll the summary off the screen.
+_INSTANCE = "Wrong labels join as a classifier confuses them. --q is their mean chance (0.4)."
+_IMBALANCE = "Leave out rows, until the largest class is RATIO times the smallest."
 
 
 @flags.with_reading
@@ -29,8 +36,7 @@ def inspect(
     readable(dataset, skip=skip_unreadable, progress=Console())
     labels, examples = dataset.labels, dataset.examples
     assert labels is not None
-    for note in dataset.notes:
-        say(note)
+    say(*dataset.notes)
     features = examples.schema
     if as_json:
         result: dict[str, Any] = {
@@ -64,3 +70,59 @@ def inspect(
         show(f"{totals[index]:>9,}  {labels.classes[index]}")
     if len(totals) > _MOST_LISTED:
         show(f"{'':>9}  and {len(totals) - _MOST_LISTED:,} more classes")
+
+
+@flags.with_reading
+def simulate(
+    data: flags.Data,
+    reading: Reading,
+    out: Annotated[Path, flags.text("The id,candidates file to write.", "FILE")],
+    q: Annotated[float | None, Option(help="The chance that each wrong label joins a set.")] = None,
+    noise: Annotated[float, Option(help="The chance that the truth is left out.")] = 0.0,
+    within: Annotated[
+        Path | None, flags.text("Only labels of the same parent can join.", "TAXONOMY")
+    ] = None,
+    seed: flags.Seed = 0,
+    instance_dependent: Annotated[bool, flags.switch("--instance-dependent", _INSTANCE)] = False,
+    imbalance: Annotated[float, flags.text(_IMBALANCE, "RATIO")] = 1.0,
+    encoder: Annotated[str, Option(help="With --instance-dependent, as for fit.")] = "auto",
+    force: Force = False,
+) -> None:
+    """Make candidate sets from the true labels of DATA."""
+    from partiallabel.data import simulate as simulation
+    from partiallabel.data.cells import set_cell, write_csv
+    from partiallabel.export.outputs import Output
+    from partiallabel.reading.reader import read_dataset
+    from partiallabel.reading.taxonomies import read_taxonomy
+
+    if q is None and not instance_dependent:
+        raise InputError("Give --q, the chance that each wrong label joins a set, such as 0.3.")
+    q = simulation.INSTANCE_DEPENDENT_Q if q is None else q
+    inputs = [data, *reading.label_files, reading.taxonomy, within]
+    output = Output("simulate", out, inputs, force=force)
+    schema: dict[str, str] | None = None if instance_dependent else {}
+    dataset = read_dataset(data, reading, "truth", schema=schema, may_be_labels=True)
+    truth = dataset.labels
+    assert truth is not None
+    say(*dataset.notes)
+    taxonomy = read_taxonomy(within) if within else None
+    simulation.check_simulation(truth, q, noise)
+    rows, logits = simulation.long_tail(truth, imbalance, seed), None
+    if instance_dependent:
+        from partiallabel.experiments.simulating import supervised_logits
+        from partiallabel.support.settings import Request
+        from partiallabel.training.world import World
+
+        request, world = Request(encoder=encoder, seed=seed), World("auto")
+        logits = supervised_logits(dataset.examples, truth, request, world, Console())
+    labels = simulation.simulate(truth, q, noise=noise, within=taxonomy, seed=seed, logits=logits)
+    labels = labels.take(rows)
+    with output.writing() as path:
+        cells = map(set_cell, labels.sets())
+        write_csv(path, ["id", "candidates"], zip(labels.ids, cells, strict=True))
+    show(f"Wrote {len(labels):,} sets of {labels.sizes.mean():.2f} candidates on average to {out}.")
+    if left_out := len(truth) - len(labels):
+        show(
+            f"The long tail leaves out {left_out:,} rows. Remove them from DATA too, or fit will "
+            "train on them as unlabelled rows."
+        )

@@ -29,7 +29,7 @@ def demo(
 
 
 def _rows(methods: list[str]) -> dict[str, tuple[str, dict[str, Any]]]:
-    """Each row of `--methods`, with its method's name and its own settings."""
+    """Return each row of `--methods`, with its method's name and its own settings."""
     rows = {}
     for text in methods:
         for row in filter(None, map(str.strip, re.split(r",(?![^(]*\))", text))):

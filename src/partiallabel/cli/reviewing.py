@@ -26,17 +26,16 @@ def review(
     import webbrowser
     from contextlib import suppress
 
-    from partiallabel.review.audit import Audit
     from partiallabel.review.repeating import repeat_command
     from partiallabel.review.server import listening
-    from partiallabel.review.session import Review
+    from partiallabel.review.session import Audit, Review
     from partiallabel.runs.examples import run_examples
     from partiallabel.runs.folder import locked
     from partiallabel.runs.run import RunFolder
 
     opened = RunFolder(run)
     resolution = opened.resolution()
-    examples = run_examples(run, opened.record, resolution, data)
+    examples = run_examples(opened, resolution, data)
     if examples.note:
         say(examples.note)
     with locked(run):

@@ -1,9 +1,10 @@
-"""Commands that use a finished run: `predict`, `next` and `export`."""
+"""The commands that use a finished run: `predict`, `next`, `export` and `evaluate`."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from partiallabel.cli import flags
 from partiallabel.cli.console import Console, say, show
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from partiallabel.pipeline.model import Model
     from partiallabel.runs.run import RunFolder
 
+_FORMATS = ("onnx", "label-studio")
+_SCORED = "Examples to predict. Without them, the run's resolved labels are scored."
+
 Force = Annotated[bool, flags.switch("--force", "Replace a file that this command did not write.")]
 Moved = Annotated[Path | None, flags.text("The run's data, if it has moved.", "PATH")]
 MinConfidence = Annotated[
@@ -25,33 +29,36 @@ Coverage = Annotated[
 ]
 
 
-def _output(command: str, out: Path, run: "RunFolder", data: Path | None, force: bool) -> "Output":
+def _open(
+    command: str, folder: Path, out: Path, data: Path | None, force: bool
+) -> tuple["RunFolder", "Output"]:
+    """Open a run, and an output that replaces neither `data` nor any file that the run read."""
     from partiallabel.export.outputs import Output
     from partiallabel.runs.reading import source_files
+    from partiallabel.runs.run import RunFolder
 
-    read = source_files(run.record.data, run.folder) if run.record.data else []
-    return Output(command, out, [data, *read], force=force)
+    run = RunFolder(folder)
+    inputs = source_files(run.record.data, folder) if run.record.data else []
+    return run, Output(command, out, [data, *inputs], force=force)
 
 
-def predictions_for(
+def _predictions(
     model: "Model", dataset: Any, device: str, skip: bool, coverage: float | None
 ) -> tuple[Any, "Predictions"]:
-    """The rows of `dataset` that can be read, and their predictions."""
+    """Return the rows of `dataset` that can be read, and their predictions."""
     from partiallabel.analysis.predictions import Predictions
     from partiallabel.data.dataset import readable
     from partiallabel.support.devices import check_device
 
     progress = Console()
     usable = readable(dataset, skip=skip, progress=progress)
-    for note in dataset.notes:
-        say(note)
+    say(*dataset.notes)
     dataset = dataset if usable.all() else dataset.take(usable.nonzero()[0])
     check_device(device)
     inputs = model.inputs(dataset.examples, device, progress)
-    found = Predictions(model, inputs, coverage)
-    for remark in found.remarks():
-        say(remark)
-    return dataset, found
+    predictions = Predictions(model, inputs, coverage)
+    say(*predictions.remarks())
+    return dataset, predictions
 
 
 def predict(
@@ -66,18 +73,15 @@ def predict(
     force: Force = False,
 ) -> None:
     """Label new examples."""
-    from partiallabel.runs.frames import with_unreadable, write_frame
     from partiallabel.runs.reading import read_like
-    from partiallabel.runs.run import RunFolder
+    from partiallabel.runs.run import with_unreadable, write_frame
 
-    opened = RunFolder(run)
-    output = _output("predict", out, opened, data, force)
+    opened, output = _open("predict", run, out, data, force)
     model = opened.model(encoder)
     whole = read_like(opened.record, data)
-    dataset, found = predictions_for(model, whole, device, skip_unreadable, coverage)
-    rows = found.rows(dataset.ids, min_confidence)
-    for warning in found.warnings():
-        say(f"Warning: {warning}")
+    dataset, predictions = _predictions(model, whole, device, skip_unreadable, coverage)
+    rows = predictions.rows(dataset.ids, min_confidence)
+    say(*(f"Warning: {warning}" for warning in predictions.warnings()))
     rows = rows if dataset is whole else with_unreadable(rows, whole.ids)
     verb = "Replaced" if out.exists() else "Wrote"
     with output.writing() as path:
@@ -100,11 +104,9 @@ def next_rows(
 ) -> None:
     """List the rows where more votes help most."""
     from partiallabel.export.next_rows import rows_for_first_labels, rows_for_more_votes
-    from partiallabel.runs.frames import write_frame
-    from partiallabel.runs.run import RunFolder
+    from partiallabel.runs.run import write_frame
 
-    opened = RunFolder(run)
-    output = _output("next", out, opened, data, force)
+    opened, output = _open("next", run, out, data, force)
     if unlabelled:
         rows = rows_for_first_labels(opened, budget, data, encoder, Console())
     else:
@@ -137,11 +139,100 @@ def export(
     ] = False,
 ) -> None:
     """Write the model as ONNX, or the rows as Label Studio tasks."""
-    from partiallabel.export.onnx import FORMATS, Shown
+    from partiallabel.analysis.rows import resolved_rows, review_queue
+    from partiallabel.export.label_studio import write_tasks
+    from partiallabel.export.onnx import write_onnx
+
+    if to not in _FORMATS:
+        raise InputError(f"--to {to!r} is not known. Use {listing(_FORMATS)}.")
+    opened, output = _open("export", run, out, data, force)
+    if to == "onnx":
+        show(write_onnx(opened, output, encoder, with_rows=with_rows, with_values=with_values))
+    else:
+        show(write_tasks(opened, review_queue(resolved_rows(opened.resolution())), output, data))
+
+
+def evaluate(
+    run: flags.Run,
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help=_SCORED)] = None,
+    labels: flags.LabelFiles = None,
+    label_column: flags.LabelColumn = None,
+    as_json: flags.Json = False,
+    skip_unreadable: flags.Skip = False,
+    encoder: flags.OwnEncoder = None,
+    device: flags.Device = "auto",
+    min_confidence: MinConfidence = 0.0,
+    coverage: Coverage = None,
+) -> None:
+    """Score the resolved labels, or the model on DATA, against true labels."""
+    from partiallabel.runs.reading import read_like
     from partiallabel.runs.run import RunFolder
 
-    if to not in FORMATS:
-        raise InputError(f"--to {to!r} is not known. Use {listing(FORMATS)}.")
-    opened = RunFolder(run)
-    output = _output("export", out, opened, data, force)
-    show(FORMATS[to](opened, output, encoder, data, Shown(with_rows, with_values)))
+    opened, files = RunFolder(run), tuple(labels or ())
+    if data is None:
+        if not files or min_confidence or coverage:
+            raise InputError(
+                "Give DATA to score the model, with any --min-confidence and --coverage. To score "
+                "the resolved labels, give only their true labels with --labels."
+            )
+        result = _resolved_scores(opened, files, label_column)
+    else:
+        model = opened.model(encoder)
+        whole = read_like(opened.record, data, "truth", files, label_column)
+        dataset, predictions = _predictions(model, whole, device, skip_unreadable, coverage)
+        result = predictions.scores(dataset.labels, min_confidence)
+    if result["unknown_classes"]:
+        say(f"The model never saw {listing(result['unknown_classes'])}: those rows count as wrong.")
+    if result["unlabelled_rows"]:
+        say(f"{result['unlabelled_rows']:,} rows have no label and are not scored.")
+    if as_json:
+        print(json.dumps(result))
+    else:
+        _show_scores(result)
+
+
+def _resolved_scores(
+    run: "RunFolder", files: tuple[Path, ...], column: str | None
+) -> dict[str, Any]:
+    from partiallabel.analysis.scores import resolved_evaluation
+    from partiallabel.runs.reading import truth_for
+
+    resolution = run.resolution()
+    rows, truth, notes = truth_for(run.record, resolution.labels.ids, files, column)
+    say(*notes)
+    result = resolved_evaluation(resolution, rows, truth)
+    if result["gold_rows"]:
+        say(f"{result['gold_rows']:,} rows were gold. Their answers without it are scored.")
+    return result
+
+
+def _show_scores(result: dict[str, Any]) -> None:
+    if result["accuracy"] is None:
+        show(f"Covering rate {result['covering_rate']:.2%} on {result['rows']:,} rows.")
+        say("Some rows have several candidates, so accuracy cannot be measured.")
+    else:
+        error = result["calibration_error"]
+        show(
+            f"Accuracy {result['accuracy']:.2%} on {result['rows']:,} rows. Balanced accuracy "
+            f"{result['balanced_accuracy']:.2%}."
+            + ("" if error is None else f" Calibration error {error:.3f}.")
+        )
+    if "mean_absolute_error" in result:
+        show(f"Mean absolute error {result['mean_absolute_error']:.3f} on the scale.")
+    if result.get("majority_accuracy") is not None:
+        show(f"The majority vote has {result['majority_accuracy']:.2%} on the same rows.")
+    if "answered" in result:
+        right = result["answered_accuracy"]
+        show(
+            f"At that confidence, {result['answered']:.2%} of the rows get an answer."
+            + ("" if right is None else f" {right:.2%} of those are right.")
+        )
+    if "coverage" in result:
+        show(
+            f"The sets cover {result['coverage']:.2%} of the rows, with "
+            f"{result['mean_set_size']:.2f} classes on average."
+        )
+    if result["recall"]:
+        show(f"\n{'recall':>7}  class")
+        for name, recall in result["recall"].items():
+            show(f"{recall:>7.1%}  {name}")

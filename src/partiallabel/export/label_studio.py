@@ -12,13 +12,18 @@ from partiallabel.errors import InputError
 from partiallabel.export.outputs import Output
 from partiallabel.features.preview import preview
 from partiallabel.reading.layouts.label_studio import ROW_ID
-from partiallabel.runs.examples import own_data
+from partiallabel.runs.examples import training_data
 from partiallabel.runs.run import RunFolder
 from partiallabel.support.files import write_json
 
+_IMAGE_SIDE = 640  # An image that has no file is embedded in its task, so it is kept small.
+
 
 def _image_files(run: RunFolder, dataset: Dataset | None) -> tuple[Path, dict[str, Path]] | None:
-    """A folder that holds all the run's image files, and the files that their ids do not name."""
+    """Return a folder that holds all the run's image files, and each id's file, where known.
+
+    The result is None for images that are no files.
+    """
     if dataset is None:
         source = run.record.data
         return (run.folder.resolve() / source.path).resolve() if source else Path(), {}
@@ -34,8 +39,11 @@ def _image_files(run: RunFolder, dataset: Dataset | None) -> tuple[Path, dict[st
 
 
 def write_tasks(run: RunFolder, rows: pd.DataFrame, out: Output, data: Path | None) -> str:
-    """`rows` with a number of `votes` ask for fresh opinions, so their tasks suggest no label."""
-    dataset, model = own_data(run, data), run.record.model
+    """Write a task for each of `rows`, and return what to tell the user.
+
+    Rows with a number of `votes` ask for fresh opinions, so their tasks suggest no label.
+    """
+    dataset, model = training_data(run, data), run.record.model
     # Image files are linked by their ids, so they need not be at hand.
     by_link = model is not None and "image" in model.schema.values()
     if dataset is None and not by_link:
@@ -52,7 +60,7 @@ def write_tasks(run: RunFolder, rows: pd.DataFrame, out: Output, data: Path | No
             link = files.get(row.id, folder / row.id).relative_to(folder.parent)
             fields["image"] = f"/data/local-files/?d={quote(link.as_posix())}"
         elif dataset and row.id in position:
-            shown = preview(dataset.examples, position[row.id], 640, None)
+            shown = preview(dataset.examples, position[row.id], _IMAGE_SIDE, None)
             fields |= {"image" if kind == "image" else "text": text for kind, text in shown.items()}
         else:
             raise InputError(f"The data has no id {row.id!r}. Give the run's own data with --data.")

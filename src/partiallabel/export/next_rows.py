@@ -7,12 +7,13 @@ import pandas as pd
 
 from partiallabel.analysis.next_rows import first_labels, more_votes, unlabelled_pool
 from partiallabel.errors import InputError, warn
-from partiallabel.runs.examples import own_data
+from partiallabel.runs.examples import training_data
 from partiallabel.runs.run import RunFolder
 from partiallabel.support.progress import Progress
 
 
 def rows_for_more_votes(run: RunFolder, budget: int) -> pd.DataFrame:
+    """Spread `budget` further votes over the labelled rows."""
     if (rows := more_votes(run.resolution(), budget)).empty:
         raise InputError(f"Every labelled row of {run.folder} is decided. Try --unlabelled.")
     return rows
@@ -21,11 +22,11 @@ def rows_for_more_votes(run: RunFolder, budget: int) -> pd.DataFrame:
 def rows_for_first_labels(
     run: RunFolder, budget: int, data: Path | None, encoder: str | None, progress: Progress
 ) -> pd.DataFrame:
-    """Rows are told apart by their features, and without those by their probabilities."""
+    """Pick `budget` unlabelled rows that differ in their features, or else their probabilities."""
     resolution = run.resolution()
     if (pool := unlabelled_pool(resolution, budget)).empty:
         raise InputError(f"{run.folder} has no unlabelled row. Leave out --unlabelled.")
-    if not (dataset := run.record.model and own_data(run, data)):
+    if not (dataset := run.record.model and training_data(run, data)):
         warn("The rows' features are not at hand, so only their probabilities tell them apart.")
         return first_labels(pool, np.sqrt(resolution.distributions[pool.index]), budget)
     if ((rows := pd.Index(dataset.ids).get_indexer(pool["id"])) < 0).any():

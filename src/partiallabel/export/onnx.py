@@ -1,33 +1,24 @@
-"""A run's model as ONNX, and its rows as Label Studio tasks."""
+"""A run's model as ONNX, with a JSON file that describes its inputs."""
 
 import hashlib
 import json
 import secrets
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from partiallabel.analysis.rows import resolved_rows, review_queue
 from partiallabel.errors import InputError, PartialLabelError
-from partiallabel.export.label_studio import write_tasks
 from partiallabel.export.outputs import Output
 from partiallabel.pipeline.model import Model
 from partiallabel.runs.run import RunFolder
 
 FORMAT_VERSION = 3
-
-
-class Shown(NamedTuple):
-    """What of the training data the user allows an export to hold."""
-
-    rows: bool = False
-    values: bool = False
+# Rounding in single precision stays below this difference in a probability. A wrong graph does not.
+_TOLERANCE = 1e-3
 
 
 def _graph(model: Model, description: dict[str, Any]) -> bytes:
-    """The very code of `predict`, traced. Its inputs are added to `description`."""
+    """Trace the code of `predict` into an ONNX graph, and add its inputs to `description`."""
     from onnxruntime import InferenceSession
 
     from partiallabel.support.tracing import Graph
@@ -44,11 +35,14 @@ def _graph(model: Model, description: dict[str, Any]) -> bytes:
     finished.producer_name = "partiallabel"
     content: bytes = finished.SerializeToString()
     session = InferenceSession(content, providers=["CPUExecutionProvider"])
-    if not (gap := abs(session.run(None, graph.examples)[0] - probabilities.example).max()) < 1e-3:
+    if (
+        not (gap := abs(session.run(None, graph.examples)[0] - probabilities.example).max())
+        < _TOLERANCE
+    ):
         raise PartialLabelError(f"The ONNX model differs from the run's by {gap:.3g}; not written.")
-    if (given := graph.examples.get("input")) is not None:
-        shape = [description["rows_at_a_time"] or "batch", *given.shape[1:]]
-        description["input"] = {"name": "input", "type": given.dtype.name, "shape": shape}
+    if (example := graph.examples.get("input")) is not None:
+        shape = [description["rows_at_a_time"] or "batch", *example.shape[1:]]
+        description["input"] = {"name": "input", "type": example.dtype.name, "shape": shape}
     return content
 
 
@@ -70,14 +64,21 @@ def _hide_levels(preprocessing: dict[str, Any]) -> None:
         preprocessing["salt"] = salt
 
 
-def _onnx(run: RunFolder, out: Output, encoder: Any, data: Path | None, shown: Shown) -> str:
+def write_onnx(
+    run: RunFolder, out: Output, encoder: Any, *, with_rows: bool, with_values: bool
+) -> str:
+    """Write the model and its description, and return what to tell the user.
+
+    `with_rows` allows a model that holds training rows, and `with_values` lists the values of
+    categories in place of their hashes.
+    """
     if (sidecar := out.path.with_suffix(".json")) == out.path:
         raise InputError(f"The export describes its model in {sidecar}. Give --out a .onnx name.")
     out.check(sidecar)
     model = run.model(encoder)
     featurisers = getattr(model.features, "featurisers", {})
     rare = getattr(featurisers.get("category"), "rare_levels", False)
-    if not shown.rows and (rare or any(member.predictor.holds_rows for member in model.members)):
+    if not with_rows and (rare or any(member.predictor.holds_rows for member in model.members)):
         raise InputError(
             f"The model of {run.folder} holds training rows or their rare values, and whoever gets "
             "the export could read them. Fit again with the default --method, or allow it with "
@@ -93,7 +94,7 @@ def _onnx(run: RunFolder, out: Output, encoder: Any, data: Path | None, shown: S
         "preprocessing": {},
     }
     contents = {out.path: _graph(model, description)}
-    if not (shown.rows or shown.values):
+    if not (with_rows or with_values):
         _hide_levels(description["preprocessing"])
     if texts := featurisers.get("text"):
         path = out.path.with_suffix(".tokenizer.json")
@@ -102,16 +103,3 @@ def _onnx(run: RunFolder, out: Output, encoder: Any, data: Path | None, shown: S
     contents[sidecar] = json.dumps(description, indent=1, ensure_ascii=False).encode()
     out.write_together(contents)
     return f"Wrote {' and '.join(map(str, contents))}."
-
-
-def _label_studio(
-    run: RunFolder, out: Output, encoder: Any, data: Path | None, shown: Shown
-) -> str:
-    return write_tasks(run, review_queue(resolved_rows(run.resolution())), out, data)
-
-
-# Each writes its files, and returns what to tell the user.
-FORMATS: dict[str, Callable[[RunFolder, Output, Any, Path | None, Shown], str]] = {
-    "onnx": _onnx,
-    "label-studio": _label_studio,
-}

@@ -12,7 +12,10 @@ from partiallabel.support.files import cache_folder, replacing, write_text
 
 
 class Output:
-    """The cache folder notes the hash of each output, so an edited one is kept wherever it is."""
+    """A file that a command writes, which must not replace the user's work.
+
+    The cache folder notes the hash of each output, so an edited one is kept wherever it is.
+    """
 
     def __init__(
         self, command: str, path: Path, inputs: Iterable[Path | None], *, force: bool = False
@@ -22,7 +25,7 @@ class Output:
         self.check(path)
 
     def check(self, path: Path) -> None:
-        """Not even `force` replaces an input, or makes a file that a run takes for its own."""
+        """Stop unless `path` may be written. Not even `force` replaces an input or a run's file."""
         if path.is_dir():
             raise InputError(f"{path} is a folder. Give --out the name of a file.")
         for place in (path.absolute(), path.resolve(), path.resolve().parent):
@@ -42,7 +45,7 @@ class Output:
             )
 
     def _note(self, path: Path) -> Path:
-        """The empty file that exists if this command has written the content of `path`."""
+        """Return the empty file that exists if this command has written the content of `path`."""
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         return cache_folder() / "written" / f"{self._command}-{digest}"
@@ -54,7 +57,7 @@ class Output:
 
     @contextmanager
     def writing(self, path: Path | None = None) -> Iterator[Path]:
-        """Yields a temporary file."""
+        """Yield a temporary file, which takes the place of `path` once it is written."""
         path = path or self.path
         with replacing(path) as temporary:
             yield temporary
@@ -63,7 +66,7 @@ class Output:
                 write_text(self._note(temporary), "")
 
     def write_together(self, contents: Mapping[Path, bytes]) -> None:
-        """The first file and its companions. A kill never leaves old and new ones side by side."""
+        """Write a file and its companions, so that a kill never leaves old ones beside new ones."""
         for path in contents:
             self.check(path)
         with ExitStack() as stack:  # It moves them into place in reverse order.

@@ -15,8 +15,8 @@ from partiallabel.errors import InputError, PartialLabelError
 from partiallabel.report.page import render_review
 from partiallabel.review.session import Review
 
-_MOST_BYTES = 1 << 20
-_PORTS = range(20_000, 32_000)  # Below those that systems hand out on their own.
+_MOST_BYTES = 1 << 20  # No decision is longer, so a longer request is not read.
+_PORTS = range(20_000, 32_000)  # These lie below the ports that systems hand out on their own.
 
 
 class _Decision(msgspec.Struct):
@@ -32,7 +32,7 @@ class _Decision(msgspec.Struct):
 
 
 class ReviewServer(ThreadingHTTPServer):
-    allow_reuse_address = os.name != "nt"  # There it would let two servers share a port.
+    allow_reuse_address = os.name != "nt"  # On Windows it would let two servers share a port.
 
     def __init__(self, review: Review, port: int) -> None:
         try:
@@ -46,7 +46,10 @@ class ReviewServer(ThreadingHTTPServer):
 
 
 def listening(review: Review, port: int | None) -> ReviewServer:
-    """Without a `port`, it follows from the review's file, so an open tab outlives a restart."""
+    """Start a server on `port`.
+
+    Without one, the port follows from the review's file, so that an open tab outlives a restart.
+    """
     if port is None:
         first = zlib.crc32(os.fsencode(review.path.resolve())) % len(_PORTS)
         for usual in _PORTS[first : first + 10]:
@@ -60,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 30
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A line per key press would bury the command's own output."""
+        """Log nothing, since a line per key press would bury the command's own output."""
 
     def _send(self, status: HTTPStatus, content: Any) -> None:
         page = isinstance(content, str)
@@ -75,7 +78,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def _allowed(self) -> bool:
-        """The Host check stops DNS rebinding, and the Origin check other sites' scripts."""
+        """Answer 403 and return False unless the request comes from the review's own page.
+
+        The check of Host stops DNS rebinding, and that of Origin stops other sites' scripts.
+        """
         host, port = self.headers.get("Host"), self.server.server_port
         is_local = host in (f"127.0.0.1:{port}", f"localhost:{port}")
         if is_local and self.headers.get("Origin", f"http://{host}") == f"http://{host}":

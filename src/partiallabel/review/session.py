@@ -1,4 +1,4 @@
-"""A review of a run's doubtful rows: what to show next, and which decisions to accept."""
+"""Reviews and audits of a run's rows: what to show next, and which decisions to accept."""
 
 import hashlib
 import os
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from partiallabel.analysis.rows import resolved_rows, review_queue
+from partiallabel.analysis.rows import is_excluded, resolved_rows, review_queue
 from partiallabel.data.cells import set_cell
 from partiallabel.data.scales import in_scale_order
 from partiallabel.errors import InputError, listing
@@ -18,19 +18,26 @@ from partiallabel.reading.corrections import Vocabulary, is_comment
 from partiallabel.reading.decision_files import NONE_OF_THESE, UNDECIDED
 from partiallabel.runs.decisions import decided, made_with, open_journal
 from partiallabel.runs.examples import RunExamples
-from partiallabel.runs.folder import CORRECTIONS
+from partiallabel.runs.folder import CORRECTIONS, GOLD
 from partiallabel.runs.run import RunFolder
 
-_OPTIONS = 9
+_OPTIONS = 9  # The page offers this many classes, one for each of the keys 1 to 9.
+_LEAST_CHANCE = 0.02  # A class that is no candidate is offered only above this probability.
+# These keep a row quick to send: an image's side, its side when zoomed, and a text's length.
 _SIDE, _ZOOMED_SIDE, _LENGTH = 640, 4096, 20_000
 
 
 class Review:
-    """The journal is the whole state, so tabs, restarts and edits by hand all see one.
+    """A person's pass through the most doubtful rows, whose decisions go to `corrections.csv`.
 
-    Attributes:
-        command: The one that uses the decisions, where it is known.
-        token: Tells this review from another that a page may meet at the same address.
+    The journal is the whole state, so tabs, restarts and edits by hand all see the same decisions.
+
+    Attributes
+    ----------
+    command
+        The command that uses the decisions, where it is known.
+    token
+        A text that tells this review from another that a page may meet at the same address.
     """
 
     file, flag, command = CORRECTIONS, "--corrections", ""
@@ -53,7 +60,7 @@ class Review:
         return list(review_queue(resolved_rows(self._resolution)).index)
 
     def _decisions(self) -> dict[str, str]:
-        """Each id's label, after any edit of the file. A skip is empty."""
+        """Return each id's label, after any edit of the file. A skip is an empty label."""
         with suppress(OSError):
             if os.path.samestat(self._place, self.path.parent.stat()):
                 self._journal.save()
@@ -66,21 +73,21 @@ class Review:
         )
 
     def _vocabulary(self, decisions: Mapping[str, str]) -> tuple[Vocabulary, dict[str, Any]]:
-        """With the new classes among the decisions, and the classes that each label names."""
+        """Return the vocabulary with the decisions' new classes, and what each label names."""
         vocabulary = Vocabulary(self._resolution.labels, self._missing)
         texts = dict.fromkeys(text for id_, text in decisions.items() if id_ in self._row)
         return vocabulary, {text: vocabulary.classes(text) for text in texts}
 
     def state(self, opened: str | None = None) -> dict[str, Any]:
-        """What the page shows: the row `opened`, or else the next that has no decision."""
+        """Return what the page shows: the row `opened`, or else the next without a decision."""
         with self._lock:
             decisions = self._decisions()
             notes, self._journal.notes = self._journal.notes, []
         (vocabulary, meaning), labels = self._vocabulary(decisions), self._resolution.labels
         left = [id_ for id_ in self._queue if id_ not in decisions]
         current = opened if opened in self._row else next(iter(left), None)
-        known = {id_: text for id_, text in decisions.items() if id_ in self._row}
-        made = [meaning[text] for id_, text in known.items() if self._earlier.get(id_) != text]
+        on_rows = {id_: text for id_, text in decisions.items() if id_ in self._row}
+        made = [meaning[text] for id_, text in on_rows.items() if self._earlier.get(id_) != text]
         notes += [self._examples.note, *self._faults(decisions, meaning)]
         return {
             "token": self.token,
@@ -95,13 +102,13 @@ class Review:
             "notes": list(filter(None, dict.fromkeys(notes))),
             "decisions": [
                 [id_, self._title(id_), text, self._earlier.get(id_) == text]
-                for id_, text in known.items()
+                for id_, text in on_rows.items()
             ],
             "row": None if current is None else self._card(current, decisions.get(current)),
         }
 
     def _faults(self, decisions: Mapping[str, str], meaning: Mapping[str, Any]) -> list[str]:
-        """What deserves a second look. It is told of, and left as it is."""
+        """Describe the decisions that deserve a second look. They are left as they are."""
         labels = self._resolution.labels
         gold = decided(labels, self._resolution.gold) if self.file == CORRECTIONS else {}
         named = dict.fromkeys(name for names in meaning.values() for name in names or ())
@@ -125,14 +132,19 @@ class Review:
         return id_
 
     def _hints(self, row: int) -> dict[str, Any]:
+        """Return the classes to offer for a row, with their probabilities and votes."""
         resolution = self._resolution
         labels, chances = resolution.labels.take(np.array([row])), resolution.distributions[row]
         counts, votes, present = labels.counts().toarray()[0], labels.votes, resolution.chosen[row]
-        # The likeliest class is the suggestion. Then the label, the candidates, and what is left.
+        # The likeliest class comes first, and then the label, the candidates and the others.
         priority = chances + (counts > 0)
         priority[present] += 2
         priority[chances.argmax()] += 4
-        offered = [c for c in np.argsort(-priority, kind="stable")[:_OPTIONS] if priority[c] > 0.02]
+        offered = [
+            c
+            for c in np.argsort(-priority, kind="stable")[:_OPTIONS]
+            if priority[c] > _LEAST_CHANCE
+        ]
         if scale := in_scale_order(labels):
             offered = [index for index in scale if len(scale) <= _OPTIONS or index in offered]
         options = []
@@ -164,7 +176,7 @@ class Review:
         """Refuse a decision that this kind of review cannot use."""
 
     def _label(self, text: str, decisions: Mapping[str, str], *, new: bool) -> str:
-        """The text as the file will have it."""
+        """Check a typed label, and return it as the file will have it."""
         vocabulary, _ = self._vocabulary(decisions)
         before = len(vocabulary.new)
         if text == UNDECIDED or (names := vocabulary.classes(text)) is None:
@@ -196,3 +208,44 @@ class Review:
             label = label and self._label(label.strip(), decisions, new=new)
             self._journal.decide(id_, label)
         return label
+
+
+class Audit(Review):
+    """A person labels random rows without seeing any suggestion, into `gold.csv`.
+
+    The rows' order is a hash of their ids, so a longer audit goes on from a shorter one.
+    """
+
+    file, flag = GOLD, "--gold"
+
+    def __init__(
+        self, run: RunFolder, resolution: Resolution, examples: RunExamples, rows: int
+    ) -> None:
+        self._rows = rows
+        super().__init__(run, resolution, examples)
+
+    def _order(self) -> list[int]:
+        ids, rows = self._resolution.labels.ids, np.flatnonzero(~is_excluded(self._resolution))
+        draws = {
+            row: hashlib.sha256(ids[row].encode(errors="replace")).digest()
+            for row in rows.tolist()
+            if ids[row] not in self._earlier
+        }
+        return sorted(draws, key=draws.__getitem__)[: self._rows]
+
+    def _check(self, names: list[str], new: list[str]) -> None:
+        if len(names) > 1:
+            raise InputError("An audit needs one class a row. Choose the likeliest, or skip.")
+        if new and (self._resolution.labels.taxonomy or set(new[0]) & set("|;")):
+            raise InputError(f"Gold cannot add the class {listing(new)}. Choose None of these.")
+
+    def _title(self, id_: str) -> str:
+        """Hide the id of a row whose image shows, since its folder or name often is its label."""
+        row, source = self._row[id_], self._examples
+        if source.examples and source.examples.images and source.places[row] >= 0:
+            return f"Image {hashlib.sha256(id_.encode(errors='replace')).hexdigest()[-6:]}"
+        return id_
+
+    def _hints(self, row: int) -> dict[str, Any]:
+        """Offer nothing, so that the votes cannot sway the person."""
+        return {"options": [], "candidates": []}

@@ -1,4 +1,4 @@
-"""`fit --from`: an earlier run's corrections and networks, and what has changed since."""
+"""`fit --from`: finding an earlier run's rows again, and taking over its decisions and networks."""
 
 from collections.abc import Iterable
 from itertools import pairwise
@@ -26,42 +26,51 @@ from partiallabel.runs.outcomes import read_outcome, read_row_hashes
 from partiallabel.runs.record import RECORD, read_record
 from partiallabel.runs.run import RunFolder
 
-GONE, UNKNOWN = -1, -2
-KEEP_ORDER = (
+# The places of a row that the data no longer has, and of one that cannot be told from others.
+_GONE, _UNKNOWN = -1, -2
+_KEEP_ORDER = (
     "Put the old rows first and in their old order, and add an id column that counts from 0."
 )
-_MIXED = 0.1  # The least share of rows whose labels differ from those of the row before.
-_FEWEST_MOVED = 3  # Fewer may be edited rows that came to equal others.
+# Labels show that rows have moved only if more than this share differ from the row before.
+_MIXED = 0.1
+# Fewer rows than this that seem to have moved may be edited rows that came to equal others.
+_FEWEST_MOVED = 3
 
 
 class EarlierRun:
-    """The run in `folder`, with its rows under their ids in `data`.
+    """The run in `folder`, with its rows under the ids that they have in `data`.
 
-    `start` is None for a run without a classifier, or whose rows cannot be found again.
+    Attributes
+    ----------
+    start
+        The networks to start from. It is None for a run without a classifier, or whose rows cannot
+        be found again.
+    descriptions
+        The words for the classes that the run was given.
     """
 
     def __init__(self, folder: Path, encoder: Any, data: Dataset) -> None:
         run = RunFolder(folder)
         self.folder, self.record, self._resolution = folder, run.record, run.resolution()
         self.descriptions = self.record.request.descriptions if self.record.request else {}
-        places = places_in(data, run, self._resolution)
+        places = _places_in(data, run, self._resolution)
         self._places = dict(zip(self._resolution.labels.ids, places.tolist(), strict=True))
-        self._found = np.flatnonzero(places >= 0)
-        self._ids = [data.ids[place] for place in places[self._found].tolist()]
+        self._kept_rows = np.flatnonzero(places >= 0)
+        self._ids = [data.ids[place] for place in places[self._kept_rows].tolist()]
         self.start, model = None, run.record.model
         if self._ids and model and model.members[0]["learner"] != "outside":
             folds = read_outcome(folder, run.record, self._resolution).folds
-            folds = None if folds is None else folds[self._found]
+            folds = None if folds is None else folds[self._kept_rows]
             self.start = Earlier(run.model(encoder), self._ids, folds)
 
     def _followed(self, rows: Rows, labels: Labels, notes: list[str]) -> dict[str, dict[str, str]]:
-        """Its decisions, under the ids that their rows have in `labels`."""
-        places = {id_: self._places.get(id_, GONE) for id_ in rows}
+        """Return the run's decisions under the ids that their rows have in `labels`."""
+        places = {id_: self._places.get(id_, _GONE) for id_ in rows}
         labelled = [id_ for id_, cells in rows.items() if cells.get("label")]
-        if unknown := [id_ for id_ in labelled if places[id_] == UNKNOWN]:
+        if unknown := [id_ for id_ in labelled if places[id_] == _UNKNOWN]:
             raise InputError(
                 f"The corrections of {self.folder} go by row number, and the data has changed so "
-                f"that the rows {listing(unknown)} cannot be found again. {KEEP_ORDER} If the ids "
+                f"that the rows {listing(unknown)} cannot be found again. {_KEEP_ORDER} If the ids "
                 "are right, give a copy of its corrections.csv with --corrections, without --from."
             )
         if gone := [i for i in labelled if places[i] < 0 and not is_comment(i, rows[i]["label"])]:
@@ -74,16 +83,16 @@ class EarlierRun:
         return {new: dict(rows[old]) for old, new in ids.items()}
 
     def corrected(self, labels: Labels, gold: np.ndarray | None, notes: list[str]) -> Labels:
-        """Add its decisions, as its review has left them, to the rows that have no newer one.
+        """Add the run's decisions, as its review has left them, to the rows without a newer one.
 
-        Its gold no longer stands for data that has grown. So it joins the corrections, except on
-        the rows of the new `gold`.
+        The run's gold is no random sample of data that has grown. So it joins the corrections,
+        except on the rows of the new `gold`.
         """
-        rows, again = dict[str, dict[str, str]](), decided(labels, gold)
+        rows, new_gold = dict[str, dict[str, str]](), decided(labels, gold)
         for file in (CORRECTIONS, GOLD):  # Gold stands against a correction, as it did there.
             journal = open_journal(self.folder, self._resolution, file)
             for id_, cells in self._followed(journal.rows(), labels, notes).items():
-                if file != GOLD or (id_ not in again and cells.get("label")):
+                if file != GOLD or (id_ not in new_gold and cells.get("label")):
                     rows[id_] = rows.get(id_, {}) | cells
             notes += journal.notes
         newer = decided(labels, labels.corrections)
@@ -96,16 +105,16 @@ class EarlierRun:
         return with_decisions(labels, rows, notes, missing) if rows else labels
 
     def ordered(self, labels: Labels) -> Labels:
-        """On its scale. If the votes have a new number, they must show the scale afresh."""
+        """Put the labels on the run's scale, unless the votes now have a number that it lacks."""
         order, voted = self.record.order, np.unique(labels.candidates.indices).tolist()
         new = {labels.classes[index] for index in voted} - set(order)
         is_new_number = bool(new) and all(map(NUMBER.fullmatch, [*order, *new]))
         return with_order(labels, order) if order and not is_new_number else labels
 
     def changes(self, now: Resolution) -> pd.DataFrame:
-        """The content of `changes.csv`: the rows of both runs whose label differs, surest first."""
+        """Return `changes.csv`: the rows of both runs whose label differs, the surest first."""
         old, ids = self._resolution, list(now.labels.ids)
-        places = np.append(self._found, -1)[pd.Index(self._ids).get_indexer(ids)]
+        places = np.append(self._kept_rows, -1)[pd.Index(self._ids).get_indexer(ids)]
         table = pd.DataFrame(
             {
                 "id": ids,
@@ -118,11 +127,11 @@ class EarlierRun:
         return table.sort_values("confidence", ascending=False, kind="stable")
 
 
-def places_in(data: Dataset, run: RunFolder, resolution: Resolution) -> np.ndarray:
-    """For each row of the run, its place in `data`, or GONE, or UNKNOWN.
+def _places_in(data: Dataset, run: RunFolder, resolution: Resolution) -> np.ndarray:
+    """Return the place in `data` of each row of the run, or else `_GONE` or `_UNKNOWN`.
 
-    Ids that are names are trusted. Numbers may count the rows of one file only, so there the rows'
-    content decides, or where that cannot, their labels.
+    Ids that are names are trusted. Numbers may count the rows of one file only, so there the
+    rows' content decides, or where that cannot, their labels.
     """
     old, labels = resolution.labels, data.labels
     assert labels is not None
@@ -147,18 +156,18 @@ def places_in(data: Dataset, run: RunFolder, resolution: Resolution) -> np.ndarr
         is_mixed = sum(a != b for a, b in pairwise(sets)) > _MIXED * len(sets)
         is_same = is_mixed and all(set(a) <= set(b) for a, b in zip(sets, later, strict=True))
         is_same = is_same or bool(is_same_data(run.record, resolution, data, by_id))
-    return by_id if is_same else np.full(len(old), UNKNOWN)
+    return by_id if is_same else np.full(len(old), _UNKNOWN)
 
 
 def _by_content(before: np.ndarray, now: np.ndarray) -> np.ndarray:
-    """The place in `now` of each hash of `before`.
+    """Return the place in `now` of each hash of `before`.
 
-    A row with copies keeps its distance from the nearest row without. An edited row is known if it
-    stands alone between the same neighbours.
+    A row with copies keeps its distance from the nearest row without. An edited row is recognised
+    if it stands alone between the same neighbours.
     """
     single = np.flatnonzero(~pd.Index(now).duplicated(keep=False))
-    places = np.append(single, GONE)[pd.Index(now[single]).get_indexer(before)]
-    places[pd.Index(before).duplicated(keep=False)] = GONE
+    places = np.append(single, _GONE)[pd.Index(now[single]).get_indexer(before)]
+    places[pd.Index(before).duplicated(keep=False)] = _GONE
     rows = np.arange(len(before))
     offsets = pd.Series(places - rows).where(places >= 0)
     between = (offsets.shift(1) == offsets.shift(-1)).to_numpy()
@@ -166,8 +175,8 @@ def _by_content(before: np.ndarray, now: np.ndarray) -> np.ndarray:
         guess = (rows + nearest.fillna(0).to_numpy(int)).clip(0, len(now) - 1)
         fits = (places < 0) & ((now[guess] == before) | between) & ~np.isin(guess, places)
         places[fits] = guess[fits]
-    places[(places >= 0) & pd.Index(places).duplicated(keep=False)] = GONE
-    return np.where((places < 0) & np.isin(before, now), UNKNOWN, places)
+    places[(places >= 0) & pd.Index(places).duplicated(keep=False)] = _GONE
+    return np.where((places < 0) & np.isin(before, now), _UNKNOWN, places)
 
 
 def check_in_place(data: Dataset, paths: Iterable[Path | None]) -> None:
@@ -179,7 +188,7 @@ def check_in_place(data: Dataset, paths: Iterable[Path | None]) -> None:
             continue
         resolution = (run := RunFolder(path.parent)).resolution()
         decided = open_journal(run.folder, resolution, path.name).rows()
-        places, ids = places_in(data, run, resolution).tolist(), set(data.ids)
+        places, ids = _places_in(data, run, resolution).tolist(), set(data.ids)
         astray = [
             id_
             for id_, place in zip(resolution.labels.ids, places, strict=True)
@@ -189,6 +198,6 @@ def check_in_place(data: Dataset, paths: Iterable[Path | None]) -> None:
             remedy = f"Give --from {run.folder} in place of the file, which finds the rows again."
             raise InputError(
                 f"The ids in {path} are row numbers, and {listing(astray)} may be other rows now. "
-                f"{KEEP_ORDER if UNKNOWN in places else remedy} If the ids are right, give a copy "
-                "from outside the run."
+                f"{_KEEP_ORDER if _UNKNOWN in places else remedy} If the ids are right, give a "
+                "copy from outside the run."
             )

@@ -11,13 +11,13 @@ from partiallabel.runs.folder import GOLD
 
 
 def decided(labels: Labels, classes: np.ndarray | None) -> dict[str, str]:
-    """By id, the class of each row that has one in `classes`."""
-    known = [] if classes is None else zip(labels.ids, classes.tolist(), strict=True)
-    return {id_: labels.classes[index] for id_, index in known if index >= 0}
+    """Return by id the class of each row whose index in `classes` is not -1."""
+    pairs = [] if classes is None else zip(labels.ids, classes.tolist(), strict=True)
+    return {id_: labels.classes[index] for id_, index in pairs if index >= 0}
 
 
 def made_with(resolution: Resolution, file: str) -> Rows:
-    """The rows of `corrections.csv` or `gold.csv` that went into the run."""
+    """Return the rows of `corrections.csv` or `gold.csv` that went into the run."""
     labels = resolution.labels
     classes, others = labels.corrections, labels.decisions.reviewed
     if file == GOLD:
@@ -28,5 +28,5 @@ def made_with(resolution: Resolution, file: str) -> Rows:
 
 
 def open_journal(folder: Path, resolution: Resolution, file: str) -> Journal:
-    """It starts from the earlier rounds, so that one file holds them all."""
+    """Open a run's file of decisions. It starts from the earlier rounds, so it holds them all."""
     return Journal(folder / file, resolution.labels.ids, made_with(resolution, file))

@@ -1,5 +1,6 @@
 """The examples to show beside a run's rows, once it is known that they are the same records."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,23 +10,29 @@ import numpy as np
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.fingerprint import fingerprint
 from partiallabel.data.images import is_image_name
-from partiallabel.data.table import Columns, Table
+from partiallabel.data.table import Table
 from partiallabel.errors import InputError, counted, listing
 from partiallabel.features.preview import preview
 from partiallabel.inference.resolution import Resolution
 from partiallabel.reading.matching import match_ids
 from partiallabel.reading.reader import read_dataset
-from partiallabel.runs.reading import reading_like, source_files, training_data
+from partiallabel.runs.reading import read_like, reading_like, source_files
 from partiallabel.runs.record import Record
 from partiallabel.runs.run import RunFolder
 
 
 @dataclass(frozen=True)
 class RunExamples:
-    """`note` is what the user should know of the examples, or of their absence.
+    """The examples to show beside a run's rows.
 
-    Attributes:
-        places: For each row of the run, its place among the examples, or -1.
+    Attributes
+    ----------
+    examples
+        The examples, or None if they are not at hand.
+    places
+        For each row of the run, its place among the examples, or -1.
+    note
+        What the user should know of the examples, or of their absence.
     """
 
     examples: Table | None = None
@@ -38,36 +45,49 @@ class RunExamples:
         return preview(self.examples, self.places[row], side, length)
 
 
-def run_examples(
-    folder: Path, record: Record, resolution: Resolution, given: Path | None
-) -> RunExamples:
-    """Data that was `given` and does not fit is refused. The run's own is then only left out."""
-    if given:
-        return _joined(folder, record, resolution, given, vouched=True)
-    why = "The run's data was not found" if record.model else "The run has only labels"
-    path = record.model and record.data and (folder.resolve() / record.data.path).resolve()
-    if not path or not path.exists():
+def run_examples(run: RunFolder, resolution: Resolution, moved_to: Path | None) -> RunExamples:
+    """Find the examples of a run's rows, at `moved_to` or else where the run read them.
+
+    Data at `moved_to` that does not fit the run is refused. The run's own is then only left out.
+    """
+    if moved_to:
+        return _joined(run, resolution, moved_to, vouched=True)
+    if not (path := _data_path(run)):
+        why = "The run's data was not found" if run.record.model else "The run has only labels"
         return RunExamples(note=f"{why}, so no examples are shown. Give their path with --data.")
     try:
-        return _joined(folder, record, resolution, path, vouched=False)
+        return _joined(run, resolution, path, vouched=False)
     except InputError as error:
         return RunExamples(note=f"No examples are shown. {error}")
 
 
-def own_data(run: RunFolder, given: Path | None) -> Dataset | None:
-    """The run's examples, if they are at hand. Without ids, they must not have been sorted."""
-    data = training_data(run.folder, run.record, given)
-    if data and not data.has_ids:
-        shown = run_examples(run.folder, run.record, run.resolution(), given)
+def training_data(run: RunFolder, moved_to: Path | None) -> Dataset | None:
+    """Return the examples that the run was fitted on, or None if they are not at hand.
+
+    Examples without ids are refused if they are no longer in the run's order.
+    """
+    if not (path := moved_to or _data_path(run)):
+        return None
+    data = read_like(run.record, path)
+    if not data.has_ids:
+        shown = run_examples(run, run.resolution(), moved_to)
         if shown.examples is None:
             raise InputError(shown.note)
     return data
 
 
-def _joined(
-    folder: Path, record: Record, resolution: Resolution, path: Path, *, vouched: bool
-) -> RunExamples:
-    data, ids = _read(folder, record, path, bool(resolution.groups)), resolution.labels.ids
+def _data_path(run: RunFolder) -> Path | None:
+    """Return the path of the data that the run was fitted on, if that is still there."""
+    if not (run.record.model and run.record.data):
+        return None
+    path = (run.folder.resolve() / run.record.data.path).resolve()
+    return path if path.exists() else None
+
+
+def _joined(run: RunFolder, resolution: Resolution, path: Path, *, vouched: bool) -> RunExamples:
+    """Match the examples at `path` to the run's rows. `vouched` means that the user named it."""
+    record, ids = run.record, resolution.labels.ids
+    data = _read(run.folder, record, path, bool(resolution.groups))
     places = match_ids(ids, data.ids, path, paths=data.has_ids and is_image_name(data.ids[0]))
     same = is_same_data(record, resolution, data, places)
     if same is False or (same is None and not (vouched or data.has_ids)):
@@ -95,15 +115,18 @@ def _joined(
 
 
 def _read(folder: Path, record: Record, path: Path, has_groups: bool) -> Dataset:
+    """Read the examples at `path` with the flags of the run."""
     reading, flags = reading_like(record), record.data.reading if record.data else {}
     if record.model:
-        if not has_groups:  # They are in the fingerprint all the same.
+        if not has_groups:  # Groups that the run did not store are still in its fingerprint.
             reading = replace(reading, group_column=flags.get("group_column"))
         return read_dataset(path, reading, "nothing", record.model.schema)
     # A column of labels must not pass for a feature: an audit would show it.
     ignore, column = tuple(flags.get("ignore", ())), flags.get("label_column")
-    own = [file.resolve() for file in source_files(record.data, folder)] if record.data else []
-    if path.resolve() in own:
+    run_files = (
+        [file.resolve() for file in source_files(record.data, folder)] if record.data else []
+    )
+    if path.resolve() in run_files:
         usual = replace(reading, ignore=ignore, label_column=column, layout=flags.get("layout"))
         with suppress(InputError):  # Then the flags were for another of the run's files.
             data = read_dataset(path, usual, may_be_labels=True)
@@ -116,7 +139,7 @@ def _read(folder: Path, record: Record, path: Path, has_groups: bool) -> Dataset
 def is_same_data(
     record: Record, resolution: Resolution, data: Dataset, places: np.ndarray
 ) -> bool | None:
-    """Whether the rows at `places` are the run's, or None where the run cannot tell."""
+    """Return whether the rows at `places` are the run's, or None where the run cannot tell."""
     labels, whole = resolution.labels, bool((places >= 0).all())
     if not record.model:
         if data.has_ids or data.labels is None:
@@ -129,17 +152,25 @@ def is_same_data(
         groups = resolution.groups or data.groups
         data = Dataset(labels.ids, data.examples, labels, groups, gold=resolution.gold)
         with suppress(OSError):  # An image is gone.
-            if fingerprint(data) == record.fingerprint:
-                return True
-        if numbers := (table := data.examples).by_type.get("number"):
-            # One new row can change the precision that a whole table is read in.
-            other = np.float32 if numbers.values.dtype == np.float64 else np.float64
-            with np.errstate(over="ignore"):
-                numbers = Columns(numbers.names, numbers.values.astype(other))
-            data.examples = replace(table, by_type={**table.by_type, "number": numbers})
-            if fingerprint(data) == record.fingerprint:
+            if record.fingerprint in map(fingerprint, _variants(data)):
                 return True
         if record.data and record.data.reading.get("group_column") and groups is None:
             return None
     # What was fitted from Python has another form once it is a file.
     return False if record.data else None
+
+
+def _variants(data: Dataset) -> Iterator[Dataset]:
+    """Yield the forms that the same data may have had when its fingerprint was taken."""
+    assert data.labels is not None
+    # An order that the fit inferred from the votes is stored, but came after the fingerprint.
+    for order in dict.fromkeys([data.labels.order, ()]):
+        yield (variant := replace(data, labels=replace(data.labels, order=order)))
+        if numbers := (table := data.examples).by_type.get("number"):
+            # One new row can change the precision that a whole table is read in.
+            other = np.float32 if numbers.values.dtype == np.float64 else np.float64
+            with np.errstate(over="ignore"):
+                numbers = replace(numbers, values=numbers.values.astype(other))
+            yield replace(
+                variant, examples=replace(table, by_type={**table.by_type, "number": numbers})
+            )

@@ -14,9 +14,7 @@ from partiallabel.data.dataset import Dataset
 from partiallabel.data.fingerprint import fingerprint, row_hashes
 from partiallabel.errors import InputError, counted
 from partiallabel.features.numbers import whole_name
-from partiallabel.features.pixels import Pixels
 from partiallabel.features.preview import preview
-from partiallabel.features.table import Features
 from partiallabel.learners.base import Runtime, Trained
 from partiallabel.learners.outside import NOT_STORED
 from partiallabel.learners.registry import describe_request, requested_learner
@@ -25,10 +23,9 @@ from partiallabel.pipeline.validation import check_labels
 from partiallabel.report.gallery import collect_gallery
 from partiallabel.runs import folder as files
 from partiallabel.runs.continuing import EarlierRun
-from partiallabel.runs.frames import write_frame
 from partiallabel.runs.models import describe_model
 from partiallabel.runs.record import Record, Source, StoredRequest
-from partiallabel.runs.run import Run, finished, write_history
+from partiallabel.runs.run import Run, finished, write_frame, write_history
 from partiallabel.support.progress import SILENT, Progress
 from partiallabel.support.settings import Request
 from partiallabel.training import FOLD_PREFIX, MAIN
@@ -36,6 +33,7 @@ from partiallabel.training.world import World
 
 
 def started(data: Dataset, request: Request, source: Source | None = None) -> Record:
+    """Return the record of a fit that has not finished yet."""
     return Record(
         finished=False,
         request=StoredRequest(**describe_request(request)),
@@ -49,7 +47,10 @@ def started(data: Dataset, request: Request, source: Source | None = None) -> Re
 def run_of(
     start: Record, fitted: Fitted, data: Dataset, all_ids: Sequence[str] | None = None
 ) -> Run:
+    """Return the finished run of a fit of `data` that began as `start`."""
     model, outcome = fitted.model, fitted.outcome
+    types = {whole_name(name): kind for name, kind in model.features.schema.items()}
+    columns = {name: (types.get(name, ""), made) for name, made in model.features.summary().items()}
     record = finished(
         start,
         outcome,
@@ -59,7 +60,7 @@ def run_of(
         trials=fitted.trials,
         warnings=fitted.warnings,
         model=describe_model(model),
-        columns=column_summary(model.features),
+        columns=columns,
     )
     if not model.members[0].predictor.can_be_stored:
         record.cautions.append(NOT_STORED)
@@ -75,12 +76,8 @@ def run_of(
     )
 
 
-def column_summary(features: Features | Pixels) -> dict[str, tuple[str, str]]:
-    types = {whole_name(name): own for name, own in features.schema.items()}
-    return {name: (types.get(name, ""), made) for name, made in features.summary().items()}
-
-
 def _check_resume(out: Path, old: Record, new: Record) -> None:
+    """Stop unless the new fit has the data and the options of the one in `out`."""
     remedy = "Resume with the same data and flags, or give another --out."
     if old.continues != new.continues:
         raise InputError(f"The run in {out} has another --from. {remedy}")
@@ -110,7 +107,11 @@ def fit_run(
     resume: bool = False,
     progress: Progress = SILENT,
 ) -> Record | None:
-    """Fit the `usable` rows into `out`. Only the leading process gets the record."""
+    """Fit what `assemble` returned, and write the run into the folder `out`.
+
+    `usable` marks the rows whose images can be read. With `resume`, an unfinished run in `out` goes
+    on from its checkpoints. Only the leading process gets the record, and the others get None.
+    """
     all_ids = None
     if usable is not None and not usable.all():
         all_ids, data = data.ids, data.take(np.flatnonzero(usable))
@@ -120,10 +121,8 @@ def fit_run(
     start, checkpoints = started(data, request, source), out / files.CHECKPOINTS
     if earlier:
         start.continues = earlier.record.fingerprint or "labels alone"
-    alike = msgspec.json.encode(
-        [start.fingerprint, start.request, start.knowledge, start.continues]
-    )
-    if ranks := world.differing(alike):
+    task = msgspec.json.encode([start.fingerprint, start.request, start.knowledge, start.continues])
+    if ranks := world.differing(task):
         raise InputError(
             f"The process of rank {ranks[0]} has other data, labels or flags than the first. Give "
             "every machine a copy of the same files, and the same command."
@@ -141,16 +140,16 @@ def fit_run(
         if world.agree(bool(old and old.finished)):
             progress.say(f"The run in {out} had already finished.")
             return old
-        written = 0.0
+        last_written = 0.0
 
         def observer(trained: Trained) -> None:
-            nonlocal written
-            if world.leads and time.monotonic() - written > 1:
+            nonlocal last_written
+            if world.leads and time.monotonic() - last_written > 1:
                 write_history(out, trained.history)
-                written = time.monotonic()
+                last_written = time.monotonic()
 
         def begin() -> None:
-            # Not before now, so that a fit which was refused leaves no run behind.
+            # The fit calls this after its checks, so one that is refused leaves no run behind.
             if old and old.outdated:
                 progress.say(
                     "An earlier version left this run unfinished, so training starts again."

@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from partiallabel.errors import InputError, PartialLabelError, listing
 from partiallabel.runs.record import RECORD, Record, read_record, write_record
 from partiallabel.support.array_files import read_arrays
 from partiallabel.support.files import TEMPORARY_SUFFIX
-
-T = TypeVar("T")
 
 WEIGHTS = "model.safetensors"
 ROWS = "rows.safetensors"
@@ -24,15 +22,15 @@ CORRECTIONS = "corrections.csv"
 CHANGES = "changes.csv"
 GOLD, OFFERED_GOLD = "gold.csv", "offered-gold.csv"
 _LOCK = ".lock"
-_RESULTS = [WEIGHTS, ROWS, INFERENCE, REPORT, HISTORY, CHANGES, OFFERED_GOLD, "labels.csv"]
-_RESULTS += ["annotators.csv", "confusions.csv", "classes.csv"]
+_TABLES = ["labels.csv", "annotators.csv", "confusions.csv", "classes.csv"]
+_RESULTS = [WEIGHTS, ROWS, INFERENCE, REPORT, HISTORY, CHANGES, OFFERED_GOLD, *_TABLES]
 DECISIONS = [name + ending for name in (CORRECTIONS, GOLD) for ending in ("", ".journal")]
 OWN_FILES = [RECORD, CHECKPOINTS, *DECISIONS, *_RESULTS]
 
 
 @contextmanager
 def matching(path: Path) -> Iterator[None]:
-    """A tensor file that cannot be read, or does not fit the record, gets one message."""
+    """Turn any failure to read `path`, or to fit it to the record, into one `InputError`."""
     try:
         yield
     except InputError:
@@ -44,15 +42,16 @@ def matching(path: Path) -> Iterator[None]:
         ) from error
 
 
-def verified(path: Path, record: Record, found: tuple[T, int] | None) -> T:
-    """The content of a tensor file, if its checksum is the one recorded."""
-    if found is None or record.checksums[path.name] not in (None, found[1]):
+def verified_arrays(path: Path, record: Record) -> dict[str, np.ndarray]:
+    """Return the arrays in a run's file. Raise ValueError unless it has the recorded checksum."""
+    stored = read_arrays(path)
+    if stored is None or record.checksums[path.name] not in (None, stored[1]):
         raise ValueError(path)
-    return found[0]
+    return stored[0]
 
 
 def existing_record(folder: Path) -> Record | None:
-    """The record of the run in `folder`, or None if it is free. Anything else is refused.
+    """Return the record of the run in `folder`, or None if it is free. Refuse anything else.
 
     A folder is free again after a save that was cut short, which holds nothing that took time.
     """
@@ -69,7 +68,7 @@ def existing_record(folder: Path) -> Record | None:
 
 
 def check_out(out: Path, *, resume: bool) -> Record | None:
-    """The record to resume from, if any."""
+    """Refuse an `--out` that is taken, and return the record to resume from, if there is one."""
     old = existing_record(out)
     if old and not resume:
         state = "a finished run" if old.finished else "an unfinished run; --resume goes on"
@@ -97,15 +96,16 @@ def check_whole(folder: Path, record: Record, *, has_annotators: bool) -> None:
 def begin(folder: Path, record: Record) -> None:
     """Mark the folder as an unfinished run, without what a killed process left in it."""
     write_record(folder, record)
-    leftovers = [*folder.rglob(f".*{TEMPORARY_SUFFIX}"), *folder.rglob(".tmp*")]  # Or safetensors'.
+    # The safetensors library starts the names of its temporary files with .tmp.
+    leftovers = [*folder.rglob(f".*{TEMPORARY_SUFFIX}"), *folder.rglob(".tmp*")]
     for path in [*leftovers, *(folder / name for name in _RESULTS)]:
         path.unlink(missing_ok=True)
 
 
 @contextmanager
-def locked(folder: Path, name: str = _LOCK) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """Be the folder's only writer. The system releases the lock if the process dies."""
-    lock = FileLock(folder / name)
+    lock = FileLock(folder / _LOCK)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)

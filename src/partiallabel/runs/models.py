@@ -12,9 +12,9 @@ from partiallabel.inference.gold.conformal import Conformal
 from partiallabel.learners.registry import LEARNERS, learner_name
 from partiallabel.pipeline.familiarity import Reference
 from partiallabel.pipeline.model import Member, Model
-from partiallabel.runs.folder import WEIGHTS, matching, verified
+from partiallabel.runs.folder import WEIGHTS, matching, verified_arrays
 from partiallabel.runs.record import Record, StoredModel
-from partiallabel.support.array_files import read_arrays, write_arrays
+from partiallabel.support.array_files import write_arrays
 from partiallabel.support.state import Arrays, below, prefixed, restored, state_of
 
 
@@ -23,6 +23,7 @@ def _parts(features: Features | Pixels) -> dict[str, Any]:
 
 
 def describe_model(model: Model) -> StoredModel:
+    """Return the part of a model that `run.json` holds."""
     members = [
         {"learner": learner_name(m.predictor), **m.predictor.state()[0]}
         | {"weight": m.weight, "trial": m.trial, "fold": m.fold}
@@ -34,7 +35,7 @@ def describe_model(model: Model) -> StoredModel:
 
 
 def write_weights(folder: Path, model: Model) -> int:
-    """Returns the file's checksum."""
+    """Write the model's arrays, and return the file's checksum."""
     parts = {f"features.{name}": part for name, part in _parts(model.features).items()}
     parts |= {"scaler": getattr(model.features, "scaler", None), "reference": model.reference}
     arrays: Arrays = {}
@@ -60,10 +61,11 @@ def _read_features(stored: StoredModel, arrays: Arrays) -> Features | Pixels:
 
 
 def read_model(folder: Path, record: Record, encoder: Any) -> Model:
+    """Rebuild a run's model. `encoder` is the user's own, if the run was fitted with one."""
     stored, path = record.model, folder / WEIGHTS
     assert stored is not None
     with matching(path):
-        arrays, members = verified(path, record, read_arrays(path)), []
+        arrays, members = verified_arrays(path, record), []
         for index, entry in enumerate(map(dict, stored.members)):
             kind, weight = LEARNERS[entry.pop("learner")].predictor, float(entry.pop("weight"))
             place = str(entry.pop("trial", "")), int(entry.pop("fold", 0))
@@ -85,9 +87,8 @@ def read_model(folder: Path, record: Record, encoder: Any) -> Model:
             Reference(**sample) if sample else None,
             tuple(record.order),
         )
-        model.probabilities(
-            model.features.example()
-        )  # The record and the arrays must fit each other.
+        # One prediction shows that the record and the arrays fit each other.
+        model.probabilities(model.features.example())
         if below(arrays, f"networks.{len(members)}."):
             raise ValueError(path)
         return model

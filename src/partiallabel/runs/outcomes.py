@@ -1,8 +1,8 @@
-"""A run's rows, label model and held-out beliefs, to and from safetensors. No torch."""
+"""A run's rows, label model and held-out beliefs, to and from safetensors."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,10 @@ from partiallabel.inference.beliefs import Beliefs
 from partiallabel.inference.label_model import LabelSummary
 from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
-from partiallabel.runs.folder import INFERENCE, ROWS, matching, verified
-from partiallabel.runs.migrating_inference import with_summary
-from partiallabel.runs.migration import all_ids_of
+from partiallabel.runs.folder import INFERENCE, ROWS, matching, verified_arrays
+from partiallabel.runs.migration import all_ids_of, with_summary
 from partiallabel.runs.record import Record
-from partiallabel.support.array_files import read_arrays, write_arrays
+from partiallabel.support.array_files import write_arrays
 
 _VOTE_ARRAYS = ("row", "label", "weight", "annotator")
 
@@ -27,7 +26,10 @@ _VOTE_ARRAYS = ("row", "label", "weight", "annotator")
 def write_outcome(
     folder: Path, outcome: Outcome, all_ids: Sequence[str] | None, hashes: np.ndarray | None
 ) -> dict[str, int]:
-    """Returns each file's checksum. `all_ids` include the rows that could not be read."""
+    """Write the files of arrays, and return each one's checksum.
+
+    `all_ids` include the rows that could not be read.
+    """
     resolution = outcome.resolution
     labels, votes = resolution.labels, resolution.labels.votes
     names: dict[str, Any] = {"ids": list(labels.ids), "annotators": votes and votes.annotators}
@@ -48,7 +50,9 @@ def write_outcome(
         rows["corrections"] = labels.corrections
     if resolution.gold is not None and resolution.unaided is not None:
         rows |= {"gold": resolution.gold, "unaided": resolution.unaided}
-    inference = _fields(outcome.label_model, "summary.") | _fields(outcome.beliefs, "beliefs.")
+    inference = _as_arrays(outcome.label_model, "summary.") | _as_arrays(
+        outcome.beliefs, "beliefs."
+    )
     inference.pop("summary.kind", None)  # The record has it.
     if outcome.folds is not None:
         inference["folds"] = outcome.folds
@@ -56,21 +60,23 @@ def write_outcome(
     return {name: write_arrays(folder / name, arrays) for name, arrays in files.items() if arrays}
 
 
-def _fields(value: Any, prefix: str) -> dict[str, np.ndarray]:
+def _as_arrays(value: Any, prefix: str) -> dict[str, np.ndarray]:
+    """Return a dataclass's fields as arrays whose names start with `prefix`."""
     names = [] if value is None else [item.name for item in fields(value)]
     return {prefix + name: np.asarray(getattr(value, name)) for name in names}
 
 
-def _below(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Any]:
+def _as_fields(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Any]:
+    """Undo `_as_arrays`: return the arrays below `prefix`, with scalars as Python's own."""
     below = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
     return {name: array if array.ndim else array.item() for name, array in below.items()}
 
 
 def read_resolution(folder: Path, record: Record) -> tuple[Resolution, list[str] | None]:
-    """The resolved rows, and `all_ids`."""
+    """Return the resolved rows, and `Run.all_ids`."""
     with matching(path := folder / ROWS):
-        arrays = verified(path, record, read_arrays(path))
-        # Copies: SciPy cannot index with an array that does not below its memory.
+        arrays = verified_arrays(path, record)
+        # Copies: SciPy cannot index with an array that does not own its memory.
         indices, bounds = (arrays[f"candidates.{part}"].copy() for part in ("indices", "indptr"))
         names, distributions = json.loads(arrays["names"].tobytes()), arrays["distributions"]
         shape = len(names["ids"]), len(record.classes)
@@ -79,30 +85,44 @@ def read_resolution(folder: Path, record: Record) -> tuple[Resolution, list[str]
         if distributions.shape != shape:
             raise ValueError(path)
         votes = None
-        if parts := _below(arrays, "votes."):
+        if parts := _as_fields(arrays, "votes."):
             votes = Votes(**parts, annotators=tuple(names["annotators"]))
-        taxonomy = Taxonomy(record.taxonomy) if record.taxonomy else None
-        classes, corrections = tuple(record.classes), arrays.get("corrections")
-        labels = Labels(names["ids"], classes, candidates, votes, corrections, taxonomy)
-        labels = replace(labels, decisions=Decisions(**names.get("decisions", {})))
-        labels = replace(labels, order=tuple(record.order))
-        more = arrays.get("gold"), arrays.get("unaided"), names.get("groups")
-        return Resolution(labels, distributions, arrays["chosen"], *more), all_ids_of(names, folder)
+        labels = Labels(
+            names["ids"],
+            tuple(record.classes),
+            candidates,
+            votes,
+            arrays.get("corrections"),
+            Taxonomy(record.taxonomy) if record.taxonomy else None,
+            decisions=Decisions(**names.get("decisions", {})),
+            order=tuple(record.order),
+        )
+        resolution = Resolution(
+            labels,
+            distributions,
+            arrays["chosen"],
+            arrays.get("gold"),
+            arrays.get("unaided"),
+            names.get("groups"),
+        )
+        return resolution, all_ids_of(names, folder)
 
 
 def read_row_hashes(folder: Path, record: Record) -> np.ndarray | None:
-    """The `row_hashes` of the run's examples, if it has them."""
+    """Return the `row_hashes` of the run's examples, if it has them."""
     with matching(path := folder / ROWS):
-        hashes = verified(path, record, read_arrays(path)).get("hashes")
+        hashes = verified_arrays(path, record).get("hashes")
     return None if hashes is None else hashes.view(np.uint64)
 
 
 def read_outcome(folder: Path, record: Record, resolution: Resolution) -> Outcome:
+    """Return `resolution` together with the run's label model and held-out beliefs."""
     if record.label_model is None:
         return Outcome(resolution, held_out=record.held_out)
     with matching(path := folder / INFERENCE):
-        arrays = with_summary(verified(path, record, read_arrays(path)))
-        label_model = LabelSummary(record.label_model, **_below(arrays, "summary."))
-        beliefs = Beliefs(**parts) if (parts := _below(arrays, "beliefs.")) else None
-        scores = record.held_out, record.measured
-        return Outcome(resolution, label_model, beliefs, *scores, arrays.get("folds"))
+        arrays = with_summary(verified_arrays(path, record))
+        label_model = LabelSummary(record.label_model, **_as_fields(arrays, "summary."))
+        beliefs = Beliefs(**parts) if (parts := _as_fields(arrays, "beliefs.")) else None
+        return Outcome(
+            resolution, label_model, beliefs, record.held_out, record.measured, arrays.get("folds")
+        )

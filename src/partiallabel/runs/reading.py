@@ -21,6 +21,7 @@ from partiallabel.runs.record import Record, Source, read_record
 
 
 def _relative(value: Any, folder: Path) -> Any:
+    """Write a path, or each in a list, as seen from `folder`. Other values stay as they are."""
     if isinstance(value, tuple | list):
         return [_relative(item, folder) for item in value]
     if not isinstance(value, Path):
@@ -32,12 +33,13 @@ def _relative(value: Any, folder: Path) -> Any:
 
 
 def source_of(path: Path, reading: Reading, out: Path, *others: Path | None) -> Source:
+    """Record the input of the run in `out`: its data, its reading flags and its `others` files."""
     flags = {name: _relative(value, out) for name, value in reading.flags().items()}
-    return Source(_relative(path, out), flags, [_relative(each, out) for each in others if each])
+    return Source(_relative(path, out), flags, [_relative(file, out) for file in others if file])
 
 
 def _label_files(source: Source, folder: Path) -> dict[str, Any]:
-    """The reading flags that name files, as paths."""
+    """Return the reading flags that name files, with absolute paths."""
 
     def located(value: Any) -> Any:
         return [*map(located, value)] if isinstance(value, list) else folder.resolve() / value
@@ -46,24 +48,24 @@ def _label_files(source: Source, folder: Path) -> dict[str, Any]:
 
 
 def stored_flags(source: Source, folder: Path) -> dict[str, Any]:
-    """The reading flags that the run in `folder` was given."""
+    """Return the reading flags that the run in `folder` was given."""
     flags = {name: value for name, value in source.reading.items() if value}
     flags |= _label_files(source, folder)
     return {name: tuple(v) if isinstance(v, list) else v for name, v in flags.items()}
 
 
 def source_files(source: Source, folder: Path) -> list[Path]:
-    """Every file that the run in `folder` read."""
-    found = [folder.resolve() / path for path in (source.path, *source.others)]
+    """Return every file that the run in `folder` read."""
+    paths = [folder.resolve() / path for path in (source.path, *source.others)]
     for value in _label_files(source, folder).values():
-        found += value if isinstance(value, list) else [value]
-    return found
+        paths += value if isinstance(value, list) else [value]
+    return paths
 
 
 def moved_source(source: Source, old: Path, new: Path) -> Source:
-    """The same files, seen from the folder `new`."""
+    """Return the source of a run that moves from the folder `old` to `new`."""
     flags = {name: _relative(value, new) for name, value in _label_files(source, old).items()}
-    path, *others = (_relative(old.resolve() / each, new) for each in (source.path, *source.others))
+    path, *others = (_relative(old.resolve() / file, new) for file in (source.path, *source.others))
     return Source(path, source.reading | flags, others)
 
 
@@ -104,7 +106,7 @@ def reading_like(
     labels: Path | tuple[Path, ...] | None = None,
     label_column: str | None = None,
 ) -> Reading:
-    """The run's own reading flags, for other data and other labels."""
+    """Return the run's reading flags, as they apply to other data and other labels."""
     stored = record.data.reading if record.data else {}
     return Reading(
         labels=labels,
@@ -132,6 +134,7 @@ def read_like(
     labels: Path | tuple[Path, ...] | None = None,
     label_column: str | None = None,
 ) -> Dataset:
+    """Read the columns that the run's model needs, as the run read its own data."""
     reading = reading_like(record, labels, label_column)
     if record.data and reading.usual_layout and wanted == "truth":
         reading = replace(reading, ignore=tuple(record.data.reading.get("ignore", ())))
@@ -142,7 +145,7 @@ def read_like(
 def truth_for(
     record: Record, ids: Sequence[str], files: tuple[Path, ...], label_column: str | None
 ) -> tuple[np.ndarray, Labels, list[str]]:
-    """Which of the run's `ids` the files are about, their true labels, and reading's notes."""
+    """Return the rows of `ids` that the files are about, their true labels, and reading's notes."""
     reading = reading_like(record, files, label_column)
     data = Dataset(ids, Table(len(ids)))
     sheets = [read_sheet(path, reading) for path in files]
@@ -150,12 +153,3 @@ def truth_for(
     assert data.labels is not None
     rows = np.flatnonzero(data.labels.sizes > 0)
     return rows, data.labels.take(rows), data.notes
-
-
-def training_data(folder: Path, record: Record, moved_to: Path | None) -> Dataset | None:
-    """The examples that the run was fitted on, or None if they are not where they were."""
-    source = record.data if record.model else None
-    path = moved_to or (source and (folder.resolve() / source.path).resolve())
-    if not path or not (moved_to or path.exists()):
-        return None
-    return read_like(record, path)

@@ -1,4 +1,4 @@
-"""`run.json`. Reading it needs no torch."""
+"""The record of a run, which is stored as `run.json`."""
 
 import json
 from pathlib import Path
@@ -37,9 +37,16 @@ class StoredRequest(Struct):
 
 
 class Source(Struct):
-    """Where the data was, the flags that it was read with, and the run's other inputs.
+    """Where a run's input was, with paths relative to the run, and how it was read.
 
-    Paths are relative to the run.
+    Attributes
+    ----------
+    path
+        The data, or the first label file of `resolve`.
+    reading
+        The reading flags, as `Reading.flags` returns them.
+    others
+        The other files that were read, such as the gold. Any probabilities come first.
     """
 
     path: str
@@ -50,9 +57,12 @@ class Source(Struct):
 class StoredModel(Struct):
     """A `Model` without its arrays.
 
-    Attributes:
-        features: The settings of each featuriser, by its column type, or else those of "pixels".
-        members: The `learner`, `weight`, `trial` and `fold` of each, and its predictor's settings.
+    Attributes
+    ----------
+    features
+        The settings of each featuriser, by its column type, or else those of "pixels".
+    members
+        The `learner`, `weight`, `trial` and `fold` of each member, and its predictor's settings.
     """
 
     features: dict[str, dict[str, Any]]
@@ -74,20 +84,34 @@ class StoredModel(Struct):
 
 
 class Record(Struct, kw_only=True):
-    """A run has the fields down to `notes` from its start, and the others once it is finished.
+    """The content of `run.json`.
 
-    Attributes:
-        request: None for a run without a classifier, which has no `model` either.
-        knowledge: The user's options, as `Knowledge.stored` returns them.
-        class_values: The classes as the Python values that `y` held.
-        named_columns: Whether `X` was a DataFrame.
-        min_confidence: The classifier's parameter of that name.
-        given_classes: The classifier's parameter `classes`.
-        warnings: Those given before training. `cautions` has them too, with those on the result.
-        continues: With `--from`, the earlier run's `fingerprint`.
-        outdated: Whether it has other features or folds than a fit of its data has today.
-        columns: Each column's type, and what is made of it.
-        checksums: Of each file of arrays, by its name. None takes any file that is whole.
+    A run has the fields down to `notes` from its start, and the others once it is finished.
+
+    Attributes
+    ----------
+    request
+        The fit that was asked for. A run without a classifier has neither this nor `model`.
+    knowledge
+        The user's options, as `Knowledge.stored` returns them.
+    class_values
+        The classes as the Python values that `y` held.
+    named_columns
+        Whether `X` was a DataFrame.
+    min_confidence, given_classes
+        The classifier's parameters `min_confidence` and `classes`.
+    warnings
+        The warnings that were given before training.
+    cautions
+        Those warnings, and the ones about the result.
+    continues
+        With `--from`, the earlier run's `fingerprint`.
+    outdated
+        Whether the run has other features or folds than a fit of its data has today.
+    columns
+        Each column's type, and what is made of it.
+    checksums
+        The checksum of each file of arrays, by its name. None accepts any file that is whole.
     """
 
     format_version: int = FORMAT_VERSION
@@ -132,11 +156,12 @@ class Record(Struct, kw_only=True):
             raise ValueError("its two lists of classes differ")
 
     def later_cautions(self) -> list[str]:
-        """Those that were not given before training."""
+        """Return the warnings that were not yet given before training."""
         return [caution for caution in self.cautions if caution not in self.warnings]
 
 
 def read_record(folder: Path) -> Record:
+    """Read `run.json`, and migrate it from any earlier format."""
     path = folder / RECORD
     if not path.is_file():
         raise InputError(f"{folder} is not a run: it has no {RECORD}. Give the --out of a fit.")

@@ -1,6 +1,5 @@
 """A finished run: in memory, and to and from its folder."""
 
-import dataclasses
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +23,6 @@ from partiallabel.pipeline.model import Model
 from partiallabel.report.gallery import Gallery
 from partiallabel.report.page import render_report
 from partiallabel.runs import folder as files
-from partiallabel.runs.frames import with_unreadable, write_frame
 from partiallabel.runs.models import read_model, write_weights
 from partiallabel.runs.outcomes import read_outcome, read_resolution, read_row_hashes, write_outcome
 from partiallabel.runs.reading import moved_source
@@ -36,13 +34,20 @@ from partiallabel.support.files import write_bytes, write_text
 class Run:
     """Everything that a run folder holds.
 
-    Attributes:
-        model: None where labels were resolved without a classifier.
-        all_ids: Where some rows could not be read, the ids of all rows in input order.
-        origin: The folder that it was opened from.
-        kept: Files from `origin` that are saved as they are, since they cannot be made again.
-        golden: The golden answers that the labels' export held, by id.
-        hashes: Where the ids are numbers, the `row_hashes` by which moved rows are found again.
+    Attributes
+    ----------
+    model
+        The classifier, or None where labels were resolved without one.
+    all_ids
+        Where some rows could not be read, the ids of all rows in input order.
+    origin
+        The folder that the run was opened from.
+    kept
+        Files from `origin` that are saved as they are, since they cannot be made again.
+    golden
+        The golden answers that the labels' export held, by id.
+    hashes
+        Where the ids are numbers, the `row_hashes` by which moved rows are found again.
     """
 
     record: Record
@@ -58,7 +63,7 @@ class Run:
 
     def save(self, folder: Path) -> None:
         """Write to a new or empty folder."""
-        files.existing_record(folder)  # Before the lock, which is a file too.
+        files.existing_record(folder)  # A wrong folder is refused before it gets a lock file.
         with files.locked(folder):
             if files.existing_record(folder):
                 raise InputError(f"{folder} already holds a run. Save to another folder.")
@@ -70,8 +75,7 @@ class Run:
     def write(self, folder: Path) -> None:
         """Write every file. The record goes last, and marks the run as finished."""
         record, resolution = self.record, self.outcome.resolution
-        checksums: dict[str, int | None] = {}
-        checksums |= write_outcome(folder, self.outcome, self.all_ids, self.hashes)
+        checksums = write_outcome(folder, self.outcome, self.all_ids, self.hashes)
         if self.model:
             checksums[files.WEIGHTS] = write_weights(folder, self.model)
             if not write_history(folder, self.history):
@@ -108,8 +112,8 @@ class Run:
         write_record(folder, replace(record, checksums=checksums))
 
 
-def finished(start: Record, outcome: Outcome, **more: Any) -> Record:
-    """The record of a run that began as `start`. `more` are the fields on its classifier."""
+def finished(start: Record, outcome: Outcome, **classifier_fields: Any) -> Record:
+    """Return the record of a run that began as `start` and ended with `outcome`."""
     labels = outcome.resolution.labels
     record = replace(
         start,
@@ -120,7 +124,7 @@ def finished(start: Record, outcome: Outcome, **more: Any) -> Record:
         held_out=outcome.held_out,
         measured=outcome.measured,
         label_model=outcome.label_model.kind if outcome.label_model else None,
-        **more,
+        **classifier_fields,
     )
     return replace(
         record,
@@ -130,7 +134,10 @@ def finished(start: Record, outcome: Outcome, **more: Any) -> Record:
 
 
 def write_history(folder: Path, history: Sequence[Mapping[str, float]]) -> bool:
-    """Whether it was written. Windows cannot replace a file that is open in a spreadsheet."""
+    """Write `history.csv`, and return whether that was possible.
+
+    Windows cannot replace a file that is open in a spreadsheet, and a fit must go on all the same.
+    """
     names = list(dict.fromkeys(name for row in history for name in row))
     try:
         write_csv(folder / files.HISTORY, names, ([row.get(n) for n in names] for row in history))
@@ -165,6 +172,7 @@ class RunFolder:
         return read_model(self.folder, self.record, encoder)
 
     def whole(self, encoder: Any = None) -> Run:
+        """Read all of the run, so that it can be saved elsewhere."""
         folder, record = self.folder, self.record
         model = self.model(encoder)
         resolution, all_ids = read_resolution(folder, record)
@@ -175,5 +183,32 @@ class RunFolder:
             with files.matching(folder / files.HISTORY):
                 history = pd.read_csv(folder / files.HISTORY).to_dict("records")
         outcome = read_outcome(folder, record, resolution)
-        run = Run(record, outcome, model, history, Gallery(), all_ids, folder.resolve(), kept)
-        return dataclasses.replace(run, hashes=read_row_hashes(folder, record))
+        return Run(
+            record,
+            outcome,
+            model,
+            history,
+            all_ids=all_ids,
+            origin=folder.resolve(),
+            kept=kept,
+            hashes=read_row_hashes(folder, record),
+        )
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    """Write a DataFrame as CSV, with six decimals and an empty cell for NaN."""
+
+    def cells(column: pd.Series) -> Any:
+        if column.dtype.kind == "f":
+            return (None if value != value else round(value, 6) for value in column)
+        return column
+
+    write_csv(path, list(frame), zip(*(cells(frame[name]) for name in frame), strict=True))
+
+
+def with_unreadable(rows: pd.DataFrame, ids: Sequence[str]) -> pd.DataFrame:
+    """Return a row for each of `ids`. Those that `rows` lacks are empty, and marked unreadable."""
+    whole = rows.set_index("id").reindex(pd.Index(ids, name="id")).reset_index()
+    if "status" in whole:
+        whole["status"] = whole["status"].fillna("unreadable")
+    return whole.fillna({name: "" for name in whole if whole[name].dtype.kind != "f"})
