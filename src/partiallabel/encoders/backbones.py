@@ -94,7 +94,7 @@ class ImageBackbone(Backbone):
     def _plain_graph(self) -> Any:
         from partiallabel.encoders.onnx import to_graph
 
-        if self.precision == "int8":
+        if self.precision == "int8":  # This graph takes one image, so no axis is free.
             network = self.module(attn_implementation="eager")
             return to_graph(network, network.example(self.side), "vector", ())
         pixels = (network := self.module()).example(self.side)["pixels"].repeat(2, 1, 1, 1)

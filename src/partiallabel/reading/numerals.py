@@ -15,7 +15,7 @@ from partiallabel.reading.options import MISSING_NUMBERS, Reading
 from partiallabel.reading.sheet import Sheet
 from partiallabel.support.limits import FEWEST_ALIKE
 
-# These match 1 234, (12) or 12-, 1,234.5, 1.234,5, 1.234, <5 or 65+, and $5 or 5 kg.
+# In turn, these match "1 234", "(12)", "1,234.5", "1.234,5", "1.234", "<5" and "5 kg".
 _SPACES = re.compile(r"(?<=\d)[ '\u00a0\u202f](?=\d{3}\b)")
 _LEDGER_MINUS = re.compile(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$")
 _POINT = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)

@@ -1,8 +1,8 @@
 """Label Studio's exports. CSV and JSON-MIN have a row per annotation:
 
     id,annotation_id,annotator,image,animal
-    1,11,ann,/data/upload/a.jpg,cat
-    1,12,bob,/data/upload/a.jpg,dog
+    1,11,ann,/data/upload/3/0f1e2d3c-a.jpg,cat
+    1,12,bob,/data/upload/3/0f1e2d3c-a.jpg,dog
 
 The full JSON export has a record per task, with its `data` and a list of `annotations`. A storage
 folder has a record per annotation, with its `task` inside. Both are unpacked to rows as above.
