@@ -5,7 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from partiallabel.learners.base import Problem, Runtime
+from partiallabel.learners.defaults import default_settings
+from partiallabel.learners.network_training import NetworkTraining
+from partiallabel.methods import REGISTRY
+from partiallabel.reading.matrices import as_labels
+from partiallabel.support.settings import Request
 from partiallabel.training.schedule import Schedule
+from partiallabel.training.world import World
 
 
 def epoch_rows(schedule, epoch):
@@ -31,3 +38,18 @@ def test_each_network_draws_its_rows_in_proportion_to_their_weights():
     assert (np.abs(counts - expected) < 1).all()
     assert not counts[:, weights == 0].any()
     np.testing.assert_allclose(counts.mean(axis=0), expected, atol=0.07)
+
+
+@pytest.mark.parametrize("method", ["pico", "em", "cc", "pico+"])
+def test_networks_follow_the_heavier_of_two_contradicting_labels(method):
+    """Each of two points is labelled with both classes equally often. Only the weights differ."""
+    points, classes = np.arange(80) % 2, np.arange(80) // 2 % 2
+    X = np.eye(2, dtype=np.float32)[points]
+    request = Request(method=method, epochs=20, overrides={"batch_size": 16})
+    weights = np.where(points == classes, 1.8, 0.2).astype(np.float32)
+    problem = Problem(X, as_labels(classes)[0], request, default_settings(request, X.shape))
+    folds, runtime = {1: np.arange(40), 2: np.arange(40, 80)}, Runtime(World("cpu"))
+    for row_weights, expected in ((weights, [0, 1]), (2 - weights, [1, 0])):
+        weighted = replace(problem, weights=row_weights)
+        for trained in NetworkTraining(method, REGISTRY[method](), weighted, runtime).run(folds):
+            assert trained.predictor.logits(X[:2]).argmax(axis=1).tolist() == expected

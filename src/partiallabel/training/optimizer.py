@@ -14,6 +14,7 @@ from torch.optim.sgd import sgd
 # SGD has the PiCO paper's momentum, and AdamW has PyTorch's defaults.
 _SGD: dict[str, Any] = {"momentum": 0.9, "dampening": 0, "nesterov": False}
 _ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+_FUSED = {"fused": True, "maximize": False}
 _STATE = {"sgd": ("momentum_buffer",), "adamw": ("exp_avg", "exp_avg_sq")}
 
 
@@ -45,7 +46,7 @@ class Optimizer:
         def state(name: str) -> list[Tensor]:
             return [self.state[f"{index}.{name}"] for index in indices]
 
-        options = {"lr": rate, "weight_decay": self._decay, "maximize": False, "fused": True}
+        options: dict[str, Any] = {"lr": rate, "weight_decay": self._decay, **_FUSED}
         if self._kind == "sgd":
             sgd(weights, gradients, [*state("momentum_buffer")], **(_SGD | options))
         else:
