@@ -4,6 +4,7 @@ The layouts `counts`, `annotators` and `raters` all read wide tables, and share 
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
@@ -85,44 +86,32 @@ def named_annotators(sheet: Sheet, columns: list[str], labels: list[str]) -> lis
     cells = {column: Counter(filter(None, sample.text(column))) for column in (*named, *labels[:1])}
     words = {cell: _words(cell) for cell in set(chain(*cells.values()))}
     vocabulary = {c: set().union(*map(words.__getitem__, cells[c])) for c in cells}
-    columns_with = Counter(chain(*map(vocabulary.__getitem__, named)))
-    classes = (
-        vocabulary[labels[0]]
-        if labels
-        else {word for word in columns_with if columns_with[word] > 1}
-    )
+    classes = vocabulary[labels[0]] if labels else set(_shared(vocabulary[c] for c in named))
 
     def holds_answers(column: str) -> bool:
         counts = cells[column]
         # A few cells show nothing, and a rule may be alone in naming its one class.
         if not labels and (counts.total() < FEWEST_ALIKE or len(counts) == 1):
             return True
-        return (
-            2 * sum(rows for cell, rows in counts.items() if words[cell] & classes)
-            >= counts.total()
-        )
+        naming_a_class = sum(rows for cell, rows in counts.items() if words[cell] & classes)
+        return 2 * naming_a_class >= counts.total()
 
     return list(filter(holds_answers, named))
+
+
+def _shared(vocabularies: Iterable[set[str]]) -> list[str]:
+    """Return the names that occur in more than one column, given each column's names."""
+    return [name for name, columns in Counter(chain(*vocabularies)).items() if columns > 1]
 
 
 def _answer_names(cells: dict[str, list[str]]) -> dict[str, str]:
     """Return the name that each cell gives, without words that recur around several names."""
     name_of = {cell: normalise(bare(cell)) for cell in set(chain(*cells.values()))}
-    columns_with = Counter(
-        chain(*({name_of[cell] for cell in column} for column in cells.values()))
-    )
-    shared = [
-        name for name in columns_with if columns_with[name] > 1 and not NUMBER.fullmatch(name)
-    ]
-    inner = (
-        wrapped({name for name in columns_with if columns_with[name] == 1}, shared)
-        if shared
-        else {}
-    )
+    shared = _shared({name_of[cell] for cell in column} for column in cells.values())
+    words = [name for name in shared if not NUMBER.fullmatch(name)]
+    inner = wrapped(set(name_of.values()).difference(shared), words) if words else {}
     uses = Counter(wrapper for _, wrapper in inner.values())
-    classes = {
-        name: inner_name for name, (inner_name, wrapper) in inner.items() if uses[wrapper] > 1
-    }
+    classes = {whole: name for whole, (name, wrapper) in inner.items() if uses[wrapper] > 1}
     return {cell: classes.get(whole, whole) for cell, whole in name_of.items()}
 
 
@@ -133,15 +122,9 @@ def answer_columns(sheet: Sheet, columns: list[str]) -> tuple[list[str], bool]:
     name_of = {cell: normalise(cell) for c in sheet.find(["text"]) for cell in cells.get(c, ())}
     name_of |= _answer_names({c: cells[c] for c in columns if plain(c) != "text"})
     names = {column: {name_of[cell] for cell in cells[column]} for column in columns}
-    columns_with = Counter(chain(*names.values()))
-    shared_words = {
-        name for name in columns_with if columns_with[name] > 1 and not NUMBER.fullmatch(name)
-    } - MISSING_NUMBERS
-    sharing = [
-        c
-        for c in columns
-        if 2 * sum(name_of[cell] in shared_words for cell in cells[c]) > len(cells[c])
-    ]
+    words = {n for n in _shared(names.values()) if not NUMBER.fullmatch(n)} - MISSING_NUMBERS
+    # A column of answers mostly holds words that another column has too.
+    sharing = [c for c in columns if 2 * sum(name_of[x] in words for x in cells[c]) > len(cells[c])]
     if len(sharing) < 2:
         return [c for c in columns if kind_of_words(c, cells[c]) != "text"], False
     classes = set(chain(*map(names.__getitem__, sharing)))
