@@ -53,6 +53,7 @@ class Dataset:
     knowledge: Knowledge = field(default_factory=Knowledge)
 
     def take(self, rows: np.ndarray) -> "Dataset":
+        """Return the given rows. It is not for a data set with `probabilities`."""
         return replace(
             self,
             ids=[self.ids[row] for row in rows],
@@ -65,26 +66,26 @@ class Dataset:
 
 
 def readable(data: Dataset, *, skip: bool, progress: Progress = SILENT) -> np.ndarray:
-    """Which rows can be decoded. Unless `skip`, any that cannot are named in one error."""
+    """Return which rows' images can be decoded. Unless `skip`, the others are named in an error."""
     good = np.ones(len(data.ids), bool)
     if not (columns := [images for images in data.examples.images if images.in_files]):
         return good
 
     def problems(rows: np.ndarray) -> list[str]:
-        found = []
+        messages = []
         for row in rows:
             try:
                 for images in columns:
-                    images.open(row, at_least=8)
+                    images.open(row, at_least=8)  # A small size is the quickest to decode.
             except InputError as error:
                 good[row] = False
-                found.append(str(error))
+                messages.append(str(error))
         advance(len(rows))
-        return found
+        return messages
 
     chunks = np.array_split(np.arange(len(good)), len(good) // 256 + 1)
     with progress.task("Checking images", len(good)) as advance, ThreadPoolExecutor(4) as pool:
-        broken = [problem for found in pool.map(problems, chunks) for problem in found]
+        broken = [problem for messages in pool.map(problems, chunks) for problem in messages]
     lines = "".join(f"\n  {problem}" for problem in broken)
     if broken and (not skip or not good.any()):
         raise InputError(

@@ -15,7 +15,7 @@ _COLLECTIONS = (set, frozenset, list, tuple, np.ndarray)
 
 
 def from_matrix(matrix: Any, classes: Sequence[str], source: str) -> Labels:
-    """0/1 rows are candidate sets, and any larger entry makes the matrix vote counts."""
+    """Read rows of 0 and 1 as candidate sets. Any other entry makes the matrix vote counts."""
     check_class_count(matrix.shape[1], source)
     if len(classes) != matrix.shape[1] or len(set(classes)) < len(classes):
         raise InputError(
@@ -42,7 +42,7 @@ def from_matrix(matrix: Any, classes: Sequence[str], source: str) -> Labels:
 
 
 def from_votes(matrix: np.ndarray) -> Labels:
-    """A column per annotator, named by its position. NaN, None and "" are gaps."""
+    """Read a matrix with a column per annotator, in which NaN, None and "" are gaps."""
     cells = ["" if _is_missing(value) else cell_text(value) for value in matrix.ravel().tolist()]
     classes = in_order(set(cells) - {""})
     check_class_count(len(classes), "The votes")
@@ -56,7 +56,7 @@ def from_votes(matrix: np.ndarray) -> Labels:
 
 
 def _is_missing(value: Any) -> bool:
-    return value is None or str(type(value).__name__) == "NAType" or bool(value != value)
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def _from_sets(items: Sequence[Any], classes: Any, source: str) -> tuple[Labels, np.ndarray]:
@@ -86,7 +86,7 @@ def _from_sets(items: Sequence[Any], classes: Any, source: str) -> tuple[Labels,
 def as_labels(
     y: Any, classes: Any = None, source: str = "y", *, columns: Any = None
 ) -> tuple[Labels, np.ndarray]:
-    """`y` as `Labels`, and the classes as the caller's own values, in the same order.
+    """Return `y` as `Labels`, and the classes as the caller's own values, in the same order.
 
     `columns` names the columns of a matrix only if nothing else does.
     """
@@ -118,6 +118,7 @@ def as_labels(
 
 
 def _from_list(y: Sequence[Any], source: str) -> np.ndarray:
+    """Return a list as a matrix if its entries are rows of one, and otherwise as objects."""
     rows_only = all(isinstance(item, list | tuple | np.ndarray) for item in y)
     if rows_only and len({len(item) for item in y}) == 1 and len(y[0]) > 1:
         matrix = np.array(y)

@@ -14,15 +14,23 @@ _NO_FLAG = {"flag": False}
 
 @dataclass(frozen=True)
 class Reading:
-    """One field per reading flag of the command, and some that no flag sets.
+    """How to read: a field for each reading flag of the command, and some that no flag sets.
 
-    Attributes:
-        labels: A label file, or several to combine.
-        usual_label_column: Where a run found its labels: the last place to look for true ones.
-        usual_layout: The layout that a run was told to read: tried before any is detected.
-        tree: The taxonomy, once it has been read or where a run holds it.
-        classes: Those of a run, or that a Python caller lists.
-        admits_classes: Whether a name outside the taxonomy is a class, as it is when scoring.
+    Attributes
+    ----------
+    labels
+        A label file, or several to combine.
+    usual_label_column
+        The column in which a run found its labels. It is the last place to look for true ones.
+    usual_layout
+        The layout that a run was told to read. It is tried before any is detected.
+    tree
+        The taxonomy, once it has been read or where a run holds it.
+    classes
+        All the classes, with any that nobody gave. Another answer is an error, unless
+        `admits_classes`.
+    admits_classes
+        Whether a name outside the classes and the taxonomy is a class, as it is when scoring.
     """
 
     labels: Path | tuple[Path, ...] | None = None
@@ -57,32 +65,32 @@ class Reading:
         return tuple(name for name in (*roles, self.image_column) if name)
 
     @cached_property
-    def _known(self) -> set[str]:
+    def _class_names(self) -> set[str]:
         groups = self.tree.names if self.tree else ()
         return set(map(normalise, (*self.keep_class, *self.classes, *groups)))
 
     def is_class(self, name: str) -> bool:
-        """Whether the name is known to be a class or a group, whatever it looks like."""
-        return bool(self._known) and normalise(name) in self._known
+        """Return whether the name is known to be a class or a group, whatever it looks like."""
+        return bool(self._class_names) and normalise(name) in self._class_names
 
     def is_missing(self, name: str) -> bool:
-        """Whether the name is one of `--missing`, in any spelling that would be the same class."""
+        """Return whether the name is one of `--missing`, in any spelling of the same class."""
         spell = str if self.exact_names else normalise
         return any(spell(name) == spell(mark) for mark in self.missing)
 
     def flags(self) -> dict[str, Any]:
-        """What a run records of how its data was read."""
+        """Return the fields that flags set, which a run records."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata != _NO_FLAG}
 
 
 @lru_cache(maxsize=1 << 16)
 def plain(name: str) -> str:
-    """A column name without case, spaces or punctuation."""
+    """Return a column's name without case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def unprefixed(name: str) -> str:
-    """A column's name without what an export puts before it: Input.x, INPUT:x, data.x."""
+    """Return a column's name without what an export puts before it, as in Input.x or data.x."""
     return re.sub(r"^(input|answer|output|data|meta|metadata|question)[.:]", "", name, flags=re.I)
 
 
@@ -90,7 +98,7 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
-# In order of preference, as `plain` spells them.
+# Each list of names is in order of preference, and is spelt as `plain` spells them.
 ID_NAMES = _names(
     "id task taskid item itemid sampleid exampleid rowid imageid uid uuid filename filepath file "
     "path imagepath image imageurl url"
@@ -120,19 +128,19 @@ _LETTERED = re.compile(r"(annotator|rater|worker|labell?er|coder|judge|expert)[ 
 
 # Spellings of "no value" among numbers. Among names they are names.
 MISSING_NUMBERS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "-", "."})
-# Excel's in any language, and LibreOffice's.
+# This matches the error values of Excel in any language, and those of LibreOffice.
 SPREADSHEET_ERROR = re.compile(r"#[¡¿]?[^\W\da-z_]+(/0)?[!?]|#N/[ABD]|#NV|Err:5\d\d")
 _RIGHT_ANSWER = re.compile(r"(gold|golden|true|correct|expected)(answer|label|class|category)s?")
 
 
 def is_annotator_column(name: str) -> bool:
-    """Whether the column is named like one annotator's votes. Its cells must bear that out."""
+    """Return whether a column is named like one annotator's votes. Its cells must confirm it."""
     looks = _ANNOTATOR.fullmatch(plain(name)) or _LETTERED.fullmatch(name)
     return bool(looks) and plain(name) not in WORKER_NAMES
 
 
 def is_label_like(name: str) -> bool:
-    """Whether the column, by its name, must never become a feature."""
+    """Return whether a column is named like labels, annotators, true answers or notes on them."""
     # An annotator's note can give the label away. A comment may be the example itself.
     reserved = (
         SET_NAMES + WORKER_NAMES + TRUTH_NAMES + REMARK_NAMES[:4] + ("label", "labels", "class")

@@ -20,17 +20,19 @@ from partiallabel.reading.tables.frame import index_names_rows, is_frame
 _INDEX = "the index of X"
 # These bound the time that a test of the order takes.
 _MOST_ROWS, _MOST_COLUMNS, _MOST_WORDS, _SHUFFLES = 2000, 500, 200, 50
-_CHANCE, _CLEAR = 4, 6  # Standard deviations. A sum of a few squares has a long tail.
+# An order is at chance below the first number of standard deviations, and clearly right above the
+# second. Both are high because a sum of a few squares has a long tail.
+_CHANCE, _CLEAR = 4, 6
 
 
 def by_text(values: Iterable[Any]) -> dict[str, Any]:
-    """The caller's ids, each under the text that `Labels` holds for it."""
+    """Return the caller's ids, each under the text that `Labels` holds for it."""
     values = values.tolist() if hasattr(values, "tolist") else values
     return {cell_text(value): value for value in values}
 
 
 def frame_ids(frame: Any, key: str | None) -> dict[str, Any]:
-    """A frame's ids: its column `key`, or else its index."""
+    """Return a frame's ids, as `by_text` does: its column `key`, or else its index."""
     if key in list(frame.columns):
         return by_text(frame[key].to_list())
     if not hasattr(frame, "iloc"):
@@ -41,7 +43,10 @@ def frame_ids(frame: Any, key: str | None) -> dict[str, Any]:
 
 
 def row_names(X: Any, key: object) -> Iterator[tuple[str, dict[str, Any]]]:
-    """What can name the rows of `X`, and its ids. The likeliest for ids called `key` is first."""
+    """Yield the title and the ids of each column or index that can name the rows of `X`.
+
+    The likeliest match for ids that are called `key` comes first.
+    """
     columns = [c for c in (X.columns if is_frame(X) else ()) if isinstance(c, str)]
     ranks = {c: 1 if plain(c) in ID_NAMES else 3 for c in columns if looks_like_id(c)}
     ranks |= {c: 0 for c in columns if c == key}
@@ -56,7 +61,7 @@ def row_names(X: Any, key: object) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def ids_for(X: Any, count: int, ids: Iterable[str], key: object) -> tuple[str, dict[str, Any]]:
-    """The first of `row_names` that has all of `ids`. If none has, the one to name in an error."""
+    """Return the first of `row_names` that has all of `ids`, or else one to name in an error."""
     options, wanted = list(row_names(X, key)), set(ids)
     if not hasattr(X, "iloc"):
         options.append(("X, whose rows count from 0,", by_text(range(count))))
@@ -79,15 +84,15 @@ class Pairing:
         self._y_by_id = False
 
     def targets(self, y: Any, read: Callable[[Any], Labels]) -> Any:
-        """`read` makes labels of `y` in any order."""
+        """Return `y` in the order of `X`. `read` turns `y`, in any order, into labels."""
 
         def by_id(order: np.ndarray | None) -> bool | None:
-            given = read(y).counts()
-            other = given * 0 if order is None else read(y.take(order)).counts()
-            if not (given != other).nnz:
+            as_passed = read(y).counts()
+            other = as_passed * 0 if order is None else read(y.take(order)).counts()
+            if not (as_passed != other).nnz:
                 return False
             rows = _moved(np.full(len(y), -1) if order is None else order)
-            return _second_fits(_features(self.examples.take(rows)), given[rows], other[rows])
+            return _second_fits(_features(self.examples.take(rows)), as_passed[rows], other[rows])
 
         ordered = self._ordered(y, "y", by_id)
         self._ids_of_y, self._y_by_id = _ids_of(y)[0], ordered is not y
@@ -126,12 +131,12 @@ class Pairing:
         return replace(labels, id_values=dict(zip(labels.ids, ids.values(), strict=True)))
 
     def _like_targets(self, values: Any, name: str) -> Any:
-        """Groups or weights. Where their order is in doubt, it is that of a `y` with their ids."""
+        """Order groups or weights. In doubt, they follow a `y` that has their ids."""
         follows = _ids_of(values)[0] == self._ids_of_y
         return self._ordered(values, name, lambda order: self._y_by_id if follows else None)
 
     def gold(self, gold: Any, labels: Labels) -> Any:
-        """Gold whose index may have been reset, with the ids of the rows that it is about."""
+        """Return gold whose index may have been reset with the ids of the rows that it is about."""
         if getattr(gold, "shape", ())[1:] not in ((), (1,)) or not _may_be_reset(gold):
             return gold
         index, count = _ids_of(self.X)[0], len(gold)
@@ -154,17 +159,21 @@ class Pairing:
     def _ordered(
         self, values: Any, name: str, by_id: Callable[[np.ndarray | None], bool | None]
     ) -> Any:
-        """`by_id` settles a doubt, or gives None. It gets the order by id, if there is one."""
-        (given, key), X = _ids_of(values), self.X
-        place = {id_: row for row, id_ in enumerate(given)}
-        for title, ids in row_names(X, key) if given and len(place) == len(given) else ():
+        """Return `values` in the order of `X`. Messages call them `name`.
+
+        In doubt, `by_id` is given the order by id, if there is one. It returns True to pair by id,
+        False to pair by position, and None if the data does not tell.
+        """
+        (value_ids, key), X = _ids_of(values), self.X
+        place = {id_: row for row, id_ in enumerate(value_ids)}
+        for title, ids in row_names(X, key) if value_ids and len(place) == len(value_ids) else ():
             if ids.keys() != place.keys():
                 continue
-            if list(ids) == given:
+            if list(ids) == value_ids:
                 return values
             order = np.array([place[id_] for id_ in ids])
             if isinstance(values, Labels):
-                in_doubt = given == positions(len(given))
+                in_doubt = value_ids == positions(len(value_ids))
             else:
                 in_doubt = _may_be_reset(values) or (title == _INDEX and _may_be_reset(X))
             if (moves := by_id(order) if in_doubt else True) is None:
@@ -181,9 +190,9 @@ class Pairing:
             )
             return values.take(order) if moves else values
         index = _ids_of(X)[0]
-        if len(index) != len(given) or positions(len(given)) in (index, given):
+        if len(index) != len(value_ids) or positions(len(value_ids)) in (index, value_ids):
             return values  # An index that was reset says nothing of the other.
-        moved = [a for a, b in zip(index, given, strict=True) if a != b and a in place]
+        moved = [a for a, b in zip(index, value_ids, strict=True) if a != b and a in place]
         # A split of rows whose numbers were reset on one side shares some by chance.
         if moved and not (all(map(str.isdecimal, moved)) and by_id(None) is False):
             raise InputError(
@@ -194,7 +203,7 @@ class Pairing:
 
 
 def _ids_of(values: Any) -> tuple[list[str], object]:
-    """The ids of `Labels` or of a pandas object, and their name."""
+    """Return the ids of `Labels` or of a pandas object, and their name."""
     if isinstance(values, Labels):
         return list(values.ids), "id"
     if hasattr(values, "iloc"):
@@ -203,18 +212,19 @@ def _ids_of(values: Any) -> tuple[list[str], object]:
 
 
 def _may_be_reset(values: Any) -> bool:
+    """Return whether an index has no name and counts from 0, as after `reset_index`."""
     ids, name = _ids_of(values)
     return bool(ids) and name is None and ids == positions(len(ids))
 
 
 def _moved(order: np.ndarray) -> np.ndarray:
-    """A sample of the rows that `order` moves. The others fit both orders alike."""
+    """Return a sample of the rows that `order` moves. The others fit both orders alike."""
     rows = np.flatnonzero(order != np.arange(len(order)))
     return rows[:: len(rows) // _MOST_ROWS + 1]
 
 
 def _features(examples: Table) -> np.ndarray:
-    """The ranks of the numbers, and the hashed words of every other column but images."""
+    """Return the ranks of the numbers, and the hashed words of every other column but images."""
     from scipy.stats import rankdata
 
     numbers = examples["number"].values
@@ -229,10 +239,10 @@ def _features(examples: Table) -> np.ndarray:
 
 
 def _second_fits(features: np.ndarray, first: csr_array, second: csr_array) -> bool | None:
-    """Which of two orders of the labels goes with the features, or None for both or neither.
+    """Return whether the second order of the labels goes with the features, and not the first.
 
-    The sum of squared covariances between the standardised features and the labels is compared with
-    what shuffled labels give.
+    The result is None if both or neither do. The sum of squared covariances between the
+    standardised features and the labels is compared with what shuffled labels give.
     """
     if len(features) < 2:
         return None

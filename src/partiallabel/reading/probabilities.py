@@ -15,9 +15,10 @@ from partiallabel.reading.matching import match_ids
 from partiallabel.reading.options import Reading
 from partiallabel.reading.sheet import Sheet
 
-_SLACK = 0.05  # For rounding.
-_CHANCE, _CLEAR = 1.5, 3  # Standard errors.
-_TELLING_ROWS = 100  # With fewer, even a fair model may not show above chance.
+_SLACK = 0.05  # Rounded probabilities may miss a sum of 1 by this much.
+# A correlation is at chance below the first number of standard errors, and clear above the second.
+_CHANCE, _CLEAR = 1.5, 3
+_TELLING_ROWS = 100  # With fewer rows, even a fair model may not show above chance.
 
 
 def _numbers(sheet: Sheet, names: list[str]) -> np.ndarray:
@@ -26,14 +27,17 @@ def _numbers(sheet: Sheet, names: list[str]) -> np.ndarray:
 
 
 def probability_ids(sheet: Sheet, labels: Labels) -> str | None:
-    """The column of ids. A class may have a name such as `file`, and is not it."""
+    """Return the column of ids. A class with a name such as `file` is not taken for it."""
     return id_column(sheet, Reading(ignore=labels.classes)) or sheet.index
 
 
 def probabilities_in(
     sheet: Sheet, labels: Labels, notes: list[str]
 ) -> tuple[Labels, np.ndarray, np.ndarray]:
-    """The labels, with an unlabelled row for each new id; the rows covered; their probabilities."""
+    """Return the labels, the rows that the sheet covers, and those rows' probabilities.
+
+    The labels gain an unlabelled row for each id that only the sheet has.
+    """
     find, key = class_finder(labels.classes), probability_ids(sheet, labels)
     columns = {find(name): name for name in sheet.columns if name != key and find(name) >= 0}
     voted = np.unique(labels.candidates.indices).tolist()  # A correction may add another class.
@@ -88,19 +92,20 @@ def _standardised(values: np.ndarray) -> np.ndarray:
 
 
 def _correlations(values: np.ndarray, labels: Labels) -> np.ndarray:
-    """(classes, columns): between the shares of the votes and `values`, in standard errors."""
+    """Correlate each class's share of the votes with each column, in standard errors."""
     counts = labels.counts().toarray()
     shares = _standardised(counts / counts.sum(axis=1, keepdims=True).clip(1e-9))
     return np.asarray(shares.T @ _standardised(np.nan_to_num(values)) / len(values) ** 0.5)
 
 
 def _fits_better(values: np.ndarray, other: np.ndarray, labels: Labels) -> bool:
+    """Return whether `values` goes clearly better with the votes than `other` does."""
     first, second = (_correlations(rows, labels).max(axis=1).mean() for rows in (values, other))
     return bool(first > second + _CLEAR)
 
 
 def lined_up(array: np.ndarray, labels: Labels, notes: list[str]) -> tuple[np.ndarray, list[str]]:
-    """An array's rows in the order of the labels, and the names of its columns.
+    """Return an array's rows in the order of the labels, and the names of its columns.
 
     An array names neither, so its correlation with the votes tells whether it is as expected.
     """

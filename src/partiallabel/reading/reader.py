@@ -1,6 +1,5 @@
 """Reading DATA, of any kind, and its labels."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -15,7 +14,7 @@ from partiallabel.data.images import is_image_name, list_images
 from partiallabel.data.labels import Labels, positions
 from partiallabel.data.table import Table
 from partiallabel.data.taxonomy import Taxonomy
-from partiallabel.errors import InputError, PartialLabelWarning, listing
+from partiallabel.errors import InputError, listing, warn
 from partiallabel.reading import arrays
 from partiallabel.reading.class_names import apply_reading
 from partiallabel.reading.combining import build_labels
@@ -48,8 +47,8 @@ def read_dataset(
 ) -> Dataset:
     """Read examples, and unless nothing is `wanted`, their labels.
 
-    `schema` names the columns that are needed, such as a model's. With
-    `may_be_labels`, `path` may be a label file without any features.
+    `schema` names the columns that are needed, such as a model's. With `may_be_labels`, `path` may
+    be a label file without any features.
     """
     inside: Wanted = "nothing" if reading.labels else wanted
     notes: list[str] = []
@@ -93,12 +92,12 @@ def _sheets(paths: Sequence[Path], reading: Reading) -> list[Sheet]:
 
 
 def _check_flags(path: Path, reading: Reading, sheets: list[Sheet], data: Dataset) -> None:
-    """A flag may name a column of either file, but it must name one."""
-    known = {plain(n) for sheet in sheets for c in sheet.columns for n in (c, unprefixed(c))}
-    if unknown := [name for name in reading.ignore if plain(name) not in known]:
+    """Stop at a flag that names a column which neither the data nor a label file has."""
+    column_names = {plain(n) for sheet in sheets for c in sheet.columns for n in (c, unprefixed(c))}
+    if unknown := [name for name in reading.ignore if plain(name) not in column_names]:
         raise InputError(f"--ignore {listing(unknown)}: {path} has no such column.")
     named = plain(reading.id_column or "")
-    if named and sheets and not any(name.endswith(named) for name in known):
+    if named and sheets and not any(name.endswith(named) for name in column_names):
         raise InputError(f"--id-column {reading.id_column!r}: {path} has no such column.")
     if reading.group_column and data.groups is None:
         raise InputError(f"--group-column {reading.group_column!r}: {path} has no such column.")
@@ -119,7 +118,7 @@ def _read_arrays(path: Path, reading: Reading, wanted: Wanted) -> Dataset:
 
 
 def read_label_files(paths: Sequence[Path], reading: Reading) -> Dataset:
-    """The labels of one file or several, combined by id, without any features."""
+    """Read the labels of one file or several, combined by id, without any features."""
     paths = [*paths, *reading.label_files]
     reading = replace(reading, labels=None)
     if len(paths) == 1 and not (paths[0].is_dir() and not list_images(paths[0])):
@@ -159,7 +158,7 @@ def with_given_taxonomy(reading: Reading, taxonomy: Any) -> Reading:
 
 
 def sheet_labels(sheet: Sheet, reading: Reading, notes: list[str]) -> tuple[Labels, str | None]:
-    """The labels in a sheet that is no file, and the column of their ids."""
+    """Return the labels in a sheet that is no file, and the column of their ids."""
     reading = with_taxonomy(reading, notes)
     answers = answers_in(sheet, reading, labels_only=False) or label_answers(sheet, reading)
     labels, more = build_labels([answers], reading)
@@ -168,24 +167,27 @@ def sheet_labels(sheet: Sheet, reading: Reading, notes: list[str]) -> tuple[Labe
 
 
 def in_order_of(
-    labels: Labels, ids: Iterable[object], source: object, notes: list[str], given: str
+    labels: Labels, ids: Iterable[object], source: object, notes: list[str], ids_name: str
 ) -> Labels:
-    """The rows of `ids`, which messages call `given`. An id without answers is unlabelled."""
+    """Return the rows of `ids`, which messages call `ids_name`.
+
+    An id without answers becomes an unlabelled row.
+    """
     ids = ids.tolist() if hasattr(ids, "tolist") else list(ids)
     wanted, labels = list(map(cell_text, ids)), replace(labels, id_values=by_text(ids))
     if strangers := set(labels.ids) - set(wanted):
-        raise InputError(f"{source} has rows that {given} lacks: {listing(sorted(strangers))}.")
+        raise InputError(f"{source} has rows that {ids_name} lacks: {listing(sorted(strangers))}.")
     if first_repeat(wanted):
-        raise InputError(f"{given} holds an id twice. Give each example its own.")
+        raise InputError(f"{ids_name} holds an id twice. Give each example its own.")
     if absent := len(wanted) - len(labels):
         notes.append(f"{source} says nothing of {absent:,} of the ids: they are unlabelled.")
     return labels.take(match_ids(wanted, labels.ids, source, paths=False), wanted)
 
 
-def _paths(given: Any, name: str) -> list[Path]:
-    paths = given if isinstance(given, list | tuple) else [given]
+def _paths(value: Any, name: str) -> list[Path]:
+    paths = value if isinstance(value, list | tuple) else [value]
     if not paths or not all(isinstance(path, str | PathLike) for path in paths):
-        raise InputError(f"{name} must be a path or a list of paths, not {type(given).__name__}.")
+        raise InputError(f"{name} must be a path or a list of paths, not {type(value).__name__}.")
     return list(map(Path, paths))
 
 
@@ -272,7 +274,7 @@ def read_labels(
         keep_class=_texts(keep_class),
     )
     reading = with_given_taxonomy(reading, taxonomy)
-    path = path.to_frame("label") if hasattr(path, "to_frame") else path  # A series.
+    path = path.to_frame("label") if hasattr(path, "to_frame") else path  # It is a Series.
     if is_frame(path):
         source, notes = "The DataFrame", list[str]()
         labels, key = sheet_labels(from_frame(path, source), reading, notes)
@@ -286,10 +288,10 @@ def read_labels(
     files = _paths(corrections, "corrections") if corrections else ()
     labels = with_corrections(labels, files, notes, reading.missing)
     for note in notes:
-        warnings.warn(note, PartialLabelWarning, stacklevel=2)
+        warn(note)
     return labels
 
 
-def _texts(given: Any) -> tuple[str, ...]:
-    """One value is taken for a list of it, not for a list of its letters."""
-    return tuple(map(cell_text, [given] if isinstance(given, str | int | float) else given))
+def _texts(value: Any) -> tuple[str, ...]:
+    """Return a list's entries as text. One value stands for a list of it, not of its letters."""
+    return tuple(map(cell_text, [value] if isinstance(value, str | int | float) else value))

@@ -25,38 +25,44 @@ from partiallabel.reading.reader import in_order_of, sheet_labels
 from partiallabel.reading.sheet import Sheet, column_of
 from partiallabel.reading.tables.frame import from_frame, holds_numbers, is_frame
 
-_MOST_ROWS, _FEWEST_ROWS = 5000, 20  # To tell annotators from classes by.
+# Annotators are told from classes on a sample of so many rows. Very few rows tell nothing.
+_MOST_ROWS, _FEWEST_ROWS = 5000, 20
 _RARE = 0.05  # The share of the rows that may be exceptions.
-_CHANCE, _AGREEING = 0.02, 0.1  # Kappas. Real counts reach 0.05, where their totals vary.
+# Columns are at chance up to the first kappa, and agree like annotators above the second. Real
+# counts whose totals vary reach 0.05, which lies between.
+_CHANCE, _AGREEING = 0.02, 0.1
+# Fractions are a model's probabilities if this share of the rows give every class something.
+_DENSE = 0.9
 
 
 def read_targets(
     y: Any, X: Any, count: int, reading: Reading, classes: Any = None, *, fitted: Any = None
 ) -> tuple[Labels, np.ndarray, list[str]]:
-    """`y` as labels of the `count` rows of `X`, the classes as the caller's values, and notes.
+    """Read `y` as the labels of the `count` rows of `X`.
 
-    `fitted` are the classes of a model that is being scored. Without `X`, `y` is for `resolve`,
-    whose arrays are votes unless they show otherwise.
+    The result is the labels, the classes as the caller's own values, and notes. `fitted` are the
+    classes of a model that is being scored. Without `X`, `y` is for `resolve`, whose arrays are
+    votes unless they show otherwise.
     """
     notes: list[str] = []
-    known = classes if fitted is None else fitted
-    names = y.classes if isinstance(y, Labels) else () if known is None else known
+    listed = classes if fitted is None else fitted
+    names = y.classes if isinstance(y, Labels) else () if listed is None else listed
     reading = replace(reading, classes=tuple(map(cell_text, names)))
-    layout = _layout(y, known, notes) if is_frame(y) and y.shape[1] > 1 else None
+    layout = _layout(y, listed, notes) if is_frame(y) and y.shape[1] > 1 else None
     if layout is not None:
         sheet = from_frame(y, "y")
         labels, key = sheet_labels(sheet, replace(reading, layout=layout or None), notes)
         joined = key is not None and (key != sheet.index or len(labels) < len(sheet))
         if joined or (hasattr(X, "iloc") and len(labels) < count):
-            given, ids = ids_for(X, count, labels.ids, key)
-            labels = in_order_of(labels, ids.values(), "y", notes, given)
+            ids_name, ids = ids_for(X, count, labels.ids, key)
+            labels = in_order_of(labels, ids.values(), "y", notes, ids_name)
         labels, values = _with_values(labels, classes, given_labels(y, labels))
     elif (matrix := _as_matrix(y)) is not None and _holds_votes(
         matrix, reading.classes, votes_only=X is None
     ):
         answers = set(matrix.ravel().tolist())
         labels, values = _with_values(_votes(matrix, reading, notes), classes, answers)
-    elif _holds_sets(y, known):
+    elif _holds_sets(y, listed):
         cells = column_of(value if isinstance(value, str) else None for value in _flat(y) or ())
         sheet = Sheet(Path("y"), {"label": cells}, np.arange(len(y)))
         labels, _ = sheet_labels(sheet, replace(reading, separator="|"), notes)
@@ -77,7 +83,7 @@ def read_targets(
 
 
 def _as_matrix(y: Any) -> np.ndarray | None:
-    """An array, or equally long lists that cannot be sets because they repeat an entry."""
+    """Return an array, or equally long lists that repeat an entry and so are no sets, or None."""
     if isinstance(y, list | tuple) and all(isinstance(row, list | tuple) for row in y):
         if len(set(map(len, y))) == 1 and any(len(set(row)) < len(row) for row in y):
             numbers = all(isinstance(cell, Real) for row in y for cell in row)
@@ -88,7 +94,7 @@ def _as_matrix(y: Any) -> np.ndarray | None:
 
 
 def _holds_votes(y: np.ndarray, classes: tuple[str, ...], *, votes_only: bool) -> bool:
-    """Whether an array has a column per annotator, and not one per class or per candidate."""
+    """Return whether an array has a column per annotator, and not per class or candidate."""
     if y.ndim != 2 or y.shape[1] < 2 or y.dtype.kind not in "iufOU":
         return False
     if y.dtype.kind == "U":
@@ -110,7 +116,7 @@ def _holds_votes(y: np.ndarray, classes: tuple[str, ...], *, votes_only: bool) -
 
 
 def _are_annotators(cells: np.ndarray, *, votes_only: bool = False) -> bool:
-    """Whether columns of whole numbers are annotators or classes. It stops if they could be either.
+    """Return whether columns of whole numbers are annotators, and stop if they may be classes too.
 
     Annotators give a row the same number. Classes do not, since one takes from another. A row of
     zeros shows nothing: it is unlabelled, or all its votes are for the class 0.
@@ -144,7 +150,7 @@ def _are_annotators(cells: np.ndarray, *, votes_only: bool = False) -> bool:
 
 
 def _kappa(cells: np.ndarray) -> float:
-    """Conger's kappa between the columns, without the NaN. It is NaN if no row has two numbers."""
+    """Return Conger's kappa between the columns, or NaN if no row has two numbers."""
     row, column = np.nonzero(cells == cells)
     if len(row) == len(set(row.tolist())):
         return np.nan
@@ -170,7 +176,7 @@ def _votes(y: np.ndarray, reading: Reading, notes: list[str]) -> Labels:
 
 
 def _layout(frame: Any, classes: Any, notes: list[str]) -> str | None:
-    """The frame's layout, "" where the layouts must tell, or None for a matrix of classes."""
+    """Return a frame's layout, "" where the layouts must tell, or None for a matrix of classes."""
     if not all(holds_numbers(values) for _, values in frame.items()):
         return ""
     across = plain(str(frame.columns.names[-1]))
@@ -205,9 +211,9 @@ def _layout(frame: Any, classes: Any, notes: list[str]) -> str | None:
     return "counts" if gaps else None
 
 
-def numbered_classes(classes: Sequence[str], given: Iterable[Any]) -> list[Any]:
-    """The classes as numbers or booleans, if the labels that were `given` are such."""
-    kinds = {type(value) for value in given if cell_text(value) in classes}
+def numbered_classes(classes: Sequence[str], answers: Iterable[Any]) -> list[Any]:
+    """Return the classes as numbers or booleans, if the caller's `answers` are such."""
+    kinds = {type(value) for value in answers if cell_text(value) in classes}
     if kinds and all(issubclass(kind, bool | np.bool_) for kind in kinds):
         return (
             [name == "True" for name in classes] if {*classes} <= {"True", "False"} else [*classes]
@@ -220,7 +226,7 @@ def numbered_classes(classes: Sequence[str], given: Iterable[Any]) -> list[Any]:
 
 
 def given_labels(frame: Any, labels: Labels) -> Iterator[Any]:
-    """The distinct values that may be classes, in the pandas frame that `labels` came from."""
+    """Yield the distinct values that may be classes in the frame that `labels` came from."""
     names = list(map(cell_text, frame.columns.get_level_values(-1)))
     sheet = from_frame(frame[:1], "y")
     columns = label_columns(sheet, Reading()) or free_columns(sheet, Reading())
@@ -232,10 +238,10 @@ def given_labels(frame: Any, labels: Labels) -> Iterator[Any]:
             yield from (v for v in cells.drop_duplicates().tolist() if np.isscalar(v))
 
 
-def _with_values(labels: Labels, classes: Any, given: Iterable[Any]) -> tuple[Labels, np.ndarray]:
-    """The labels over `classes`, if there are any, and the classes as the caller's values."""
+def _with_values(labels: Labels, classes: Any, answers: Iterable[Any]) -> tuple[Labels, np.ndarray]:
+    """Return the labels over any listed `classes`, and the classes as the caller's own values."""
     if classes is None:
-        return labels, np.array(numbered_classes(labels.classes, given))
+        return labels, np.array(numbered_classes(labels.classes, answers))
     names = tuple(map(cell_text, classes))
     find = class_finder(names)
     if unknown := [name for name in labels.classes if find(name) < 0]:
@@ -245,14 +251,14 @@ def _with_values(labels: Labels, classes: Any, given: Iterable[Any]) -> tuple[La
 
 
 def _flat(y: Any) -> list[Any] | None:
-    """The entries of `y`, if it has one per row."""
+    """Return the entries of `y` if it has one per row, or else None."""
     if isinstance(y, list | tuple):
         return list(y)
     return y.tolist() if getattr(y, "ndim", 0) == 1 and not issparse(y) else None
 
 
 def _holds_sets(y: Any, classes: Any) -> bool:
-    """Whether `y` is strings as a file of candidates has them."""
+    """Return whether `y` holds sets that are written as strings, such as "a|b" or "!a"."""
     entries = _flat(y) or []
     texts = {value for value in entries if isinstance(value, str)}
     if any(isinstance(value, set | frozenset | list | tuple | int) for value in entries):
@@ -262,7 +268,7 @@ def _holds_sets(y: Any, classes: Any) -> bool:
 
 
 def _without_marks(y: Any, reading: Reading, notes: list[str]) -> Any:
-    """Plain labels with None for no answer, so that -1 may stand among names."""
+    """Put None for each plain label that means no answer, so that -1 may stand among names."""
     entries = _flat(y)
     if entries is None or not all(np.isscalar(value) or value is None for value in entries):
         return y
@@ -271,12 +277,12 @@ def _without_marks(y: Any, reading: Reading, notes: list[str]) -> Any:
 
 
 def _without_floor(labels: Labels, notes: list[str]) -> Labels:
-    """Probabilities give every class a little, which would make every class a candidate."""
+    """Drop the unlikely classes of probabilities, or every class would be a candidate."""
     votes, width = labels.votes, len(labels.classes)
     if votes is None or votes.annotators or not (votes.weight % 1).any():
         return labels
     totals = np.bincount(votes.row, votes.weight, len(labels))
-    if np.mean(labels.sizes[totals > 0] == width) < 0.9:
+    if np.mean(labels.sizes[totals > 0] == width) < _DENSE:
         return labels  # Shares of a few votes, whose zeros already leave classes out.
     kept = votes.weight * width >= totals[votes.row] * (1 - 1e-6)
     row, label, weight = votes.row[kept], votes.label[kept], votes.weight[kept]

@@ -27,6 +27,7 @@ def _plain(value: Any) -> Any:
 
 
 def series_column(series: Any) -> np.ndarray:
+    """Return a pandas column as a sheet's column: numbers, a matrix of vectors, or cells."""
     if series.dtype.kind == "f" and isinstance(series.dtype, np.dtype):
         return series.to_numpy()
     absent = np.asarray(series.isna())
@@ -45,7 +46,7 @@ def series_column(series: Any) -> np.ndarray:
 
 
 def holds_numbers(series: Any) -> bool:
-    """Whether a pandas column is of numbers, even as objects or decimals."""
+    """Return whether a pandas column holds numbers, even as objects or decimals."""
     if series.dtype.kind in "biuf":
         return True
     kinds = set(map(type, series.dropna())) if str(series.dtype) != "category" else set()
@@ -53,7 +54,7 @@ def holds_numbers(series: Any) -> bool:
 
 
 def index_names_rows(frame: Any) -> bool:
-    """Whether it takes all levels of a pandas index to name a row, and none is an annotator."""
+    """Return whether it takes all levels of an index to name a row, and none is an annotator."""
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     return frame.index.is_unique and not any(
         level.is_unique or plain(str(level.name)) in (*WORKER_NAMES, *PERSON_NAMES)
@@ -62,7 +63,7 @@ def index_names_rows(frame: Any) -> bool:
 
 
 def from_frame(frame: Any, source: str) -> Sheet:
-    """`source` stands for the frame in messages, which count its rows from 0."""
+    """Return a frame as a sheet. Messages call it `source`, and count its rows from 0."""
     if hasattr(frame, "iloc"):
         # A pivot without `values` names each column ("label", worker).
         names = list(map(cell_text, frame.columns.get_level_values(-1)))
