@@ -12,7 +12,6 @@ from partiallabel.data.images import is_image_name, pixels_from_array
 from partiallabel.data.table import Columns, Table
 from partiallabel.errors import InputError, warn
 from partiallabel.features import FEATURISERS
-from partiallabel.features.numbers import whole_name
 from partiallabel.reading.columns import (
     image_columns,
     is_reserved,
@@ -49,11 +48,14 @@ def from_frame(frame: Any, schema: Mapping[str, str] | None) -> Table:
     needed = schema and {name: kind for name, kind in schema.items() if name not in taken}
     table = _read_as_a_file(frame.drop(columns=list(taken)), needed, bool(taken)).beside(typed)
 
-    # The columns of each type go back into the order of the frame, or of the model.
+    # The columns of each type go back into the order of the frame, or of the model. The
+    # elements of a vector, such as `v[0]`, take the place of `v`.
     place, by_type = {name: index for index, name in enumerate(names)}, {}
     for kind in filter(table.by_type.get, FEATURISERS):
         columns = dict(table[kind].items())
-        order = sorted(columns, key=lambda name: place[name if name in place else whole_name(name)])
+        order = sorted(
+            columns, key=lambda name: place[name if name in place else name.rpartition("[")[0]]
+        )
         values = [columns[name] for name in order]
         stacked = stack_numbers(values, len(frame)) if kind == "number" else np.stack(values, 1)
         by_type[kind] = Columns(tuple(order), stacked, table[kind].notation)
