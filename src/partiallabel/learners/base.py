@@ -79,6 +79,7 @@ def in_chunks(function: Any, X: Any, rows: np.ndarray, cells_per_row: int = 0) -
 
 
 def logits_of(predictor: Predictor, X: Any, rows: np.ndarray) -> np.ndarray:
+    """Return the predictor's logits for `X[rows]`, in bounded memory."""
     return in_chunks(predictor.logits, X, rows, predictor.cells_per_row)
 
 
@@ -114,6 +115,7 @@ class Problem:
 
     @property
     def on_pixels(self) -> bool:
+        """Whether `X` is images, on which a network trains."""
         return len(self.X.shape) > 2
 
     @property
