@@ -1,10 +1,13 @@
 """`resolve` on every kind of votes, beside the majority and crowd-kit's Dawid-Skene.
 
     python benchmarks/vote_kinds.py --out results [real gold random steady ranges annotators]
+    python benchmarks/vote_kinds.py --out results [advice panels opinions shares]
     python benchmarks/vote_kinds.py --out results without     each part switched off in turn
 
 `real` has the 60 real sets and data/hard. `gold` gives 50 gold rows to those with 200 true labels.
 `random` has 500 crowds of shared/crowds.py and its traps, and `steady` adds a vote to each.
+`advice` and `panels` follow a run's advice on annotators, and score the labels that result.
+`opinions` scores `expected_votes` against many further votes. `shares` gives the true class shares.
 """
 
 import re
@@ -18,16 +21,18 @@ import numpy as np
 import pandas as pd
 import vote_sets
 from common import DATA, parser_for, report
+from scipy import optimize, stats
 from vote_sets import UNKNOWN, Problem
 
-from partiallabel import read_labels
+from partiallabel import read_labels, resolve
 from partiallabel.analysis.annotators import annotator_quality
-from partiallabel.analysis.ranges import shape_of
+from partiallabel.analysis.ranges import FREEDOM, WEIGHTS, shape_of
+from partiallabel.analysis.worth import smallest_panel, without_annotators
 from partiallabel.data.scales import with_order
 from partiallabel.inference import constants
 from partiallabel.inference.infer import infer
 from partiallabel.inference.outcome import outcome_of
-from partiallabel.inference.votes import VOTE_MODELS
+from partiallabel.inference.votes import BASELINES, VOTE_MODELS
 
 sys.path.append(str(DATA.parent))
 import crowds
@@ -110,19 +115,26 @@ def real() -> list[dict]:
     return [*rows, *by_kind(rows)]
 
 
+def gold_rows(problem: Problem, draw: int) -> np.ndarray | None:
+    """The true classes of 50 random rows and -1 for the rest, or None under 200 true labels."""
+    if len(known := np.flatnonzero((problem.truth >= 0) & (problem.labels.sizes > 0))) < 200:
+        return None
+    given = np.full(len(problem.truth), -1)
+    picked = np.random.default_rng([draw, 1]).choice(known, 50, replace=False)
+    given[picked] = problem.truth[picked]
+    return given
+
+
 def gold(draws: int = 10) -> list[dict]:
     """`held`: the measured interval holds the accuracy of the other rows."""
     rows = []
     for name, problem in real_sets().items():
-        known = np.flatnonzero((problem.truth >= 0) & (problem.labels.sizes > 0))
-        if len(known) < 200:
+        if gold_rows(problem, 0) is None:
             continue
         inference, found = infer(problem.labels), []
         before = outcome_of(inference).resolution
         for draw in range(draws):
-            given = np.full(len(problem.truth), -1)
-            picked = np.random.default_rng([draw, 1]).choice(known, 50, replace=False)
-            given[picked] = problem.truth[picked]
+            given = gold_rows(problem, draw)
             outcome = outcome_of(inference, gold=given)
             row, share = scored(name, problem, outcome.resolution, given < 0), outcome.measured
             old = scored(name, problem, before, given < 0)
@@ -156,8 +168,6 @@ def steady() -> list[dict]:
 
 def ranges() -> list[dict]:
     """Fit the range's weights to all sets, and test them with each family left out."""
-    from sklearn.linear_model import QuantileRegressor
-
     shapes, accuracies, families = [], [], []
     for name, problem in real_sets().items():
         resolution, short = outcome_of(infer(problem.labels)).resolution, name.partition("/")[2]
@@ -166,16 +176,14 @@ def ranges() -> list[dict]:
         families.append(
             next((f for f in FAMILIES if re.match(f, short)), re.split("[-_]", short)[0])
         )
-    (c, n, x), true, families = np.array(shapes).T, np.array(accuracies), np.array(families)
-    e, below = 2 * np.sqrt(c * (1 - c) / n), np.sqrt(1 - c)[:, None] * np.c_[np.ones(len(x)), x]
+    true, families = np.array(accuracies), np.array(families)
 
     def weights(used: np.ndarray) -> np.ndarray:
-        sides = (0.95, below, c - e - true), (0.975, (1 - c)[:, None], true - c - e)
-        models = [
-            QuantileRegressor(quantile=level, alpha=0, fit_intercept=False).fit(X[used], y[used])
-            for level, X, y in sides
-        ]
-        return np.concatenate([model.coef_ for model in models])
+        def loss(tried: np.ndarray) -> float:
+            centres, scales = np.array([shape.centre_and_scale(tried) for shape in shapes]).T
+            return -stats.t.logpdf(true, FREEDOM, centres, scales)[used].sum()
+
+        return optimize.minimize(loss, WEIGHTS).x
 
     tried = {
         "as shipped": [shape.bounds() for shape in shapes],
@@ -221,9 +229,91 @@ def annotators() -> list[dict]:
     return [*rows, {"set": "mean"} | table.mean().to_dict(), {"set": "pooled"} | pooled]
 
 
+def followed(problem: Problem, outcome, dropped: list[str]) -> float:
+    """The change in accuracy, in points, from resolving again without these annotators."""
+    if not dropped:
+        return 0.0
+    labels, given = problem.labels, outcome.resolution.gold
+    fewer = without_annotators(labels, np.isin(labels.votes.annotators, dropped))
+    chosen = np.where(fewer.sizes > 0, outcome_of(infer(fewer), gold=given).resolution.chosen, -3)
+    rows = (problem.truth != UNKNOWN) & (labels.sizes > 0) & (True if given is None else given < 0)
+    after, before = ((each == problem.truth)[rows] for each in (chosen, outcome.resolution.chosen))
+    return 100 * (after.mean() - before.mean())
+
+
+def advice() -> list[dict]:
+    """A row that loses all its votes counts as wrong."""
+    rows = []
+    for name, problem in (real_sets() | real_sets(("hard",))).items():
+        inference, given = infer(problem.labels), gold_rows(problem, 0)
+        for each in [None] if given is None else [None, given]:
+            table = annotator_quality(outcome := outcome_of(inference, gold=each))
+            dropped = table[table.advice == "drop"]
+            row = {"set": name, "gold": each is not None, "dropped": len(dropped)}
+            row["votes saved %"] = 100 * dropped.answers.sum() / table.answers.sum()
+            rows.append(row | {"change": followed(problem, outcome, list(dropped.annotator))})
+    table = pd.DataFrame([row for row in rows if not row["set"].startswith("hard")])
+    for has_gold, part in table.drop(columns="set").groupby("gold"):
+        rows.append({"set": "mean"} | part.mean().to_dict() | {"gold": has_gold})
+        rows[-1]["worst"] = part.change.min()
+    return rows
+
+
+def panels() -> list[dict]:
+    rows = []
+    for name, problem in real_sets().items():
+        if (given := gold_rows(problem, 0)) is not None:
+            outcome, names = (
+                outcome_of(infer(problem.labels), gold=given),
+                problem.labels.votes.annotators,
+            )
+            if panel := smallest_panel(outcome):
+                dropped = [each for each in names if each not in panel.annotators]
+                row = {"set": name, "annotators": len(names), "panel": len(panel.annotators)}
+                rows.append(
+                    row | {"cost": panel.cost, "change": followed(problem, outcome, dropped)}
+                )
+    return [*rows, {"set": "mean"} | pd.DataFrame(rows).mean(numeric_only=True).to_dict()]
+
+
+def opinions() -> list[dict]:
+    """Cross-entropies against the shares of many more votes, beside Dirichlet smoothing."""
+    rows = []
+    for folder in sorted((DATA / "opinions").iterdir()):
+        labels = read_labels(folder / "votes.csv", keep_class=["undecided"])
+        shares = pd.read_csv(folder / "distribution.csv", dtype={"id": str}, index_col="id")
+        shares = shares.loc[list(labels.ids), list(labels.classes)].to_numpy()
+        counts, result = labels.counts().toarray().round(), resolve(labels)
+
+        def loss(log_alpha: np.ndarray, counts=counts) -> float:
+            sizes = counts.sum(axis=1)
+            return -stats.dirichlet_multinomial.logpmf(counts, np.exp(log_alpha), sizes).sum()
+
+        smoothed = counts + np.exp(optimize.minimize(loss, np.zeros(counts.shape[1])).x)
+        tried = {
+            "smoothed counts": smoothed / smoothed.sum(axis=1, keepdims=True),
+            "probabilities": result.probabilities.to_numpy(),
+            "expected votes": result.expected_votes.to_numpy(),
+        }
+        entropies = {name: -(shares * np.log(p)).sum(axis=1).mean() for name, p in tried.items()}
+        rows.append({"set": folder.name} | entropies)
+    return rows
+
+
+def shares() -> list[dict]:
+    """The true labels give the class shares, as a user who knew them would, and nothing else."""
+    problems = {}
+    for name, problem in real_sets().items():
+        truth, classes = problem.truth, len(problem.labels.classes)
+        sizes = np.bincount(truth[truth >= 0], minlength=classes) + 0.5
+        labels = replace(problem.labels, class_shares=tuple(sizes / sizes.sum()))
+        problems[name] = replace(problem, labels=labels)
+    return by_kind(alone(problems))
+
+
 def without() -> list[dict]:
     rows, crowd = [], {n: p for n, p in random_crowds().items() if not n.startswith("fewer")}
-    for name in ["nothing", *VOTE_MODELS, *WITHOUT]:
+    for name in ["nothing", *(name for name in VOTE_MODELS if name not in BASELINES), *WITHOUT]:
         with ExitStack() as stack:
             if name in WITHOUT:
                 stack.enter_context(patch.object(constants, name, WITHOUT[name]))
@@ -241,7 +331,8 @@ def without() -> list[dict]:
 
 
 def main() -> None:
-    cases = {case.__name__: case for case in (real, gold, random, steady, ranges, annotators)}
+    every = real, gold, random, steady, ranges, annotators, advice, panels, opinions, shares
+    cases = {case.__name__: case for case in every}
     parser = parser_for(__doc__)
     parser.add_argument("cases", nargs="*", default=list(cases))
     parser.add_argument("--out", type=type(DATA), required=True)

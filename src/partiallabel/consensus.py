@@ -1,6 +1,6 @@
 """`resolve`: labels from votes alone, or with your own model's probabilities."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -12,6 +12,7 @@ import pandas as pd
 
 from partiallabel.analysis.annotators import annotator_quality, confusions
 from partiallabel.analysis.classes import class_counts
+from partiallabel.analysis.reliability import annotator_pairs
 from partiallabel.analysis.rows import resolved_rows
 from partiallabel.analysis.scores import measured_accuracy
 from partiallabel.data.dataset import Dataset
@@ -19,6 +20,7 @@ from partiallabel.data.knowledge import Knowledge
 from partiallabel.data.labels import Labels
 from partiallabel.data.table import Table
 from partiallabel.errors import InputError, warn
+from partiallabel.inference.expected_votes import expected_votes
 from partiallabel.pipeline.validation import check_labels
 from partiallabel.reading.frames import as_pandas
 from partiallabel.reading.options import Reading
@@ -46,13 +48,16 @@ class Consensus:
         Each row's label and confidence, with the columns of `labels.csv`, indexed by id.
     probabilities : DataFrame
         Each row's probabilities, with a column per class, indexed by id.
-    annotators, confusions, classes : DataFrame
+    expected_votes : DataFrame
+        The share of further annotators who would give each class, in the same form.
+    annotators, confusions, classes, pairs : DataFrame
         The columns of the CSV files of those names.
     measured : DataFrame
         With `gold`, the accuracy of the labels, the majority and the best annotator.
     """
 
-    def __init__(self, run: Run, class_values: Sequence[Any]) -> None:
+    def __init__(self, run: Run) -> None:
+        class_values = run.record.class_values or run.record.classes
         self._values = dict(zip(run.record.classes, class_values, strict=True))
         self._run, self._resolution = run, run.outcome.resolution
         self._ids = pd.Index(self._resolution.labels.given_ids())
@@ -85,6 +90,21 @@ class Consensus:
         """Each row's probabilities, with a column per class, indexed by id."""
         classes = list(self._values.values())
         return pd.DataFrame(self._resolution.distributions, self._ids, classes)
+
+    @cached_property
+    def expected_votes(self) -> pd.DataFrame:
+        """The share of further annotators who would give each class, indexed by id.
+
+        These are the soft labels to train on where a question is one of opinion. Unlike
+        `probabilities`, they stay split on a row that divides people, however many votes it has.
+        """
+        shares = expected_votes(self._resolution.labels, self._run.outcome.beliefs)
+        return pd.DataFrame(shares, self._ids, list(self._values.values()))
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """The agreement and Cohen's kappa of each pair of annotators, as in `pairs.csv`."""
+        return annotator_pairs(self._resolution.labels)
 
     @cached_property
     def annotators(self) -> pd.DataFrame:
@@ -124,6 +144,9 @@ def resolve(
     gold: Any = None,
     order: Sequence[Any] | None = None,
     model: str = "auto",
+    class_shares: Mapping[Any, float] | None = None,
+    adjudicator: Any = None,
+    prices: Any = None,
 ) -> Consensus:
     """Resolve each row's label from the votes on it, and judge the annotators.
 
@@ -140,7 +163,13 @@ def resolve(
     order : sequence, optional
         Where the classes are a scale, all of them from lowest to highest.
     model : str, default="auto"
-        One model of votes, such as "majority", in place of the average of the models.
+        One model of votes, such as "dawid-skene", in place of the average of the models.
+    class_shares : dict, optional
+        How common the classes are, if you know, such as ``{"cat": 0.9, "dog": 0.1}``.
+    adjudicator : str, optional
+        An annotator whose answers are final, and help to judge the others.
+    prices : path or dict, optional
+        What a vote by each annotator costs. With `gold`, the summary names the cheapest panel.
 
     Returns
     -------
@@ -181,14 +210,22 @@ def resolve(
     if sheet and labels.id_values and is_frame(probabilities):  # They may add rows.
         added = frame_ids(probabilities, probability_ids(sheet, labels))
         labels = replace(labels, id_values={**added, **labels.id_values})
-    knowledge = Knowledge(gold=gold, probabilities=sheet, order=order)
+    knowledge = Knowledge(
+        gold=gold,
+        probabilities=sheet,
+        order=order,
+        class_shares=class_shares,
+        adjudicator=adjudicator,
+        prices=prices,
+    )
     data = assemble(
         Dataset(labels.ids, Table(len(labels)), labels, notes=notes), knowledge, Reading()
     )
     run = resolved_run(data, model)
     for message in [*data.notes, *run.record.cautions]:
         warn(message)
-    return Consensus(run, numbered_classes(run.record.classes, answers))
+    run.record.class_values = list(numbered_classes(run.record.classes, answers))
+    return Consensus(run)
 
 
 def _probability_sheet(probabilities: Any, labels: Labels, notes: list[str]) -> Sheet | None:

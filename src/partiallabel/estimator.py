@@ -18,11 +18,13 @@ from partiallabel.analysis import annotators, predictions, rows
 from partiallabel.analysis.cautions import cautions
 from partiallabel.analysis.classes import class_counts
 from partiallabel.analysis.scores import covered, measured_accuracy
+from partiallabel.consensus import Consensus
 from partiallabel.data.dataset import Dataset, readable
 from partiallabel.data.knowledge import Knowledge
 from partiallabel.data.labels import Labels
 from partiallabel.data.table import Table, table_from_array
 from partiallabel.errors import InputError, warn
+from partiallabel.inference.expected_votes import expected_votes
 from partiallabel.learners.base import Runtime
 from partiallabel.learners.outside import NOT_STORED
 from partiallabel.pipeline.fit import FitInput, fit
@@ -82,6 +84,10 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Words for those classes whose names say little to a pretrained model.
     order : sequence, optional
         Where the classes are a scale, all of them from lowest to highest.
+    class_shares : dict, optional
+        How common the classes are, if you know, such as ``{"cat": 0.9, "dog": 0.1}``.
+    adjudicator : str, optional
+        An annotator whose answers are final, and help to judge the others.
 
     Attributes
     ----------
@@ -135,6 +141,8 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         min_confidence: float = 0.0,
         descriptions: Mapping[Any, str] | None = None,
         order: Sequence[Any] | None = None,
+        class_shares: Mapping[Any, float] | None = None,
+        adjudicator: Any = None,
     ) -> None:
         self.method = method
         self.encoder = encoder
@@ -151,6 +159,8 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.min_confidence = min_confidence
         self.descriptions = descriptions
         self.order = order
+        self.class_shares = class_shares
+        self.adjudicator = adjudicator
 
     def __sklearn_tags__(self) -> Any:
         """Tell scikit-learn that `X` may be sparse or have gaps."""
@@ -266,7 +276,13 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         if gold is not None and not isinstance(y, Labels):
             gold = pairing.gold(gold, labels)
             gold_row_names = list(ids_for(X, len(labels), *gold_ids(gold_sheet(gold)))[1])
-        knowledge = Knowledge(gold=gold, order=self.order, descriptions=self.descriptions)
+        knowledge = Knowledge(
+            gold=gold,
+            order=self.order,
+            descriptions=self.descriptions,
+            class_shares=self.class_shares,
+            adjudicator=self.adjudicator,
+        )
         data = assemble(
             data, knowledge, reading, gold_row_names=gold_row_names, gold_adds_classes=False
         )
@@ -525,6 +541,20 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """
         return rows.suspect_rows(self._rows())
 
+    def expected_votes(self) -> np.ndarray:
+        """Return how further annotators would answer each training row, after a fit on votes.
+
+        These are the soft labels to train on where a question is one of opinion. The chance that
+        each class is the truth is `label_distributions_`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The share of the annotators who would give each class, in the order of `classes_`.
+        """
+        check_is_fitted(self)
+        return expected_votes(self._resolution.labels, self._outcome.beliefs)
+
     def annotator_quality(self) -> pd.DataFrame:
         """Judge each annotator.
 
@@ -585,13 +615,15 @@ def _one_column(y: Any) -> Any:
     return y.iloc[:, 0] if hasattr(y, "iloc") else flat
 
 
-def load(path: str | Path, *, encoder: Any = None, device: str = "auto") -> PartialLabelClassifier:
-    """Open a run folder as a fitted classifier. No code that the run names is imported.
+def load(
+    path: str | Path, *, encoder: Any = None, device: str = "auto"
+) -> PartialLabelClassifier | Consensus:
+    """Open a run folder. No code that the run names is imported.
 
     Parameters
     ----------
     path : str or Path
-        A folder that the `fit` command or `PartialLabelClassifier.save` wrote.
+        A folder that the commands `fit` or `resolve` wrote, or a `save` in Python.
     encoder : torch.nn.Module or callable, optional
         Your own encoder, if the run was fitted with one.
     device : str, default="auto"
@@ -599,13 +631,14 @@ def load(path: str | Path, *, encoder: Any = None, device: str = "auto") -> Part
 
     Returns
     -------
-    PartialLabelClassifier
-        The classifier, with the parameters that it was fitted with.
+    PartialLabelClassifier or Consensus
+        The classifier, with the parameters that it was fitted with. A run of `resolve` has no
+        classifier, and opens as what `resolve` returns.
 
     Raises
     ------
     InputError
-        If the folder is no finished run, is damaged, or holds no classifier.
+        If the folder is no finished run, or is damaged.
 
     Examples
     --------
@@ -618,7 +651,9 @@ def load(path: str | Path, *, encoder: Any = None, device: str = "auto") -> Part
     """
     run = RunFolder(Path(path)).whole(encoder)
     request, edges = run.record.request, run.record.taxonomy
-    assert request is not None
+    if request is None:
+        return Consensus(run)
+    shares = run.record.knowledge.get("class_shares", {})
     classes = np.array(run.record.class_values or run.record.classes)
     value = dict(zip(run.record.classes, classes.tolist(), strict=True))
     classifier = PartialLabelClassifier(
@@ -638,6 +673,8 @@ def load(path: str | Path, *, encoder: Any = None, device: str = "auto") -> Part
         min_confidence=run.record.min_confidence,
         descriptions={value.get(k, k): words for k, words in request.descriptions.items()} or None,
         order=[value.get(name, name) for name in run.record.order] or None,
+        class_shares={value[name]: share for name, share in shares.items()} or None,
+        adjudicator=run.record.knowledge.get("adjudicator"),
     )
     classifier._adopt(run, classes)
     schema = classifier._schema

@@ -9,7 +9,7 @@ from helpers import SHARED, needs_shared, simulated_votes
 from scipy.stats import beta
 
 from partiallabel import read_labels, resolve
-from partiallabel.analysis.annotators import krippendorff_alpha
+from partiallabel.analysis.reliability import krippendorff_alpha
 from partiallabel.inference.beliefs import Calibrator
 from partiallabel.inference.gold import conformal
 from partiallabel.inference.gold.measuring import Share
@@ -56,7 +56,7 @@ def test_krippendorffs_alpha():
     seen += sum(a != b for u in units for a, b in itertools.permutations(u, 2) if len(u) == 3) / 2
     chance = np.mean([a != b for a, b in itertools.permutations(everything, 2)])
     expected = 1 - seen / len(everything) / chance
-    assert krippendorff_alpha(read_labels(votes)) == pytest.approx(expected)
+    assert krippendorff_alpha(read_labels(votes)).value == pytest.approx(expected)
 
 
 def test_confusions_and_harm():

@@ -13,8 +13,8 @@ from partiallabel import read_labels
 from partiallabel.inference import agreement
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.calibration import FLOOR, calibrate
-from partiallabel.inference.fusion import Evidence, fuse
 from partiallabel.inference.infer import infer
+from partiallabel.inference.label_model import Evidence, fuse
 from partiallabel.inference.sets import SetModel, log_companions
 from partiallabel.reading.matrices import as_labels
 

@@ -8,8 +8,8 @@ from scipy.special import softmax
 from partiallabel import PartialLabelClassifier, read_labels
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.calibration import ensemble_weights, with_mean
-from partiallabel.inference.frequencies import frequencies
 from partiallabel.inference.infer import infer
+from partiallabel.inference.sets import frequencies
 
 pytestmark = pytest.mark.filterwarnings("ignore::partiallabel.PartialLabelWarning")
 
@@ -53,8 +53,7 @@ def test_a_class_that_is_listed_often_does_not_take_the_rows_of_others(rates, si
 def test_offsets_reach_the_goal_or_their_limit():
     logits, goal = np.random.default_rng(0).normal(size=(500, 3)), np.array([0.7, 0.2, 0.1])
     start = Calibrator(offsets=[0, 0, 0])
-    np.testing.assert_allclose(with_mean(start, logits, goal, 3)(logits).mean(0), goal, atol=0.01)
-    assert np.abs(with_mean(start, logits, goal, 0.2).offsets).max() == pytest.approx(0.2)
+    np.testing.assert_allclose(with_mean(start, logits, goal)(logits).mean(0), goal, atol=0.01)
 
 
 def test_the_weights_maximise_their_objective():

@@ -31,8 +31,7 @@ CROWDS = {
 def check(labels, confidence, votes, truth, gain):
     right = labels.astype(int) == truth
     assert right.mean() >= majority_accuracy(votes, truth) + gain
-    # The models expect shared mistakes, which these votes lack. So they may be too modest.
-    assert confidence.mean() <= right.mean() + 0.1 and calibration_error(confidence, right) <= 0.2
+    assert confidence.mean() <= right.mean() + 0.1 and calibration_error(confidence, right) <= 0.15
 
 
 @pytest.mark.parametrize("seed", [0, 1])

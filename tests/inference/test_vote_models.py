@@ -8,16 +8,23 @@ import pandas as pd
 import pytest
 from helpers import simulated_votes
 from scipy.optimize import minimize
-from scipy.stats import beta, binom
+from scipy.stats import beta, binom, geom, poisson
 
 from partiallabel import read_labels
-from partiallabel.analysis.annotators import krippendorff_alpha
+from partiallabel.analysis.reliability import krippendorff_alpha
 from partiallabel.data.scales import with_order
 from partiallabel.inference import constants
-from partiallabel.inference.gold.learning import chance_of_random
-from partiallabel.inference.gold.mapping import Lessons
+from partiallabel.inference.gold.mapping import Lessons, chance_of_random
 from partiallabel.inference.infer import infer
-from partiallabel.inference.votes import difficulty, hierarchical, majority, ordinal, rules
+from partiallabel.inference.votes import (
+    difficulty,
+    hierarchical,
+    mace,
+    majority,
+    ordinal,
+    partial_answers,
+    rules,
+)
 from partiallabel.inference.votes.averaging import average
 from partiallabel.inference.votes.base import Guidance
 from partiallabel.inference.votes.copying import find_copying
@@ -52,13 +59,16 @@ def test_the_e_step_of_the_hierarchical_model(subtypes, guided):
         step()
     before = em.joint.astype(float)
     em.expect()
+    fitted = em.annotators
     pattern = em.pattern.T if guided else np.zeros((K, K))
 
     def theta(row, a, said, k, m):
-        s, b = em.skill[a], em.guesses[a]
+        s, b = fitted.skill[a], fitted.guesses[a]
         known = before[:, row, said].sum() * s / (s + (1 - s) * b[said])
-        own_s = (s * em.skill_votes[a] - known) / (em.skill_votes[a] - 1)
-        own_b = (b[said] * em.guess_votes[a] - (1 - known)) / (em.guess_votes[a] - (1 - known))
+        own_s = (s * fitted.skill_votes[a] - known) / (fitted.skill_votes[a] - 1)
+        own_b = (b[said] * fitted.guess_votes[a] - (1 - known)) / (
+            fitted.guess_votes[a] - (1 - known)
+        )
         t = 1 - (1 - own_s) ** 2
         total = sum((s * (j == k) + (1 - s) * b[j]) * (1 + t * pattern[k, j]) for j in range(K))
         base = (own_s * (said == k) + (1 - own_s) * own_b) * (1 + t * pattern[k, said]) / total
@@ -112,18 +122,87 @@ def test_rows_of_two_eases():
         np.testing.assert_allclose(found[:, row], normalised(joint), rtol=1e-4)
 
 
-def test_the_plain_shares_predict_a_vote_from_the_others():
+def test_the_majority_is_the_plain_shares_with_the_skill_that_agreement_shows():
     crowd, votes = small_crowd()
-    fit = majority.fit(crowd)
-    alpha = fit.skill[0] ** -2 - 1
-    for vote, (row, who, said) in enumerate(votes):
+    fit, agreeing = majority.fit(crowd), 0
+    for row, who, said in votes:
         others = [label for i, a, label in votes if i == row and a != who]
-        chance = (others.count(said) + alpha * crowd.habit[said]) / (len(others) + alpha)
-        assert fit.held_out[vote] == pytest.approx(chance, rel=1e-4)
+        agreeing += others.count(said) / 2
         assert fit.posterior[row, said] == pytest.approx((others.count(said) + 1) / 3, abs=1e-4)
+    chance = (crowd.habit**2).sum()
+    squared = ((agreeing - 90 * chance) / (1 - chance) + 0.81) / 91
+    assert fit.skill == pytest.approx(squared**0.5, rel=1e-4)
 
 
-def test_rules_multiply_the_ratios_of_their_firing_rates():
+def test_dawid_and_skene_as_published():
+    crowd, votes = small_crowd(200)
+    q = crowd.shares().astype(float)
+    for _ in range(100):
+        theta = np.full((4, K, K), 1e-10)
+        for row, a, said in votes:
+            theta[a, :, said] += q[row]
+        q = np.tile(q.mean(axis=0), (200, 1))
+        for row, a, said in votes:
+            q[row] *= theta[a, :, said] / theta[a].sum(axis=1)
+        q /= q.sum(axis=1, keepdims=True)
+    result = infer(crowd.labels, vote_model="dawid-skene").distributions()
+    np.testing.assert_allclose(result, 0.995 * q + 0.005 / K, atol=1e-3)
+
+
+def test_mace_nears_the_posterior_that_made_the_votes():
+    accuracies = np.array([0.9, 0.8, 0.6, 0.4])
+    crowd = Crowd(read_labels(simulated_votes(6000, [6, 3, 1], list(accuracies))[0]))
+    fit, votes = mace.fit(crowd), crowd.votes
+    skills = (accuracies - 1 / K) / (1 - 1 / K)
+    np.testing.assert_allclose(fit.skill, skills, atol=0.04)
+    np.testing.assert_allclose(fit.prior, [0.6, 0.3, 0.1], atol=0.025)
+    for vote in range(20):
+        joint, row = np.array([0.6, 0.3, 0.1]), votes.row[vote]
+        for other in np.flatnonzero(votes.row == row):
+            s = skills[votes.annotator[other]]
+            chances = s * np.eye(K)[votes.label[other]] + (1 - s) / K
+            joint = joint * chances
+            if other == vote:
+                its = chances
+        np.testing.assert_allclose(fit.posterior[row], normalised(joint), atol=0.08)
+        assert fit.held_out[vote] == pytest.approx(joint.sum() / (joint / its).sum(), abs=0.05)
+
+
+def test_a_partial_answer_means_one_of_its_classes():
+    answers = [["a", "b"], "a", ["b", "c"], "b", ["a", "c"], "c", ["a", "b"], "c"] * 10
+    crowd = Crowd(read_labels(frame(np.arange(40).repeat(2), [0, 1] * 40, answers)))
+    fit = partial_answers.fit(crowd)
+    for row in range(4):
+        joint = fit.prior.copy()
+        for s, named in zip(fit.skill, answers[2 * row : 2 * row + 2], strict=True):
+            joint *= [s * (name in named) / len(named) + (1 - s) / K for name in "abc"]
+        np.testing.assert_allclose(fit.posterior[row], normalised(joint), rtol=1e-4)
+    assert fit.scope == pytest.approx(1) and partial_answers.fit(small_crowd()[0]) is None
+
+
+def test_the_chance_that_rules_are_independent():
+    overlaps, expected = np.array([3, 0, 14]), np.array([2.5, 0.4, 6.0])
+    independent = poisson.pmf(overlaps, expected)
+    dependent = 0.9 * independent + 0.1 * geom.pmf(overlaps + 1, 1 / (1 + expected))
+    chance = independent.prod() / (independent.prod() + dependent.prod())
+    assert rules.chance_of_independence(overlaps, expected) == pytest.approx(chance)
+
+
+def test_independent_rules_near_the_posterior_that_made_them(monkeypatch):
+    monkeypatch.setattr(rules, "chance_of_independence", lambda *overlaps: 1.0)
+    random, named, prior = np.random.default_rng(0), np.array([0, 0, 1, 1, 1]), [0.8, 0.2]
+    theta = np.where(np.arange(2)[:, None] == named, 0.55, 0.05)
+    fires = random.random((8000, 5)) < theta[random.choice(2, 8000, p=prior)]
+    fires = fires[fires.any(axis=1)]
+    task, rule = np.nonzero(fires)
+    fit = rules.fit(Crowd(read_labels(frame(task, rule, named[rule]))))
+    joint = prior * np.where(fires[:, None], theta, 1 - theta).prod(axis=2)
+    assert np.abs(fit.posterior - [*map(normalised, joint)]).mean() < 0.02
+    np.testing.assert_allclose(fit.prior, prior, atol=0.03)
+
+
+def test_dependent_rules_multiply_the_ratios_of_their_firing_rates(monkeypatch):
+    monkeypatch.setattr(rules, "chance_of_independence", lambda *overlaps: 0.0)
     random, named = np.random.default_rng(0), np.arange(6) % K
     fires = random.random((300, 6)) < np.where(random.integers(K, size=(300, 1)) == named, 0.6, 0.1)
     fires = fires[fires.any(axis=1)]
@@ -152,11 +231,12 @@ def test_the_ordinal_model_nears_the_posterior_that_made_the_ratings():
 
 def test_the_average_of_the_models():
     crowd, votes = small_crowd(200)
-    fits = {"plain": majority.fit(crowd), "biased": hierarchical.fit(crowd)}
+    fits = {"plain": difficulty.fit(crowd), "biased": hierarchical.fit(crowd)}
     found = average(crowd, fits)
-    weights = normalised(
-        [f.odds * math.exp(30 * np.log(f.held_out).sum() / 601) for f in fits.values()]
-    )
+    evenly = normalised(1 / (np.bincount(crowd.votes.label) + 30)[crowd.votes.label])
+    merits = [np.log(f.held_out) @ evenly * 600 / 601 for f in fits.values()]
+    odds = [f.odds for f in fits.values()]
+    weights = normalised(odds * np.exp(30 * np.array(merits)))
     assert list(found.weights.values()) == pytest.approx(weights, rel=1e-3)
     skill = sum(w * f.skill for w, f in zip(weights, fits.values(), strict=True))
     known = skill[crowd.votes.annotator]
@@ -166,10 +246,18 @@ def test_the_average_of_the_models():
     for row in range(5):
         own = [(skill[a], said) for i, a, said in votes if i == row]
         n = sum(s for s, _ in own) ** 2 / sum(s**2 for s, _ in own)
-        tempered = normalised(fits["biased"].posterior[row] ** (1 / (1 + c * (n - 1))))
-        q = weights[0] * fits["plain"].posterior[row] + weights[1] * tempered
-        q += 0.25 * (1 - 1 / n) * (normalised(sum(s * np.eye(K)[said] for s, said in own)) - q)
+        tempered = [normalised(f.posterior[row] ** (1 / (1 + c * (n - 1)))) for f in fits.values()]
+        q, anchor = weights @ tempered, normalised(sum(s**2 * np.eye(K)[said] for s, said in own))
+        q += 0.25 * (1 - 1 / n) * (anchor - q)
         np.testing.assert_allclose(found.posterior[row], 0.995 * q + 0.005 / K, rtol=1e-3)
+
+
+def test_a_model_that_must_win_takes_its_posterior_probability():
+    crowd, _ = small_crowd(200)
+    fits = {"cautious": hierarchical.fit(crowd), "bold": mace.fit(crowd)}
+    cautious, bold = (np.log(f.held_out.astype(float)).sum() for f in fits.values())
+    odds = 0.01 * math.exp(bold - cautious)
+    assert average(crowd, fits).weights["bold"] == pytest.approx(odds / (1 + odds), rel=1e-2)
 
 
 def test_the_prior_shrinks_by_how_far_annotators_differ():
@@ -249,10 +337,10 @@ def test_krippendorffs_alpha_from_its_coincidences(ordered):
         apart[c, k] = apart[k, c] = (n[c : k + 1].sum() - (n[c] + n[k]) / 2) ** 2
     alpha = 1 - (n.sum() - 1) * (coincidences * apart).sum() / (np.outer(n, n) * apart).sum()
     labels = with_order(read_labels(votes), range(4)) if ordered else read_labels(votes)
-    assert krippendorff_alpha(labels) == pytest.approx(alpha, abs=1e-5)
+    assert krippendorff_alpha(labels).value == pytest.approx(alpha, abs=1e-5)
 
 
 def test_identical_answers_with_two_choices_agree():
     choices = [["a", "b"], ["b", "c"], ["a"]] * 4
     votes = frame(np.arange(12).repeat(2), [0, 1] * 12, [own for own in choices for _ in "uv"])
-    assert krippendorff_alpha(read_labels(votes)) == pytest.approx(1)
+    assert krippendorff_alpha(read_labels(votes)).value == pytest.approx(1)

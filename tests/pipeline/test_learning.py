@@ -30,7 +30,11 @@ def test_auto_beats_the_majority_and_finds_who_guesses():
     )
     right = model.labels_.astype(int) == truth
     assert right.mean() > (majority(labels) == truth).mean() + 0.15
+    # These annotators err independently, and real ones do not. The model allows for shared
+    # mistakes, so here it is too modest by about 0.08. A bound of 0.07 either way would only pass
+    # a model that is too sure on real votes, so the strict bound is on overconfidence alone.
     assert -0.1 < model.label_distributions_.max(axis=1).mean() - right.mean() < 0.03
+    assert calibration_error(model.label_distributions_.max(axis=1), right) < 0.1
     quality = model.annotator_quality().set_index("annotator")["accuracy"]
     assert quality[["w0", "w1"]].min() > 0.85 > 0.5 > quality[["w2", "w3", "w4"]].max()
     assert (~right)[model.review_queue().index[:48]].mean() > 2 * (~right).mean()
@@ -64,7 +68,8 @@ def test_the_share_of_sets_without_the_truth_is_estimated(noise):
     assert missed[model.suspect_rows().index].sum() >= max(
         0.9 * len(model.suspect_rows()), 450 * noise
     )
-    # Staying inside the sets could get at most 1 - noise right. A set of one keeps its label.
+    # Staying inside the sets could get at most 1 - noise right. This reads the distributions and
+    # not `labels_`, where a set of one keeps its label even if the model has found it wrong.
     assert (model.label_distributions_.argmax(axis=1) == truth).mean() > max(0.93, 0.96 - noise / 2)
 
 

@@ -257,7 +257,14 @@ def test_data_that_was_sorted_or_changed_never_shows_another_record(page, has_id
     features, _, sets = blobs(30)
     header = ["id", "zip", "price", "x", "site", "candidates"][not has_ids :]
     rows = [
-        [i, 40803 + i, f"1234567.{i}1", features[i, 0], i // 2, "|".join(np.array([*"abc"])[own])]
+        [
+            i,
+            40803 + i**3,
+            f"1234567.{i}1",
+            features[i, 0],
+            i // 2,
+            "|".join(np.array([*"abc"])[own]),
+        ]
         for i, own in enumerate(sets)
     ]
     rows = [row[not has_ids :] for row in rows]
@@ -271,7 +278,7 @@ def test_data_that_was_sorted_or_changed_never_shows_another_record(page, has_id
         if "zip" not in (shown := page.inner_text("#example")):
             expect(page.locator("#notes")).to_contain_text("differs from the data of the run")
             return False
-        assert shown == f"zip: {40803 + row}\nprice: 1234567.{row}1\nx: {features[row, 0]}"
+        assert shown == f"zip: {40803 + row**3}\nprice: 1234567.{row}1\nx: {features[row, 0]}"
         return True
 
     assert shows_the_record()

@@ -1,31 +1,35 @@
 """What each annotator gets right and confuses, judged against the resolved distributions."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
-from partiallabel.analysis.flags import flags
-from partiallabel.analysis.ranges import has_second_vote, shape_of
+from partiallabel.analysis.flags import CARELESS, flags
+from partiallabel.analysis.ranges import shape_of
+from partiallabel.analysis.reliability import has_second_vote
 from partiallabel.analysis.rows import is_decided
-from partiallabel.data.labels import Labels, Votes
+from partiallabel.analysis.worth import worth_and_advice
+from partiallabel.data.labels import Votes
 from partiallabel.data.scales import scale_values
 from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
 
 _COLUMNS = ["annotator", "answers", "accuracy", "low", "high"]
 _COLUMNS += ["harm", "gold_answers", "gold_accuracy", "commonest_mistake", "flags"]
+_RAREST_CONFUSION = 0.0005  # Smaller chances would only lengthen confusions.csv.
+# The advice in the table resolves the votes again, so each outcome's table is made only once.
+_TABLES = WeakKeyDictionary[Outcome, pd.DataFrame]()
 
 
 def _judged(outcome: Outcome) -> Votes:
-    """The votes, without weight where no other vote, person or classifier can contradict them."""
+    """Return the votes, with zero weight where nothing else on the row can check them."""
     resolution = outcome.resolution
-    votes, rows = (
-        resolution.labels.votes,
-        has_second_vote(resolution.labels) | is_decided(resolution),
-    )
+    votes = resolution.labels.votes
+    rows = has_second_vote(resolution.labels) | is_decided(resolution)
     assert votes is not None
     if outcome.beliefs and outcome.held_out and outcome.held_out.informative:
         rows[:] = True
@@ -33,7 +37,7 @@ def _judged(outcome: Outcome) -> Votes:
 
 
 def _expected_counts(votes: Votes, q: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each annotator and answer that occur together, and their expected rows of each class."""
+    """Return each (annotator, answer) that occurs, and its expected rows of each class."""
     keys = votes.annotator.astype(np.int64) * q.shape[1] + votes.label
     pairs, pair = np.unique(keys, return_inverse=True)
     tally = csr_array((votes.weight.astype(np.float32), (pair, votes.row)), (len(pairs), len(q)))
@@ -41,7 +45,7 @@ def _expected_counts(votes: Votes, q: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _doubt(outcome: Outcome) -> np.ndarray:
-    """How far the labels' accuracy may lie below and above their mean confidence."""
+    """Return how far the labels' accuracy may lie below and above their mean confidence."""
     if (measured := outcome.measured) and (share := measured.labels).enough:
         return np.array([share.accuracy - share.low, share.high - share.accuracy])
     shape = shape_of(outcome.resolution)
@@ -49,7 +53,7 @@ def _doubt(outcome: Outcome) -> np.ndarray:
 
 
 def severities(resolution: Resolution, votes: Votes) -> np.ndarray:
-    """How far each annotator rates below the resolved scores, in the scale's units."""
+    """Return how far each annotator rates below the resolved scores, in the scale's units."""
     labels, count = resolution.labels, len(votes.annotators)
     values = scale_values(labels.order, labels.classes)
     gaps = (resolution.distributions @ values)[votes.row] - values[votes.label]
@@ -58,29 +62,37 @@ def severities(resolution: Resolution, votes: Votes) -> np.ndarray:
     return np.asarray(sums / np.where(answers > 0, answers, np.nan))
 
 
-def _met(who: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """For each pair, its annotator's expected rows of each class."""
-    _, starts, own = np.unique(who, return_index=True, return_inverse=True)
-    return np.add.reduceat(counts, starts)[own]
+def _rows_by_class(who: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return, for each (annotator, answer), the annotator's expected rows of each class."""
+    _, starts, annotator = np.unique(who, return_index=True, return_inverse=True)
+    return np.add.reduceat(counts, starts)[annotator]
 
 
 def annotator_quality(outcome: Outcome) -> pd.DataFrame:
-    """A row per annotator, the most harmful first. Empty where annotators are not named.
+    """Return the content of `annotators.csv`, which is empty where annotators are not named.
 
-    `accuracy` is the expected share of right answers, and `low` to `high` its 90% interval. `harm`
-    is the expected number of wrong answers, where a row of class k counts 1 / (K π_k). So whoever
-    always gives the common class does not pass for good. All four are NaN for an annotator none of
-    whose answers can be judged. The interval adds doubt about the labels to Jeffreys', in squares.
+    `accuracy` is the expected share of right answers, and `low` to `high` its 90% interval, which
+    combines Jeffreys' interval with the doubt about the labels themselves. The table is sorted by
+    `harm`, the expected number of wrong answers, where a row of class k counts 1 / (K π_k). So
+    whoever always gives the common class does not pass for good. All four are NaN for an annotator
+    none of whose answers can be judged.
+    `analysis.worth` explains `worth` and `advice`.
     """
+    if outcome not in _TABLES:
+        _TABLES[outcome] = _quality(outcome)
+    return _TABLES[outcome].copy()
+
+
+def _quality(outcome: Outcome) -> pd.DataFrame:
     resolution = outcome.resolution
     votes, classes = resolution.labels.votes, resolution.labels.classes
     if votes is None or not votes.annotators:
-        return pd.DataFrame(columns=_COLUMNS)
+        return pd.DataFrame(columns=[*_COLUMNS, "worth", "advice"])
     count, judged = len(votes.annotators), _judged(outcome)
     who, answer, wrong = _expected_counts(judged, resolution.distributions)
     answers, each = np.bincount(votes.annotator, judged.weight, count), np.arange(len(who))
     right = np.minimum(np.bincount(who, wrong[each, answer], count), answers)
-    accuracy, met = right / np.where(answers > 0, answers, np.nan), _met(who, wrong)
+    accuracy, rows_seen = right / np.where(answers > 0, answers, np.nan), _rows_by_class(who, wrong)
     ends = betaincinv(right + 0.5, answers - right + 0.5, [[0.05], [0.95]])
     below, above = np.hypot(ends - accuracy, _doubt(outcome)[:, None])
     wrong[each, answer] = 0
@@ -88,14 +100,14 @@ def annotator_quality(outcome: Outcome) -> pd.DataFrame:
     mistakes, truth = np.full(count, "", object), wrong.argmax(axis=1)
     times = wrong[each, truth]
     for pair in np.flatnonzero(times >= 1)[np.argsort(times[times >= 1], kind="stable")]:
+        share = times[pair] / rows_seen[pair, truth[pair]]
         mistakes[who[pair]] = (
-            f"gives {classes[answer[pair]]!r} for {times[pair] / met[pair, truth[pair]]:.0%} of "
-            f"{classes[truth[pair]]!r}"
+            f"gives {classes[answer[pair]]!r} for {share:.0%} of {classes[truth[pair]]!r}"
         )
     gold = np.full(len(votes.row), -1) if resolution.gold is None else resolution.gold[votes.row]
     checked, passed = (
-        np.bincount(votes.annotator, votes.weight * own, count)
-        for own in (gold >= 0, gold == votes.label)
+        np.bincount(votes.annotator, votes.weight * counted, count)
+        for counted in (gold >= 0, gold == votes.label)
     )
     severity = severities(resolution, judged) if resolution.labels.order else None
     values = [
@@ -113,12 +125,17 @@ def annotator_quality(outcome: Outcome) -> pd.DataFrame:
     table = pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)))
     if severity is not None:
         table["severity"] = severity
+    careless = table["flags"].str.startswith(CARELESS).to_numpy()
+    worth, advice = worth_and_advice(outcome, careless, accuracy)
+    # Nothing can be said of an annotator whose answers nobody can contradict.
+    table["worth"] = np.where(answers > 0, worth, np.nan)
+    table["advice"] = np.where(answers > 0, advice, "")
     table = table[table["answers"] > 0]
     return table.sort_values("harm", ascending=False, kind="stable", ignore_index=True)
 
 
 def confusions(outcome: Outcome) -> pd.DataFrame:
-    """The content of `confusions.csv`: P(answer | truth) for each annotator.
+    """Return the content of `confusions.csv`: P(answer | truth) for each annotator.
 
     It leaves out the classes of which an annotator met under half a row, and chances under 0.0005.
     """
@@ -127,8 +144,8 @@ def confusions(outcome: Outcome) -> pd.DataFrame:
     if votes is None or not votes.annotators:
         return pd.DataFrame(columns=["annotator", "truth", "answer", "probability"])
     who, answer, counts = _expected_counts(_judged(outcome), resolution.distributions)
-    met = _met(who, counts)
-    pair, truth = np.nonzero((met >= 0.5) & (counts >= 0.0005 * met))
+    rows_seen = _rows_by_class(who, counts)
+    pair, truth = np.nonzero((rows_seen >= 0.5) & (counts >= _RAREST_CONFUSION * rows_seen))
     order = np.lexsort((answer[pair], truth, who[pair]))
     pair, truth = pair[order], truth[order]
     return pd.DataFrame(
@@ -136,34 +153,6 @@ def confusions(outcome: Outcome) -> pd.DataFrame:
             "annotator": np.array(votes.annotators, object)[who[pair]],
             "truth": names[truth],
             "answer": names[answer[pair]],
-            "probability": (counts[pair, truth] / met[pair, truth]).astype(float),
+            "probability": (counts[pair, truth] / rows_seen[pair, truth]).astype(float),
         }
     )
-
-
-def krippendorff_alpha(labels: Labels) -> float:
-    """Ordinal for a scale, and otherwise nominal (Krippendorff 2011), over rows with two answers.
-
-    An answer is a distribution x over the classes, and two lie δ² = |x − y|² apart. On a scale, δ
-    is the gap between their mean ranks among all votes. With m_u answers on row u, and n in all,
-
-        α = 1 − (n − 1) Σ_u Σ_pairs on u δ² / (m_u − 1) / Σ_all pairs δ²
-    """
-    votes, several = labels.votes, has_second_vote(labels)
-    assert votes is not None
-    weight, (rows, classes) = votes.weight * several[votes.row], labels.candidates.shape
-    # An annotator's choices on a row are one answer. Counts and repeats are one answer each.
-    key = votes.row.astype(np.int64) * max(len(votes.annotators), 1) + votes.annotator
-    whole = np.abs(weight - weight.round()) < 1e-6
-    key = np.where(whole, -1 - np.arange(len(key)), key)
-    _, first, answer = np.unique(key, return_index=True, return_inverse=True)
-    times = np.bincount(answer, weight)
-    x = csr_array((weight / times[answer].clip(1e-9), (answer, votes.label)), (len(times), classes))
-    if labels.order:
-        totals, values = x.T @ times, scale_values(labels.order, labels.classes)
-        x = x @ csr_array(((values[:, None] > values) @ totals + totals / 2)[:, None])
-    by_row = csr_array((times, (votes.row[first], np.arange(len(times)))), (rows, len(times)))
-    sizes, sums, squares = by_row.sum(axis=1), by_row @ x, by_row @ x.power(2).sum(axis=1)
-    observed = ((sizes * squares - sums.power(2).sum(axis=1)) / (sizes - 1).clip(0.5)).sum()
-    expected = sizes.sum() * squares.sum() - (sums.sum(axis=0) ** 2).sum()
-    return float(1 - (sizes.sum() - 1) * observed / expected) if expected > 1e-6 else np.nan

@@ -14,37 +14,45 @@ from partiallabel.inference.ties import find_ties
 
 _FAR = 0.15  # The share of rows that may leave the majority without a warning.
 _FAR_IF_ALONE = 0.03  # The same for rows with one label, which only features can overrule.
-_IDENTICAL = 0.97  # Cohen's kappa.
+_COLLAPSED = 0.6  # The share of the rows from which one class may have swallowed the others.
+_GUESSING = 0.25  # The skill under which even a crowd's best annotators are next to guessing.
+_ECHO = 0.98  # Honest probabilities hardly ever agree with more of the labels than this.
+_CLEAR_TIE = 0.2  # A tie that spreads less of its probability is not worth a warning.
+_IDENTICAL = 0.97  # The Cohen's kappa from which two annotators give the same answers.
 _CHECK = "Check some rows with `partiallabel review RUN` before you rely on these labels."
 
 
 def cautions(outcome: Outcome, *, has_classifier: bool) -> list[str]:
     resolution = outcome.resolution
-    found = [*_dependence(outcome), *_ties(outcome)]
+    warnings = [*_dependence(outcome), *_ties(outcome)]
     # Enough gold rows show whether leaving the votes was right.
     if not ((gold := outcome.measured) and gold.labels.enough and gold.looks_random):
-        found[:0] = [*_departures(resolution), *_lost_classes(resolution), *_collapse(resolution)]
-        found += [*_chance_annotators(outcome), *_one_sided_draws(resolution)]
+        warnings[:0] = [
+            *_departures(resolution),
+            *_lost_classes(resolution),
+            *_collapse(resolution),
+        ]
+        warnings += [*_chance_annotators(outcome), *_one_sided_draws(resolution)]
     if ids := [resolution.labels.ids[row] for row in corrections_against_gold(resolution)]:
-        found.append(
+        warnings.append(
             f"The corrections of {listing(ids)} contradict the gold, and were not applied. If they "
             "are right, change the gold."
         )
     if not has_classifier:
-        found += _echo(outcome)
+        warnings += _echo(outcome)
     if outcome.measured and not outcome.measured.looks_random:
-        found.append(
+        warnings.append(
             "The gold rows are no random sample: their labels are unlike those of the other rows. "
             "So they teach next to nothing, and what they measure may not hold for the others. "
             "Draw random ones with `partiallabel review RUN --audit 50`."
         )
     if has_classifier and not (outcome.held_out or outcome.measured):
-        found.append("No rows were held out, so the confidences are not calibrated.")
-    return found
+        warnings.append("No rows were held out, so the confidences are not calibrated.")
+    return warnings
 
 
 def overruled(resolution: Resolution) -> np.ndarray:
-    """Rows whose label has fewer votes than another class, or is no candidate. Not corrections."""
+    """Mark the rows whose label has fewer votes than another class, unless a person decided."""
     labels, rows = resolution.labels, np.arange(len(resolution.chosen))
     counts = labels.counts()
     fewer = counts[rows, resolution.chosen] < counts.max(axis=1).toarray().ravel() - 1e-9
@@ -95,7 +103,7 @@ def _collapse(resolution: Resolution) -> Iterator[str]:
     top, labelled = int(counts.argmax()), labels.sizes > 0
     given = labels.counts()[labelled]
     shares = given.multiply(1 / given.sum(axis=1)[:, None]).sum(axis=0)
-    if counts[top] / len(labels) > max(0.6, 2 * shares[top] / max(labelled.sum(), 1)):
+    if counts[top] / len(labels) > max(_COLLAPSED, 2 * shares[top] / max(labelled.sum(), 1)):
         yield (
             f"The result may have collapsed: {counts[top] / len(labels):.0%} of the rows went to "
             f"{labels.classes[top]!r}, far above its share of the labels. {_CHECK}"
@@ -103,13 +111,11 @@ def _collapse(resolution: Resolution) -> Iterator[str]:
 
 
 def _one_sided_draws(resolution: Resolution) -> Iterator[str]:
-    """With two votes a row, a common class and an annotator's habit can look the same."""
+    """Warn if one class wins most ties, since a common class and a habit look the same."""
     labels = resolution.labels
     counts = labels.counts()
-    most, rows = (
-        counts.max(axis=1).toarray().ravel(),
-        np.repeat(np.arange(len(labels)), labels.sizes),
-    )
+    most = counts.max(axis=1).toarray().ravel()
+    rows = np.repeat(np.arange(len(labels)), labels.sizes)
     drawn = np.bincount(rows, counts.data == most[rows], len(labels)) > 1
     share = drawn.sum() / max((labels.sizes > 0).sum(), 1)
     if labels.votes and share > _FAR and drawn.sum() >= 20:
@@ -135,7 +141,7 @@ def _chance_annotators(outcome: Outcome) -> Iterator[str]:
             f"{(judged & below).sum():,} of {judged.sum():,} annotators are rated at or below "
             f"chance. The result rests on the few others. {_CHECK}"
         )
-    elif np.quantile(model.skill[answers > 0], 0.9) < 0.25:
+    elif np.quantile(model.skill[answers > 0], 0.9) < _GUESSING:
         yield f"The votes agree little more than guesses would. {_CHECK}"
 
 
@@ -156,7 +162,7 @@ def _echo(outcome: Outcome) -> Iterator[str]:
         return
     voted = majority(outcome.resolution.labels)[beliefs.rows]
     same = (beliefs.logits.argmax(axis=1) == voted)[voted >= 0]
-    if len(same) >= 30 and same.mean() > 0.98:
+    if len(same) >= 30 and same.mean() > _ECHO:
         yield (
             f"The probabilities repeat {same.mean():.0%} of the labels. If their model trained on "
             "these rows, they confirm nothing and the confidences are too high. Use "
@@ -166,7 +172,11 @@ def _echo(outcome: Outcome) -> Iterator[str]:
 
 def _ties(outcome: Outcome) -> Iterator[str]:
     labels = outcome.resolution.labels
-    ties = [(group, share) for group, share in zip(*find_ties(labels), strict=True) if share > 0.2]
+    ties = [
+        (group, share)
+        for group, share in zip(*find_ties(labels), strict=True)
+        if share > _CLEAR_TIE
+    ]
     if ties and outcome.used_names:
         names = listing(dict.fromkeys(labels.classes[i] for group, _ in ties for i in group))
         yield (

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from partiallabel.analysis.reliability import kappa_by_class
 from partiallabel.analysis.rows import is_excluded
 from partiallabel.inference.resolution import Resolution
 from partiallabel.support.chunks import row_chunks
@@ -14,7 +15,7 @@ _Z = 2.1  # For 95%, with a little room for the skew of small counts.
 
 
 def class_counts(resolution: Resolution) -> pd.DataFrame:
-    """The content of `classes.csv`: first all rows, with an empty `group`, then each group's.
+    """Return the content of `classes.csv`: all rows under an empty `group`, then each group.
 
     A count is the sum of the rows' probabilities q, and a row that is known counts as 1. Take the
     n other rows with one label, of which g like rows are gold, c_k of those in class k. They add
@@ -33,7 +34,10 @@ def class_counts(resolution: Resolution) -> pd.DataFrame:
     counter, classes = _Counter(resolution), list(resolution.labels.classes)
     counts, lows, highs = np.hstack([counter(rows[counted[rows]]) for rows in parts.values()])
     names = {"class": classes * len(parts), "group": np.repeat(list(parts), len(classes))}
-    return pd.DataFrame(names | {"count": counts, "low": lows, "high": highs}).round(1)
+    table = pd.DataFrame(names | {"count": counts, "low": lows, "high": highs}).round(1)
+    if resolution.labels.votes:
+        table["kappa"] = pd.Series(kappa_by_class(resolution.labels))  # Only of all rows.
+    return table
 
 
 class _Counter:
@@ -51,17 +55,17 @@ class _Counter:
         self._support = np.full(classes, _VOTES_ROWS) if labels.votes else exact + 1.0
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """The counts, lows and highs of these rows."""
+        """Return the counts, lows and highs of these rows."""
         chosen, distributions = self._resolution.chosen, self._resolution.distributions
         classes = distributions.shape[1]
         known = np.bincount(chosen[rows[self._known[rows]]], minlength=classes).astype(float)
         mean, variance, rows = known.copy(), np.zeros(classes), rows[~self._known[rows]]
         rows = rows[np.argsort(chosen[rows], kind="stable")]
-        found, starts = np.unique(chosen[rows], return_index=True)
-        for label, own in zip(found, np.split(rows, starts[1:]), strict=False):
-            total, spread, n = np.zeros(classes), np.zeros(classes), len(own)
+        present, starts = np.unique(chosen[rows], return_index=True)
+        for label, members in zip(present, np.split(rows, starts[1:]), strict=False):
+            total, spread, n = np.zeros(classes), np.zeros(classes), len(members)
             for part in row_chunks(n, classes):
-                q = distributions[own[part]]
+                q = distributions[members[part]]
                 total, spread = total + q.sum(axis=0), spread + (q * (1 - q)).sum(axis=0)
             weight = self._support[label]
             if self._checks is not None:

@@ -10,12 +10,18 @@ from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
 
 COPIED = 0.5  # The share of two annotators' agreement, beyond skill, at which they are flagged.
-_FEWEST_ANSWERS = 10
-_BY_CHANCE = 0.001
+CARELESS = "one class", "random"  # The flags of annotators whose answers weight nothing of the row.
+_FEWEST_ANSWERS = 10  # With fewer, a run of bad luck would earn a flag.
+_BY_CHANCE = 0.001  # Small, since a large crowd has a thousand annotators to test.
+_CLEAR_SEVERITY = 0.3  # In steps of the scale. A smaller bias changes under a third of the ratings.
 
 
 def flags(outcome: Outcome, votes: Votes, severity: np.ndarray | None) -> list[str]:
-    """For each annotator, "one class", "random" or "often wrong", and "copies NAME" after "; "."""
+    """Return each annotator's flags, joined by "; ".
+
+    The first is "one class", "random" or "often wrong". Then come "copies NAME", and on a scale
+    "harsh" or "lenient".
+    """
     resolution, model = outcome.resolution, outcome.label_model
     constant = _one_class(votes, resolution.distributions)
     worth = ~constant * (model.skill / (1 + model.dependence) if model else 1.0)
@@ -23,45 +29,69 @@ def flags(outcome: Outcome, votes: Votes, severity: np.ndarray | None) -> list[s
     for who in np.flatnonzero(random).tolist():
         random[who] = not _follows_the_labels(votes, who, resolution.chosen)
     kinds = [constant, random, _often_wrong(votes, resolution, severity)]
-    found = np.select(kinds, ["one class", "random", "often wrong"], "").tolist()
-    for who in np.flatnonzero(model.dependence > COPIED).tolist() if model else ():
-        assert model is not None
-        copies = f"copies {votes.annotators[model.partner[who]]}"
-        found[who] = f"{found[who]}; {copies}" if found[who] else copies
-    return list(found)
+    columns = [np.select(kinds, [*CARELESS, "often wrong"], "").tolist()]
+    if model:
+        partners = (f"copies {votes.annotators[partner]}" for partner in model.partner)
+        columns.append(np.where(model.dependence > COPIED, list(partners), "").tolist())
+    if severity is not None:
+        columns.append(_harsh_or_lenient(votes, resolution, severity * ~(constant | random)))
+    return ["; ".join(filter(None, row)) for row in zip(*columns, strict=True)]
+
+
+def _harsh_or_lenient(votes: Votes, resolution: Resolution, severity: np.ndarray) -> list[str]:
+    """Name the raters whose severity is large, and three standard errors from zero."""
+    values, count = scale_values(resolution.labels.order, resolution.labels.classes), len(severity)
+    gaps = (resolution.distributions @ values)[votes.row] - values[votes.label]
+    answers = np.bincount(votes.annotator, votes.weight, count)
+    squares = np.bincount(
+        votes.annotator, votes.weight * (gaps - severity[votes.annotator]) ** 2, count
+    )
+    least = np.maximum(
+        3 * np.sqrt(squares) / answers.clip(1), _CLEAR_SEVERITY * np.diff(np.sort(values)).min()
+    )
+    clear = (answers >= _FEWEST_ANSWERS) & (np.abs(severity) > least)
+    return list(np.where(clear, np.where(severity > 0, "harsh", "lenient"), "").tolist())
 
 
 def _one_class(votes: Votes, distributions: np.ndarray) -> np.ndarray:
-    """Those who gave other classes than their favourite a tenth as often as their rows had them.
+    """Mark the annotators who give one class whatever the row.
 
-    A rule also names one class, but its rows have other classes under half as often as most rows.
+    They gave other classes at most a tenth as often as their rows had them. A labelling rule also
+    names one class, but is not marked: its rows have other classes under half as often as most do.
     """
     count, classes = len(votes.annotators), distributions.shape[1]
     given = votes.by_annotator(classes)
     favourite, answers = given.argmax(axis=1), given.sum(axis=1)
     elsewhere = votes.weight * (1 - distributions[votes.row, favourite[votes.annotator]])
     # Only rows that are clearly of another class count: the rest add up over thousands of rows.
-    due = np.bincount(votes.annotator, elsewhere * (elsewhere > 0.5 * votes.weight), count)
+    expected = np.bincount(votes.annotator, elsewhere * (elsewhere > 0.5 * votes.weight), count)
     usual = 1 - np.bincount(distributions.argmax(axis=1), minlength=classes) / len(distributions)
     others = answers - given.max(axis=1).toarray().ravel()
-    enough = (answers >= _FEWEST_ANSWERS) & (due >= np.maximum(5, answers * usual[favourite] / 2))
-    return np.asarray(enough & (others <= np.minimum(due, answers / 2) / 10))
+    enough = (answers >= _FEWEST_ANSWERS) & (
+        expected >= np.maximum(5, answers * usual[favourite] / 2)
+    )
+    return np.asarray(enough & (others <= np.minimum(expected, answers / 2) / 10))
 
 
 def _follows_the_labels(votes: Votes, who: int, chosen: np.ndarray) -> bool:
-    """Pearson's χ² test. A strict rater, or one who swaps two classes, is wrong but not random."""
+    """Test by Pearson's χ² whether an annotator's answers depend on the resolved labels.
+
+    A strict rater, or one who swaps two classes, is wrong but not random.
+    """
     theirs = votes.annotator == who
     cells = [
         np.unique(part[theirs], return_inverse=True)[1] for part in (votes.label, chosen[votes.row])
     ]
     table = csr_array((votes.weight[theirs], tuple(cells))).toarray()
-    due = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
     freedom = (len(table) - 1) * (table.shape[1] - 1)
-    return bool(freedom and chdtrc(freedom, ((table - due) ** 2 / (due + 0.5)).sum()) < _BY_CHANCE)
+    return bool(
+        freedom and chdtrc(freedom, ((table - expected) ** 2 / (expected + 0.5)).sum()) < _BY_CHANCE
+    )
 
 
 def _often_wrong(votes: Votes, resolution: Resolution, severity: np.ndarray | None) -> np.ndarray:
-    """Those who are surely less than half as far above guessing as the others on their rows.
+    """Mark those who are surely under half as far above guessing as the others on their rows.
 
     On a scale, an answer is also right if it is off by the rater's `severity`.
     """
@@ -74,14 +104,14 @@ def _often_wrong(votes: Votes, resolution: Resolution, severity: np.ndarray | No
     hit, weight = votes.weight * right, votes.weight
     others = [np.bincount(votes.row, part)[votes.row] - part for part in (hit, weight)]
     answers, hits = (np.bincount(votes.annotator, part, count) for part in (weight, hit))
-    due = np.bincount(votes.annotator, weight * others[0] / others[1].clip(1e-9), count)
+    expected = np.bincount(votes.annotator, weight * others[0] / others[1].clip(1e-9), count)
     most = betaincinv(hits + 0.5, np.maximum(answers - hits, 0) + 0.5, 0.99)
-    half = (due / answers.clip(1e-9) + 1 / len(labels.classes)) / 2
+    half = (expected / answers.clip(1e-9) + 1 / len(labels.classes)) / 2
     return np.asarray((answers >= _FEWEST_ANSWERS) & (most < half))
 
 
 def _at_random(votes: Votes, worth: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Those whose answers do not follow the other votes on their rows, and have had the chance to.
+    """Mark the annotators whose answers do not follow the other votes on their rows.
 
     With o the shares of a row's other votes, each weighted by its `worth`, an annotator's score is
     the mean of o(answer) less its mean over their rows. They are flagged if it is not two standard
@@ -90,22 +120,22 @@ def _at_random(votes: Votes, worth: np.ndarray, shape: tuple[int, ...]) -> np.nd
     nearly all of one class give little chance to score.
     """
     count, who = len(votes.annotators), votes.annotator
-    say = votes.weight * (worth + 1e-3)
-    said = csr_array((say, (votes.row, votes.label)), shape)
-    rest = said.sum(axis=1)[votes.row] - say
+    weight = votes.weight * (worth + 1e-3)
+    tallies = csr_array((weight, (votes.row, votes.label)), shape)
+    rest = tallies.sum(axis=1)[votes.row] - weight
     used = (rest > 1e-6) & (votes.weight > 0)
     each = used / np.maximum(rest, 1e-6)
     answers = np.maximum(np.bincount(who, used, count), 1)
-    usual = csr_array((each, (who, votes.row)), (count, shape[0])) @ said
-    usual = usual - csr_array((each * say, (who, votes.label)), usual.shape)
-    alike = said[votes.row, votes.label]
-    gaps = (alike - say) * each - used * usual[who, votes.label] / answers[who]
+    usual = csr_array((each, (who, votes.row)), (count, shape[0])) @ tallies
+    usual = usual - csr_array((each * weight, (who, votes.label)), usual.shape)
+    alike = tallies[votes.row, votes.label]
+    gaps = (alike - weight) * each - used * usual[who, votes.label] / answers[who]
     score = np.bincount(who, gaps, count) / answers
     if not (judged := answers >= _FEWEST_ANSWERS).any():
         return judged
     spread = np.bincount(who, gaps**2, count) / answers - score**2
     error = np.sqrt(np.maximum(spread, spread[judged].mean()).clip(0) / answers)
-    squares = said.power(2).sum(axis=1)[votes.row] - say * (2 * alike - say)
+    squares = tallies.power(2).sum(axis=1)[votes.row] - weight * (2 * alike - weight)
     variance = np.bincount(who, squares * each**2, count) / answers
     variance = np.maximum(variance - usual.power(2).sum(axis=1) / answers**2, 1e-6)
     good = variance * np.quantile(((score - error) / variance)[judged], 0.75)

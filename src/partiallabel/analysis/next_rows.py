@@ -13,7 +13,7 @@ _SAMPLE = 3000  # Rows, beyond the budget, that diversity is judged on.
 
 
 def allocation(doubt: np.ndarray, votes: np.ndarray, budget: int) -> np.ndarray:
-    """Each vote in turn goes to the row with the highest doubt / (its votes + those it was given).
+    """Give each vote in turn to the row with the highest doubt / (its old and new votes).
 
     A row's doubt is also halved for each that it was given, since a vote may well settle it.
     """
@@ -44,7 +44,7 @@ def _table(rows: pd.DataFrame, votes: np.ndarray | int) -> pd.DataFrame:
 
 
 def more_votes(resolution: Resolution, budget: int) -> pd.DataFrame:
-    """Labelled rows, the most worthwhile first. `votes` is how many more each should get."""
+    """List the labelled rows, most worthwhile first, with how many more votes each should get."""
     rows = _open_rows(resolution).query("status != 'unlabelled'")
     doubt, so_far = 1 - rows["confidence"].to_numpy(), rows["votes_so_far"].to_numpy().clip(1)
     table = _table(rows, allocation(doubt, so_far, budget))
@@ -52,13 +52,13 @@ def more_votes(resolution: Resolution, budget: int) -> pd.DataFrame:
 
 
 def unlabelled_pool(resolution: Resolution, budget: int) -> pd.DataFrame:
-    """The unlabelled rows, or a random sample of them."""
+    """Return the unlabelled rows, or a random sample of them."""
     rows = _open_rows(resolution).query("status == 'unlabelled'")
     return rows.sample(min(len(rows), _SAMPLE + budget), random_state=0)
 
 
 def first_labels(pool: pd.DataFrame, vectors: np.ndarray, budget: int) -> pd.DataFrame:
-    """Rows that are doubtful and unlike each other (Zhdanov 2019).
+    """Pick rows that are doubtful and unlike each other (Zhdanov 2019).
 
     The pool is put into `budget` clusters by k-means, weighted by doubt. Each gives the row that is
     nearest to its centre, and the clusters with the most doubt come first.

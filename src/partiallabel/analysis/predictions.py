@@ -22,12 +22,12 @@ from partiallabel.pipeline.model import Model
 def prediction_rows(
     model: Model, ids: Sequence[str], probabilities: np.ndarray, min_confidence: float = 0.0
 ) -> pd.DataFrame:
-    """A row below `min_confidence` gets the deepest group that reaches it, or else no label."""
+    """Tabulate predictions. Below `min_confidence`, a row gets a group of classes or no label."""
     best = model.weighted(probabilities).argmax(axis=1)
     names = np.array(model.classes, dtype=object)[best]
-    own = probabilities[np.arange(len(best)), best].astype(float)
-    unsure = np.flatnonzero(own < min_confidence)
-    label, confidence = names.copy(), own.copy()
+    highest = probabilities[np.arange(len(best)), best].astype(float)
+    unsure = np.flatnonzero(highest < min_confidence)
+    label, confidence = names.copy(), highest.copy()
     label[unsure], confidence[unsure] = "", np.nan
     if (taxonomy := model.taxonomy) and len(unsure):
         column = {name: index for index, name in enumerate(model.classes)}
@@ -40,7 +40,7 @@ def prediction_rows(
             label[unsure[better]], confidence[unsure[better]] = group, mass[better]
             depth[better] = taxonomy.depth[group]
     columns = {"id": ids, "label": label, "confidence": confidence}
-    return pd.DataFrame(columns | {"best_class": names, "best_class_confidence": own})
+    return pd.DataFrame(columns | {"best_class": names, "best_class_confidence": highest})
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,10 @@ class Predictions:
 
     @cached_property
     def sets(self) -> np.ndarray:
-        """(rows, classes) booleans. A set always holds the row's best class."""
+        """Each row's set of classes, as (rows, classes) booleans.
+
+        It always holds the best class.
+        """
         assert self.model.conformal is not None
         assert self.coverage is not None
         sets = self.model.conformal.sets(self._logits, self.coverage)
@@ -81,22 +84,22 @@ class Predictions:
         return self.model.unfamiliarity(self.inputs)
 
     def rows(self, ids: Sequence[str], min_confidence: float = 0.0) -> pd.DataFrame:
-        """What `predict` writes."""
+        """Return the table that `predict` writes."""
         table = prediction_rows(self.model, ids, self.probabilities, min_confidence)
         table["unfamiliarity"] = self.unfamiliarity
         if self.coverage is not None:
             names, taxonomy = np.array(self.model.classes, object), self.model.taxonomy
-            members = [tuple(names[own]) for own in self.sets]
+            members = [tuple(names[classes]) for classes in self.sets]
             table["set"] = list(map(set_cell, members))
             if taxonomy:
-                groups = {own: _deepest_group(taxonomy, own) for own in set(members)}
-                table["set_group"] = [groups[own] for own in members]
+                groups = {classes: _deepest_group(taxonomy, classes) for classes in set(members)}
+                table["set_group"] = [groups[classes] for classes in members]
         if order := self.model.order:
             table["score"] = self.probabilities @ scale_values(order, self.model.classes)
         return table
 
     def remarks(self) -> Iterator[str]:
-        """What the user should know of the sets and of the unfamiliar rows."""
+        """Return sentences on the sets and on the unfamiliar rows, for the user."""
         if self.coverage is not None and (conformal := self.model.conformal):
             rows, share = len(conformal.scores), f"{100 * self.coverage:g}%"
             if not conformal.threshold(self.coverage):
@@ -147,7 +150,7 @@ class Predictions:
 
 
 def _deepest_group(taxonomy: Taxonomy, members: Sequence[str]) -> str:
-    """The class of a set of one, or the deepest group that holds the whole set, or nothing."""
+    """Return the class of a set of one, or else the deepest group that holds the set, if any."""
     if len(members) == 1:
         return members[0]
     holding = (group for group in taxonomy.children if taxonomy.below(group) >= set(members))

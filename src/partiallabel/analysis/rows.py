@@ -16,7 +16,7 @@ _STATUSES = np.array(["resolved", "given", "outside", "unlabelled", "suspect", *
 
 
 def is_suspect(resolution: Resolution) -> np.ndarray:
-    """The rows that keep their one candidate, though it is more likely wrong than right."""
+    """Mark the rows that keep their one candidate, though it is more likely wrong than right."""
     labels = resolution.labels
     kept = labels.candidates[np.arange(len(labels)), resolution.chosen]
     return kept & (labels.sizes == 1) & (resolution.confidence < 0.5) & ~is_decided(resolution)
@@ -28,7 +28,7 @@ def _is_gold(resolution: Resolution) -> np.ndarray:
 
 
 def _is_corrected(labels: Labels) -> np.ndarray:
-    """To one class or to a set."""
+    """Mark the rows that a person corrected, to one class or to a set."""
     corrected = np.zeros(len(labels), bool)
     corrected[corrected_rows(labels)[0]] = corrected[decided_sets(labels)[0]] = True
     return corrected
@@ -43,13 +43,13 @@ def is_decided(resolution: Resolution) -> np.ndarray:
 
 
 def label_names(resolution: Resolution) -> np.ndarray:
-    """Each row's label, which is empty for an excluded row."""
+    """Return each row's label, which is empty for an excluded row."""
     names = np.array([*resolution.labels.classes, ""], object)
     return names[np.where(is_excluded(resolution), -1, resolution.chosen)]
 
 
 def corrections_against_gold(resolution: Resolution) -> np.ndarray:
-    """The rows whose correction was not applied, since their gold says otherwise."""
+    """Return the rows whose correction was not applied, since their gold says otherwise."""
     labels, (rows, classes) = resolution.labels, corrected_rows(resolution.labels)
     against = excluded(labels) & _is_gold(resolution)
     against[rows] |= (resolution.chosen[rows] != classes) | excluded(labels)[rows]
@@ -62,11 +62,14 @@ def applied_corrections(resolution: Resolution) -> int:
     labels = resolution.labels
     by_review = {id_ for id_, cells in labels.decisions.reviewed.items() if cells.get("label")}
     corrected = by_review.union(labels.ids[row] for row in corrected_rows(labels)[0].tolist())
-    return len(corrected.intersection(labels.ids)) - len(corrections_against_gold(resolution))
+    overruled = {labels.ids[row] for row in corrections_against_gold(resolution)}
+    return len(
+        corrected.intersection(labels.ids).difference(overruled, labels.decisions.adjudicated)
+    )
 
 
 def resolved_rows(resolution: Resolution) -> pd.DataFrame:
-    """The content of `labels.csv`, in input order."""
+    """Return the content of `labels.csv`, in input order."""
     labels, chosen, distributions = resolution.labels, resolution.chosen, resolution.distributions
     names, everything = np.array([*labels.classes, ""], dtype=object), np.arange(len(labels))
     second, outside, gone = np.empty(len(labels), int), resolution.outside, is_excluded(resolution)
@@ -104,7 +107,7 @@ def resolved_rows(resolution: Resolution) -> pd.DataFrame:
 
 
 def review_queue(rows: pd.DataFrame) -> pd.DataFrame:
-    """Least confident first, since a look fixes a label with probability 1 - confidence.
+    """Order the rows for review, the least confident first, since a look fixes those most often.
 
     Suspect rows lead. Unlabelled rows come last: they are all unsure, and would bury the labels
     that may be wrong.
@@ -115,6 +118,6 @@ def review_queue(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def suspect_rows(rows: pd.DataFrame) -> pd.DataFrame:
-    """Rows whose truth is more likely outside their set than in it."""
+    """Return the rows whose truth is more likely outside their set than in it."""
     suspects = rows[(rows["outside_probability"] > 0.5) & (~rows["status"].isin(DECIDED))]
     return suspects.sort_values("outside_probability", ascending=False, kind="stable")

@@ -17,7 +17,7 @@ from partiallabel.inference.resolution import Resolution
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:
-    """The mean gap between confidence and accuracy, over bins of equal size."""
+    """Return the mean gap between confidence and accuracy, over bins of equal size."""
     parts = np.array_split(np.argsort(confidence, kind="stable"), bins)
     return float(
         sum(abs(confidence[part].sum() - right[part].sum()) for part in parts) / len(right)
@@ -25,33 +25,33 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10)
 
 
 def measured_accuracy(measured: Measured | None) -> pd.DataFrame:
-    """A row for each of labels, majority, classifier and best annotator that gold has measured."""
+    """Tabulate what gold measured of the labels, majority, classifier and best annotator."""
     names = ("labels", "majority", "classifier", "annotator") if measured else ()
-    found = {name: vars(share) for name in names if (share := getattr(measured, name))}
-    return pd.DataFrame(list(found.values()), list(found), ["rows", "accuracy", "low", "high"])
+    shares = {name: vars(share) for name in names if (share := getattr(measured, name))}
+    return pd.DataFrame(list(shares.values()), list(shares), ["rows", "accuracy", "low", "high"])
 
 
 def covered(classes: Sequence[str], predicted: np.ndarray, labels: Labels) -> np.ndarray:
-    """Whether each predicted class is among its row's candidates, matching classes by name."""
-    own = np.array([*map(class_finder(classes), labels.classes)], dtype=int)
+    """Mark the rows whose predicted class is a candidate, matching classes by name."""
+    in_model = np.array([*map(class_finder(classes), labels.classes)], dtype=int)
     entries = labels.candidates.tocoo()
-    found = (own[entries.col] == predicted[entries.row]) & (own[entries.col] >= 0)
-    return np.bincount(entries.row, found, len(labels)) > 0
+    matches = (in_model[entries.col] == predicted[entries.row]) & (in_model[entries.col] >= 0)
+    return np.bincount(entries.row, matches, len(labels)) > 0
 
 
 def evaluation(
     classes: Sequence[str], best: np.ndarray, confidence: np.ndarray, labels: Labels
 ) -> dict[str, Any]:
-    """Scores, with classes matched by name. Without one true label per row, accuracy is None."""
+    """Score predictions, matching classes by name. Accuracy needs one true label a row."""
     rows = np.flatnonzero(labels.sizes > 0)
-    own = np.array([*map(class_finder(classes), labels.classes)], dtype=int)
-    if not len(rows) or (own < 0).all():
+    in_model = np.array([*map(class_finder(classes), labels.classes)], dtype=int)
+    if not len(rows) or (in_model < 0).all():
         raise InputError(
             f"The labels ({listing(labels.classes)}) name none of the model's classes "
             f"({listing(classes)}). Check --labels and --label-column."
         )
     right = covered(classes, best[rows], labels.take(rows))
-    unknown = [labels.classes[i] for i in np.unique(labels.candidates.indices) if own[i] < 0]
+    unknown = [labels.classes[i] for i in np.unique(labels.candidates.indices) if in_model[i] < 0]
     result: dict[str, Any] = {
         "rows": len(rows),
         "unlabelled_rows": len(labels) - len(rows),
@@ -74,7 +74,7 @@ def evaluation(
 def absolute_error(
     order: Sequence[str], classes: Sequence[str], best: np.ndarray, labels: Labels
 ) -> dict[str, float]:
-    """On a scale, how far the classes `best` are from the true ones, where those are on it."""
+    """Return how far the classes `best` lie from the true ones on a scale."""
     if not order or (labels.sizes > 1).any():
         return {}
     true = scale_values(order, labels.classes)[labels.candidates.indices]
@@ -83,7 +83,7 @@ def absolute_error(
 
 
 def resolved_evaluation(resolution: Resolution, rows: np.ndarray, truth: Labels) -> dict[str, Any]:
-    """`evaluation` of these resolved rows, beside the majority vote.
+    """Score these resolved rows as `evaluation` does, beside the majority vote.
 
     A gold row's label was given, so the answer that the run had for it without gold is scored.
     """
@@ -109,9 +109,9 @@ def resolved_evaluation(resolution: Resolution, rows: np.ndarray, truth: Labels)
 
 
 def set_scores(classes: Sequence[str], sets: np.ndarray, labels: Labels) -> tuple[float, float]:
-    """The share of labelled rows whose set of classes holds a candidate, and the mean set size."""
-    own = np.array([*map(class_finder(classes), labels.classes)], dtype=int)
+    """Return the share of labelled rows whose set holds a candidate, and the mean set size."""
+    in_model = np.array([*map(class_finder(classes), labels.classes)], dtype=int)
     entries, known = labels.candidates.tocoo(), labels.sizes > 0
-    held = sets[entries.row, own[entries.col]] & (own[entries.col] >= 0)
+    held = sets[entries.row, in_model[entries.col]] & (in_model[entries.col] >= 0)
     covers = np.bincount(entries.row, held, len(labels)) > 0
     return float(covers[known].mean()), float(sets[known].sum(axis=1).mean())

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.sparse import coo_array
 
-from partiallabel.analysis.annotators import annotator_quality, krippendorff_alpha
+from partiallabel.analysis.annotators import annotator_quality
 from partiallabel.analysis.flags import COPIED
-from partiallabel.analysis.ranges import accuracy_range, has_second_vote
+from partiallabel.analysis.ranges import accuracy_range
+from partiallabel.analysis.reliability import has_second_vote, krippendorff_alpha
 from partiallabel.analysis.rows import applied_corrections, is_excluded, is_suspect
+from partiallabel.analysis.worth import smallest_panel
 from partiallabel.data.labels import Labels
 from partiallabel.data.tallies import majority
 from partiallabel.errors import counted, listing
@@ -20,7 +22,7 @@ from partiallabel.inference.outcome import Outcome, TrialScore
 from partiallabel.inference.resolution import Resolution, miss_rate
 from partiallabel.support.chunks import row_chunks
 
-SURE = 0.9
+SURE = 0.9  # The confidence from which the summary and the report call a row sure.
 
 
 def findings(outcome: Outcome, trials: Sequence[TrialScore]) -> list[str]:
@@ -32,42 +34,48 @@ def findings(outcome: Outcome, trials: Sequence[TrialScore]) -> list[str]:
     )
     measured = outcome.measured
     if measured and measured.labels.enough:
-        found = [*_on_the_gold(measured, resolution), sure]
+        sentences = [*_on_the_gold(measured, resolution), sure]
     else:
-        found = [
+        sentences = [
             f"{estimate(outcome)} {sure}",
             "For a measured figure, label random rows with `partiallabel review RUN --audit 50`.",
         ]
     if resolution.gold is not None:
         if sources := GoldAnswers(resolution.labels, resolution.gold).sources:
-            found.append(
+            sentences.append(
                 f"The answers of {' and '.join(sources[:10])} repeat the gold, on more of its rows "
                 "than of the others. The gold rows were scored without that help."
             )
     if suspects := int(is_suspect(resolution).sum()):
-        found.append(
+        sentences.append(
             f"{counted(suspects, 'row keeps', 'rows keep')} a given label that the model doubts. "
             "Such rows have the status suspect, and come first in the review."
         )
     if corrected := applied_corrections(resolution):
-        found.append(f"{counted(corrected, 'correction was', 'corrections were')} applied.")
+        sentences.append(f"{counted(corrected, 'correction was', 'corrections were')} applied.")
+    if final := len(resolution.labels.decisions.adjudicated):
+        sentences.append(f"{counted(final, 'row has', 'rows have')} the adjudicator's answer.")
     if gone := is_excluded(resolution).sum():
-        found.append(f"{counted(gone, 'row is', 'rows are')} excluded, as of none of the classes.")
+        sentences.append(
+            f"{counted(gone, 'row is', 'rows are')} excluded, as of none of the classes."
+        )
     if held := outcome.held_out:
         tested = bool(measured and measured.classifier and measured.classifier.enough)
-        found += _on_the_classifier(held, resolution.labels, trained=bool(trials), tested=tested)
+        sentences += _on_the_classifier(
+            held, resolution.labels, trained=bool(trials), tested=tested
+        )
     if len(trials) > 1:
         chosen = " + ".join(repr(trial.name) for trial in trials if trial.chosen)
-        found.append(
+        sentences.append(
             f"Of {len(trials)} trials, auto chose {chosen}, which best predicted the labels of "
             "rows that were held out."
         )
     if order := resolution.labels.order:
-        found.append(
+        sentences.append(
             f"The classes are a scale from {listing(order[:1])} to {listing(order[-1:])}, and "
             "`score` is a row's expected place on it."
         )
-    return [*found, *_on_the_votes(outcome), *_on_the_sets(resolution)]
+    return [*sentences, *_on_the_votes(outcome), *_on_the_sets(resolution)]
 
 
 def interval(share: Share) -> str:
@@ -75,15 +83,12 @@ def interval(share: Share) -> str:
 
 
 def _on_the_gold(measured: Measured, resolution: Resolution) -> Iterator[str]:
-    own, voted, others = (
-        measured.labels,
-        measured.majority,
-        len(resolution.chosen) - measured.labels.rows,
-    )
+    share, voted = measured.labels, measured.majority
+    others = len(resolution.chosen) - share.rows
     if others:
         yield (
-            f"Measured on {own.rows:,} gold rows, {own.accuracy:.0%} of the resolved labels are "
-            f"right on the other {counted(others, 'row', 'rows')} ({interval(own)})."
+            f"Measured on {share.rows:,} gold rows, {share.accuracy:.0%} of the resolved labels "
+            f"are right on the other {counted(others, 'row', 'rows')} ({interval(share)})."
             + (f" The majority vote has {voted.accuracy:.0%} ({interval(voted)})." if voted else "")
         )
         if best := measured.annotator:
@@ -102,12 +107,12 @@ def _on_the_gold(measured: Measured, resolution: Resolution) -> Iterator[str]:
 
 
 def estimate(outcome: Outcome) -> str:
-    """How many labels may be right, where too few rows were checked, and what that rests on."""
+    """Say how many labels may be right where too few rows were checked, and on what grounds."""
     resolution, why = outcome.resolution, "No row was checked."
-    if own := outcome.measured and outcome.measured.labels:
+    if share := outcome.measured and outcome.measured.labels:
         why = (
-            f"{counted(own.rows, 'gold row is', 'gold rows are')} too few to measure by, and only "
-            f"place the accuracy between {own.low:.0%} and {own.high:.0%}."
+            f"{counted(share.rows, 'gold row is', 'gold rows are')} too few to measure by, and "
+            f"only place the accuracy between {share.low:.0%} and {share.high:.0%}."
         )
     if bounds := accuracy_range(resolution):
         return (
@@ -154,9 +159,12 @@ def _on_the_votes(outcome: Outcome) -> Iterator[str]:
         return
     differing = ((majority(labels) != resolution.chosen) & (labels.sizes > 0)).sum()
     yield f"{counted(differing, 'label differs', 'labels differ')} from the majority vote."
-    if not np.isnan(alpha := krippendorff_alpha(labels)):
+    if not np.isnan((alpha := krippendorff_alpha(labels)).value):
         kind = "ordinal" if labels.order else "nominal"
-        yield f"Krippendorff's {kind} alpha is {alpha:.2f}: 1 is full agreement, and 0 is chance."
+        yield (
+            f"Krippendorff's {kind} alpha is {alpha.value:.2f} (95% interval {alpha.low:.2f} to "
+            f"{alpha.high:.2f}): 1 is full agreement, and 0 is chance."
+        )
     checked = outcome.held_out and outcome.held_out.informative
     if not (has_second_vote(labels).any() or checked or outcome.measured):
         yield (
@@ -184,6 +192,30 @@ def _on_the_annotators(outcome: Outcome) -> Iterator[str]:
             f"{counted(len(flagged), 'annotator is', 'annotators are')} flagged in annotators.csv, "
             f"starting with {', '.join(named)}."
         )
+    for flag, side in (("harsh", "lower"), ("lenient", "higher")):
+        if names := listing(table["annotator"][table["flags"].str.endswith(flag)]):
+            yield f"These raters are {flag}, and rate {side} than the others do: {names}."
+    if len(dropped := table[table["advice"] == "drop"]):
+        yield (
+            f"The advice in annotators.csv is to drop {listing(dropped['annotator'])}. That saves "
+            f"{dropped['answers'].sum() / table['answers'].sum():.0%} of the votes, and the labels "
+            "hardly change when they are resolved without them."
+        )
+    measured = outcome.measured
+    if len(table) > 1 and measured and measured.labels.enough and measured.looks_random:
+        yield _on_the_panel(outcome, len(table))
+
+
+def _on_the_panel(outcome: Outcome, annotators: int) -> str:
+    panel, priced = smallest_panel(outcome), bool(outcome.resolution.labels.prices)
+    if panel is None or len(panel.annotators) == annotators:
+        return "No small panel of these annotators was found that does as well as all of them."
+    return (
+        f"The {'cheapest' if priced else 'smallest'} panel found to do as well as all "
+        f"{annotators:,} annotators is {listing(panel.annotators, len(panel.annotators))}, for "
+        f"{panel.cost:.0%} of the {'cost' if priced else 'votes'}. That is an estimate from the "
+        "gold rows, and the panel needs them too."
+    )
 
 
 def _on_the_sets(resolution: Resolution) -> Iterator[str]:
@@ -197,15 +229,15 @@ def _on_the_sets(resolution: Resolution) -> Iterator[str]:
 
 
 def confused_pairs(resolution: Resolution, most: int = 12) -> list[tuple[str, str, float]]:
-    """Pairs of classes, with the expected number of rows that have one but belong to the other."""
+    """Return pairs of classes, with the expected rows that have one but belong to the other."""
     classes = resolution.labels.classes
     total = coo_array((len(classes), len(classes))).tocsr()
     for rows in row_chunks(*resolution.distributions.shape):
         part = resolution.distributions[rows]
         row, other = np.nonzero(part > 0.01)
-        own = resolution.chosen[rows][row]
-        pair = np.minimum(own, other), np.maximum(own, other)
-        total += coo_array((part[row, other] * (own != other), pair), total.shape)
+        label = resolution.chosen[rows][row]
+        pair = np.minimum(label, other), np.maximum(label, other)
+        total += coo_array((part[row, other] * (label != other), pair), total.shape)
     pairs = total.tocoo()
     order = [i for i in np.argsort(-pairs.data)[:most] if pairs.data[i] >= 0.5]
     return [(classes[pairs.row[i]], classes[pairs.col[i]], float(pairs.data[i])) for i in order]

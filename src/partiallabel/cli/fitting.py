@@ -22,7 +22,8 @@ _METHODS = (
 )
 _ENCODERS = "auto, mlp, small-cnn, resnet18-cifar, a transformers or timm name, or module:object."
 _MODELS = (
-    "auto, which averages them, or majority, difficulty, hierarchical, subtypes, ordinal, rules."
+    "auto, which averages several models, or one of majority, dawid-skene, mace, difficulty, "
+    "hierarchical, subtypes, ordinal, partial and rules."
 )
 
 NewRun = Annotated[Path, flags.text("A new folder for the run.", "RUN")]
@@ -108,7 +109,7 @@ def fit(
                 request,
                 out,
                 world,
-                source=source_of(data, reading, out, *decision_files),
+                source=source_of(data, reading, out, *decision_files, knowledge.prices),
                 usable=usable,
                 earlier=earlier,
                 resume=resume,
@@ -148,7 +149,8 @@ def resolve(
     votes = read_label_files(files, reading)
     dataset = assemble(votes, replace(knowledge, probabilities=probabilities), reading)
     pooled = replace(reading, labels=(*files, *reading.label_files))
-    source = source_of(files[0], pooled, out, probabilities, knowledge.gold, *knowledge.corrections)
+    others = probabilities, knowledge.gold, *knowledge.corrections, knowledge.prices
+    source = source_of(files[0], pooled, out, *others)
     run = resolved_run(dataset, model, source)
     assert dataset.labels is not None
     for note in [*dataset.notes, describe_labels(dataset.labels)]:

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import csv
 import functools
 import inspect
 from collections.abc import Callable
@@ -65,6 +66,16 @@ LabelFiles = Annotated[
 ]
 LabelColumn = Annotated[str | None, text("The column, or the question, that holds the labels.")]
 
+
+def _names(line: str | None) -> list[str] | None:
+    """Split a list of names as a line of CSV, so that a name with a comma can be quoted."""
+    if line is None:
+        return None
+    return [
+        name.strip() for name in next(csv.reader([line], skipinitialspace=True)) if name.strip()
+    ]
+
+
 _READING: dict[str, Any] = {
     "labels": LabelFiles,
     "layout": Annotated[str | None, text(f"How the labels are laid out: {', '.join(LAYOUTS)}.")],
@@ -87,6 +98,10 @@ _READING: dict[str, Any] = {
     "date_order": Annotated[
         str | None, text("Whether 03/04/2026 is day-first or month-first.", "ORDER")
     ],
+    "classes": Annotated[
+        str | None,
+        Option(help="All the classes, with any that nobody gave.", metavar="A,B", callback=_names),
+    ],
 }
 
 
@@ -100,6 +115,13 @@ _KNOWLEDGE: dict[str, Any] = {
     ],
     "order": Annotated[
         str | None, text("The classes are a scale: all of them, from lowest to highest.", "A,B,C")
+    ],
+    "class_shares": Annotated[
+        str | None, text("How common the classes are, if you know.", "A=0.9,B=0.1")
+    ],
+    "adjudicator": Annotated[str | None, text("An annotator whose answers are final.")],
+    "prices": Annotated[
+        Path | None, text("annotator,price of a vote, to find the cheapest panel.", "FILE")
     ],
 }
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from partiallabel.pipeline.model import Model
     from partiallabel.runs.run import RunFolder
 
-_FORMATS = ("onnx", "label-studio")
+_FORMATS = ("onnx", "label-studio", "probabilities", "expected-votes")
 _SCORED = "Examples to predict. Without them, the run's resolved labels are scored."
 
 Force = Annotated[bool, flags.switch("--force", "Replace a file that this command did not write.")]
@@ -126,7 +126,7 @@ def next_rows(
 
 def export(
     run: flags.Run,
-    to: Annotated[str, flags.text("onnx or label-studio.", "FORMAT")],
+    to: Annotated[str, flags.text(f"One of {', '.join(_FORMATS)}.", "FORMAT")],
     out: Annotated[Path, flags.text("The file to write.", "FILE")],
     data: Moved = None,
     encoder: flags.OwnEncoder = None,
@@ -138,18 +138,21 @@ def export(
         bool, flags.switch("--with-values", "List the values of categories, not their hashes.")
     ] = False,
 ) -> None:
-    """Write the model as ONNX, or the rows as Label Studio tasks."""
+    """Write the model as ONNX, the rows as Label Studio tasks, or soft labels as a CSV file."""
     from partiallabel.analysis.rows import resolved_rows, review_queue
     from partiallabel.export.label_studio import write_tasks
     from partiallabel.export.onnx import write_onnx
+    from partiallabel.export.soft_labels import write_soft_labels
 
     if to not in _FORMATS:
         raise InputError(f"--to {to!r} is not known. Use {listing(_FORMATS)}.")
     opened, output = _open("export", run, out, data, force)
     if to == "onnx":
         show(write_onnx(opened, output, encoder, with_rows=with_rows, with_values=with_values))
-    else:
+    elif to == "label-studio":
         show(write_tasks(opened, review_queue(resolved_rows(opened.resolution())), output, data))
+    else:
+        show(write_soft_labels(opened, output, of_votes=to == "expected-votes"))
 
 
 def evaluate(

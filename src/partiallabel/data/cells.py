@@ -6,6 +6,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ def _would_run(text: str) -> bool:
     return bool(_FORMULA.match(text)) and not NUMBER.fullmatch(text.lstrip("'"))
 
 
+@lru_cache(maxsize=1 << 12)  # Most cells of a large output repeat a few class names.
 def escape(text: str) -> str:
     """Put an apostrophe before a formula, and before text that looks like an escaped one."""
     return "'" + text if _would_run(text) else text

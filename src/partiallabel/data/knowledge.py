@@ -31,6 +31,12 @@ class Knowledge:
         The classes of a scale, from lowest to highest.
     descriptions
         Words for some classes, as a path or a dict. Only `fit` takes them.
+    class_shares
+        How common the classes are, as `cat=0.9,dog=0.1` or a dict.
+    adjudicator
+        The annotator whose answers are final.
+    prices
+        What a vote by each annotator costs, as a path or a dict.
     """
 
     corrections: tuple[Path, ...] = field(default=(), metadata=_APART)
@@ -40,6 +46,9 @@ class Knowledge:
     descriptions: Any = field(
         default=None, metadata=_APART | {"flag": "describe", "columns": ("class", "description")}
     )
+    class_shares: Any = None
+    adjudicator: Any = None
+    prices: Any = field(default=None, metadata={"columns": ("annotator", "price")})
 
     def stored(self) -> dict[str, Any]:
         """Return the options that were given and belong in `Record.knowledge`."""

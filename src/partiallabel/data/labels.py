@@ -28,6 +28,7 @@ class Votes:
     annotators: tuple[str, ...] = ()
 
     def take(self, rows: np.ndarray) -> "Votes":
+        """Return the votes on these rows, which are numbered anew from 0."""
         rows = rows.astype(self.row.dtype)  # Otherwise each search converts the whole array.
         starts, ends = (np.searchsorted(self.row, rows, side) for side in ("left", "right"))
         owner, kept = _spans(starts, ends)
@@ -36,13 +37,13 @@ class Votes:
         )
 
     def by_annotator(self, classes: int) -> csr_array:
-        """Votes per annotator and class. When nobody is named, there is one annotator."""
+        """Count the votes by annotator and class. If nobody is named, there is one annotator."""
         shape = (max(len(self.annotators), 1), classes)
         return csr_array((self.weight, (self.annotator, self.label)), shape)
 
 
 def _spans(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For every index within the spans, which span it is in, and the index."""
+    """List every index within the spans, with the number of the span that it is in."""
     lengths = ends - starts
     owner = np.repeat(np.arange(len(starts), dtype=np.int32), lengths)
     return owner, np.arange(len(owner)) + (starts - np.cumsum(lengths) + lengths)[owner]
@@ -52,30 +53,63 @@ def _spans(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray
 class Decisions:
     """What a person decided, other than one class. It goes by ids and names, so rows may move.
 
-    Attributes:
-        allowed: The classes that a row was corrected to. With none, the row is excluded.
-        reviewed: For the next round, the corrections' notes, and their labels that are no class.
-        audited: The same of the gold rows.
+    Attributes
+    ----------
+    allowed
+        The classes that a row was corrected to. With none, the row is excluded.
+    reviewed
+        For the next round, the corrections' notes, and their labels that are no class.
+    audited
+        The gold rows' notes, and their labels that are no class.
+    adjudicator
+        The annotator whose answers are final, if there is one.
+    adjudicated
+        The rows whose correction is the adjudicator's answer, and no decision from a review.
     """
 
     allowed: Mapping[str, Sequence[str]] = field(default_factory=dict)
     reviewed: Rows = field(default_factory=dict)
     audited: Rows = field(default_factory=dict)
+    adjudicator: str = ""
+    adjudicated: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Labels:
-    """What is known about the class of each row.
+    """What is known about the class of each row, as `read_labels` returns it.
 
-    Attributes:
-        ids: One text per row, in input order.
-        classes: The class names, in the order of the columns.
-        candidates: Sparse (rows, classes) booleans. An empty row is unlabelled.
-        votes: Who voted for what, where the input held votes.
-        corrections: Per row, the index of the class that a person decided on, or -1.
-        taxonomy: The groups above the classes.
-        id_values: For ids that came from Python, the caller's own value of each.
-        order: Where the classes are a scale, their names from lowest to highest.
+    Index it like an array to take some of its rows.
+
+    Attributes
+    ----------
+    ids
+        One text per row, in input order.
+    classes
+        The class names, in the order of the columns.
+    candidates
+        Sparse (rows, classes) booleans. An empty row is unlabelled.
+    votes
+        Who voted for what, where the input held votes.
+    corrections
+        Per row, the index of the class that a person decided on, or -1.
+    taxonomy
+        The groups above the classes.
+    id_values
+        For ids that came from Python, the caller's own value of each.
+    order
+        Where the classes are a scale, their names from lowest to highest.
+    class_shares
+        How common each class is, where the user knows. The shares sum to 1.
+    prices
+        What a vote by each annotator costs, by name, where the user has said.
+
+    Examples
+    --------
+    >>> from partiallabel import read_labels
+    >>> import pandas as pd
+    >>> labels = read_labels(pd.DataFrame({"id": ["a", "b"], "candidates": ["cat|dog", "dog"]}))
+    >>> labels.sets()
+    [['cat', 'dog'], ['dog']]
     """
 
     ids: Sequence[str]
@@ -87,27 +121,33 @@ class Labels:
     id_values: Mapping[str, Any] | None = None
     decisions: Decisions = field(default_factory=Decisions)
     order: tuple[str, ...] = ()
+    class_shares: tuple[float, ...] = ()
+    prices: Mapping[str, float] = field(default_factory=dict)
 
     def __len__(self) -> int:
+        """Return the number of rows."""
         return len(self.ids)
 
     def __repr__(self) -> str:
+        """Give the numbers of rows and classes."""
         return f"Labels({len(self)} rows, {len(self.classes)} classes)"
 
     @property
     def shape(self) -> tuple[int]:
-        """With `__getitem__`, this lets scikit-learn split labels like an array."""
+        """The number of rows, as a tuple, which lets scikit-learn split labels like an array."""
         return (len(self),)
 
     def __getitem__(self, key: object) -> "Labels":
+        """Return the rows at an index, a slice, an array of indices or a mask."""
         rows = np.arange(len(self))[key]  # type: ignore[call-overload]
         return self.take(np.atleast_1d(rows))
 
     def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
+        """Return each row's candidates as a frozenset."""
         return np.array([frozenset(names) for names in self.sets()], dtype=object)
 
     def take(self, rows: np.ndarray, ids: Sequence[str] | None = None) -> "Labels":
-        """The given rows. With `ids`, a row of -1 is a new, unlabelled one."""
+        """Return the given rows. With `ids`, a row of -1 is a new, unlabelled one."""
         new, bounds = rows < 0, self.candidates.indptr
         starts, ends = bounds[rows] * ~new, bounds[rows + 1] * ~new
         indices = self.candidates.indices[_spans(starts, ends)[1]]
@@ -130,17 +170,17 @@ class Labels:
         return np.diff(self.candidates.indptr)
 
     def given_ids(self) -> list[Any]:
-        """The ids as the caller's own values."""
+        """Return the ids as the caller's own values."""
         return [(self.id_values or {}).get(id_, id_) for id_ in self.ids]
 
     def sets(self) -> list[list[str]]:
-        """Each row's candidates by name."""
+        """Return each row's candidates by name."""
         names = [self.classes[index] for index in self.candidates.indices]
         bounds = self.candidates.indptr.tolist()
         return [names[start:end] for start, end in pairwise(bounds)]
 
     def counts(self) -> csr_array:
-        """Votes per row and class. Without votes, each candidate counts once."""
+        """Return the votes by row and class. Without votes, each candidate counts once."""
         if self.votes is None:
             return self.candidates.astype(np.float64)
         votes = self.votes
@@ -148,5 +188,5 @@ class Labels:
 
 
 def positions(count: int) -> list[str]:
-    """The ids of rows that have none."""
+    """Return the ids of rows that have none."""
     return [str(row) for row in range(count)]

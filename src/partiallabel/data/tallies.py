@@ -1,6 +1,7 @@
 """What follows from `Labels` by counting: the sets to train on, the majority, a description."""
 
 from collections import defaultdict
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +11,7 @@ from partiallabel.errors import counted
 
 
 def corrected_rows(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that a person decided, and their classes."""
+    """Return the rows that a person decided, and their classes."""
     if labels.corrections is None:
         return np.empty(0, int), np.empty(0, int)
     rows = np.flatnonzero(labels.corrections >= 0)
@@ -18,7 +19,7 @@ def corrected_rows(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
 
 
 def training_sets(labels: Labels) -> np.ndarray:
-    """Dense booleans: an unlabelled row allows every class, and a corrected row only one."""
+    """Return dense sets in which an unlabelled row allows every class, and a corrected row one."""
     sets: np.ndarray = labels.candidates.toarray()
     sets[labels.sizes == 0] = True
     rows, classes = corrected_rows(labels)
@@ -27,8 +28,17 @@ def training_sets(labels: Labels) -> np.ndarray:
     return sets
 
 
+def with_votes(labels: Labels, kept: np.ndarray) -> Labels:
+    """Return the labels with only the votes that the mask `kept` marks."""
+    assert labels.votes is not None
+    names = "row", "label", "weight", "annotator"
+    votes = replace(labels.votes, **{name: getattr(labels.votes, name)[kept] for name in names})
+    labels = replace(labels, votes=votes)
+    return replace(labels, candidates=labels.counts() > 0)
+
+
 def majority(labels: Labels) -> np.ndarray:
-    """Each row's most voted class, or -1 for an unlabelled row. Corrections do not count.
+    """Return each row's most voted class, or -1 for an unlabelled row. Corrections do not count.
 
     A tie is broken by a fixed draw: taking the first class would favour the alphabet.
     """
@@ -42,7 +52,7 @@ def majority(labels: Labels) -> np.ndarray:
 
 
 def inseparable(labels: Labels) -> list[list[int]]:
-    """Groups of classes that appear in exactly the same sets, with the same votes."""
+    """Return the groups of classes that appear in exactly the same sets, with the same votes."""
     counts, groups = labels.counts().tocsc(), defaultdict(list)
     decided = set(corrected_rows(labels)[1].tolist())
     for index, (start, end) in enumerate(pairwise(counts.indptr)):

@@ -11,13 +11,13 @@ from partiallabel.support.maths import softmax
 
 @dataclass(frozen=True, eq=False)
 class Beliefs:
-    """`logits`, (len(rows), classes), from a classifier that did not train on these `rows`."""
+    """A classifier's `logits`, (len(rows), classes), for `rows` that it did not train on."""
 
     rows: np.ndarray
     logits: np.ndarray
 
     def covering_rate(self, labels: Labels) -> float:
-        """The share of the labelled rows whose predicted class is a candidate."""
+        """Return the share of the labelled rows whose predicted class is a candidate."""
         labelled = labels.sizes[self.rows] > 0
         best = self.logits.argmax(axis=1)[labelled]
         return float(labels.candidates[self.rows[labelled], best].mean()) if len(best) else 0.0
@@ -25,7 +25,7 @@ class Beliefs:
 
 @dataclass(frozen=True)
 class Calibrator:
-    """probabilities = (1 − floor) · softmax(scale · logits + offsets) + floor / classes.
+    """Turns logits z into the probabilities (1 − floor) softmax(scale z + offsets) + floor / K.
 
     Each of `ties` is a group of classes that the labels hardly tell apart. What a classifier
     prefers among them may be chance, so their `tie_shares` (by default all) of their probability
@@ -50,7 +50,7 @@ class Calibrator:
         return chances * (1 - self.floor) + self.floor / logits.shape[1]
 
     def spread(self, chances: np.ndarray) -> np.ndarray:
-        """Share out each tie's part, in place."""
+        """Spread the tied part of each group's probability evenly over its classes, in place."""
         for group, share in self.shared_ties():
             tied = chances[:, group]
             chances[:, group] = (1 - share) * tied + share * tied.mean(axis=1, keepdims=True)

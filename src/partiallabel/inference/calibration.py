@@ -9,8 +9,9 @@ from partiallabel.support.maths import softmax
 
 CLEAR_GAIN = 3.0  # In log-likelihood: odds of 20 to 1.
 FLOOR = 0.004  # Spread over all classes, since no classifier is never wrong.
-_PRECISION = np.array([1.5, 0.5]) ** -2
-_WEIGHT_SPREAD = 0.15
+_PRECISION = np.array([1.5, 0.5]) ** -2  # The priors on log s and w keep both finite on few rows.
+_WEIGHT_SPREAD = 0.15  # The prior on a member's weight, which keeps few rows from picking a winner.
+_PRIOR_ROWS = 5  # Added to each class in `with_mean`, so that an absent one gets no huge offset.
 
 
 def calibrate(
@@ -20,12 +21,16 @@ def calibrate(
 
     log s has the prior N(0, 1.5²) and w has N(0, 0.5²). A useless classifier gets s = 0 and w = 1.
 
-    Args:
-        likelihood: L, P(a row's labels | class), with a mean of 1 under `prior`.
-        least: Of w, which is at most 1.
+    Parameters
+    ----------
+    likelihood
+        L, P(a row's labels | class), with a mean of 1 under `prior`.
+    least
+        Of w, which is at most 1.
 
-    Returns:
-        The calibrator and that sum, which is its gain over the prior alone.
+    Returns
+    -------
+    The calibrator and that sum, which is its gain over the prior alone.
     """
     from scipy.optimize import minimize
 
@@ -49,29 +54,29 @@ def calibrate(
     return Calibrator(float(np.exp(best.x[0])), FLOOR, offsets=offsets), float(gain)
 
 
-def with_mean(
-    calibrator: Calibrator, logits: np.ndarray, goal: np.ndarray, most: float
-) -> Calibrator:
-    """Move each offset by at `most`, by iterative scaling, until the mean belief is `goal`."""
+def with_mean(calibrator: Calibrator, logits: np.ndarray, goal: np.ndarray) -> Calibrator:
+    """Move the offsets, by iterative scaling, until the mean belief is `goal`."""
     offsets, change = np.asarray(calibrator.offsets), np.zeros(len(goal))
     for _ in range(50):
         moving = Calibrator(calibrator.scale, calibrator.floor, offsets=(offsets + change).tolist())
         have = moving(logits).sum(axis=0, dtype=float)
-        # Five more rows on each side keep a class that is next to absent from a huge offset.
-        moved = (change + np.log((goal * len(logits) + 5) / (have + 5))).clip(-most, most)
-        if np.abs(moved - change).max() < 1e-3:
+        step = np.log((goal * len(logits) + _PRIOR_ROWS) / (have + _PRIOR_ROWS))
+        if np.abs(step).max() < 1e-3:
             break
-        change = moved
+        change += step
     return replace(calibrator, offsets=(offsets + change).tolist())
 
 
 def ensemble_weights(logits: np.ndarray, prior: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
-    """The a ≥ 0 that maximise Σ_rows log Σ_k b_k L_k, where b = softmax(Σ a_m z_m + w log prior).
+    """Return the weights a ≥ 0 of an ensemble's members under which the labels are likeliest.
 
+    They maximise Σ_rows log Σ_k b_k L_k, where b = softmax(Σ a_m z_m + w log prior).
     Each a_m has the prior N(1 / members, 0.15²), so few rows give nearly equal weights.
 
-    Args:
-        logits: z, (members, rows, classes), each at its own calibrated scale.
+    Parameters
+    ----------
+    logits
+        z, (members, rows, classes), each at its own calibrated scale.
     """
     from scipy.optimize import minimize
 

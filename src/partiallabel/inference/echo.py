@@ -27,7 +27,7 @@ _MOST_REPEATED = 0.5
 
 
 def repeats_the_votes(inference: Inference) -> bool:
-    """Whether most of the beliefs only repeat the majority, and that is clearly no chance."""
+    """Test whether most of the beliefs only repeat the majority, clearly beyond chance."""
     labels, beliefs, model = inference.labels, inference.beliefs, inference.label_model
     if labels.votes is None or beliefs is None or not inference.informative:
         return False
@@ -50,7 +50,7 @@ def repeats_the_votes(inference: Inference) -> bool:
 
 
 def _mixture(chances: np.ndarray) -> tuple[np.ndarray, float]:
-    """From (components, rows), the likeliest weights of the components, and the log-likelihood."""
+    """Return the likeliest weights of (components, rows) chances, and their log-likelihood."""
     weights = np.full(len(chances), 1 / len(chances))
     for _ in range(_ROUNDS):
         weights *= chances @ (1 / (weights @ chances)) / chances.shape[1]

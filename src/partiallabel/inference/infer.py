@@ -8,8 +8,7 @@ import numpy as np
 from partiallabel.data.labels import Labels
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.calibration import CLEAR_GAIN, calibrate, ensemble_weights
-from partiallabel.inference.fusion import fuse
-from partiallabel.inference.label_model import LabelModel, with_corrections
+from partiallabel.inference.label_model import LabelModel, fuse, with_corrections
 from partiallabel.inference.sets import SetModel
 from partiallabel.inference.ties import find_ties
 from partiallabel.inference.votes.model import VoteModel, check_vote_model
@@ -22,10 +21,14 @@ _SAMPLE_CELLS = 500_000  # For the few numbers that describe a classifier.
 class HeldOut:
     """How a classifier does on rows that it did not train on.
 
-    Attributes:
-        likelihood: The mean log-likelihood of their labels, less that under the class prior.
-        estimated_accuracy: The mean posterior probability of the class that it predicts.
-        informative: Whether it predicts their labels clearly better than the class prior does.
+    Attributes
+    ----------
+    likelihood
+        The mean log-likelihood of their labels, less that under the class prior.
+    estimated_accuracy
+        The mean posterior probability of the class that it predicts.
+    informative
+        Whether it predicts their labels clearly better than the class prior does.
     """
 
     rows: int
@@ -37,7 +40,10 @@ class HeldOut:
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    """A label model with the beliefs that it was fitted to. `HeldOut` explains the last fields."""
+    """A label model with the beliefs that it was fitted to.
+
+    `likelihood` and `informative` describe those beliefs, as the fields of `HeldOut` do.
+    """
 
     labels: Labels
     label_model: LabelModel
@@ -48,14 +54,14 @@ class Inference:
     vote_model: str = "auto"
 
     def training_evidence(self, *, balance: bool) -> np.ndarray | None:
-        """For learners, log P(class | votes) of each row, or None for candidate sets.
+        """Return log P(class | votes) of each row for learners, or None for candidate sets.
 
         With `balance`, it is as if all classes were equally frequent.
         """
         return self.label_model.training_evidence(balance=balance)
 
     def with_beliefs(self, beliefs: Beliefs) -> "Inference":
-        """Called on the inference from labels alone, as often as there are beliefs to try."""
+        """Fit this inference, which must be from the labels alone, again with `beliefs`."""
         if not len(usable := self._usable(beliefs)):
             return self
         sample = Beliefs(beliefs.rows[usable], beliefs.logits[usable])
@@ -71,7 +77,7 @@ class Inference:
         return _sample(usable, max(_SAMPLE_CELLS // len(self.labels.classes), 500))
 
     def judge(self, beliefs: Beliefs) -> tuple[float, float]:
-        """The scale that suits the logits, and their `likelihood`. No label model is fitted."""
+        """Return the best scale for the logits and their likelihood, without refitting anything."""
         if not len(usable := self._usable(beliefs)):
             return 1.0, 0.0
         likelihood = self.label_model.likelihood(beliefs.rows[usable])
@@ -79,7 +85,7 @@ class Inference:
         return calibrator.scale, gain / len(usable)
 
     def weigh(self, members: Sequence[Beliefs], scales: Sequence[float]) -> np.ndarray:
-        """The weight of each member in the best sum of their scaled logits, for the same rows."""
+        """Return the weight of each member in the best sum of their scaled logits."""
         usable = self._usable(members[0])
         logits = [m.logits[usable] * np.float32(s) for m, s in zip(members, scales, strict=True)]
         likelihood = self.label_model.likelihood(members[0].rows[usable])
@@ -94,7 +100,7 @@ class Inference:
     def distributions(
         self, logits_of: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> np.ndarray:
-        """The posterior of every row.
+        """Return the posterior of every row.
 
         `logits_of` serves the rows without a belief, from a classifier that trained on them. Such
         logits are overconfident, so they are softened until those rows are on average as sure as
@@ -133,7 +139,10 @@ class Inference:
 
 
 def infer(labels: Labels, beliefs: Beliefs | None = None, vote_model: str = "auto") -> Inference:
-    """`vote_model` is one of `VOTE_MODELS`, or "auto" for their average."""
+    """Fit a label model to the labels, and to a classifier's held-out beliefs if there are any.
+
+    `vote_model` is one of `VOTE_MODELS`, or "auto" for their average.
+    """
     check_vote_model(vote_model, labels)
     model = VoteModel.of(labels, vote_model) if labels.votes else SetModel.of(labels)
     ties, shares = find_ties(labels)

@@ -23,9 +23,12 @@ class TrialScore:
     chosen: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Outcome:
-    """A run of format 1 kept no label model and no beliefs."""
+    """Everything that a run knows about its rows.
+
+    Only `resolution` is always there: a run of format 1 kept no label model and no beliefs.
+    """
 
     resolution: Resolution
     label_model: LabelSummary | None = None
@@ -43,7 +46,11 @@ def outcome_of(
     gold: np.ndarray | None = None,
     groups: Sequence[object] | None = None,
 ) -> Outcome:
-    """`decide` turns distributions into labels. `logits_of` serves the rows without a belief."""
+    """Resolve every row, learning from any `gold` and measuring by it.
+
+    `decide` turns distributions into labels. `logits_of` gives the logits of rows that were not
+    held out.
+    """
     measured, held_out = None, inference.held_out()
     if gold is None or not (gold >= 0).any():
         resolution = decide(inference.labels, inference.distributions(logits_of))

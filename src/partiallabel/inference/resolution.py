@@ -14,10 +14,14 @@ from partiallabel.support.chunks import row_chunks
 class Resolution:
     """Each row's distribution over classes, and the index of its label.
 
-    Attributes:
-        gold: Each row's checked class, or -1.
-        unaided: For a gold row, the label that it got without its own gold. Otherwise -1.
-        groups: Each row's value of `--group-column`.
+    Attributes
+    ----------
+    gold
+        Each row's checked class, or -1.
+    unaided
+        For a gold row, the label that it got without its own gold. Otherwise -1.
+    groups
+        Each row's value of `--group-column`.
     """
 
     labels: Labels
@@ -45,14 +49,14 @@ def outside_probability(distributions: np.ndarray, labels: Labels) -> np.ndarray
 
 
 def miss_rate(distributions: np.ndarray, labels: Labels) -> float:
-    """The estimated share of candidate sets that miss the truth."""
+    """Return the estimated share of candidate sets that miss the truth."""
     return float(
         outside_probability(distributions, labels).sum() / max((labels.sizes > 0).sum(), 1)
     )
 
 
 def balancing_weights(distributions: np.ndarray) -> np.ndarray:
-    """The inverse of each class's estimated frequency, smoothed so that none is extreme."""
+    """Return the inverse of each class's estimated frequency, smoothed so that none is extreme."""
     counts = distributions.sum(axis=0, dtype=np.float64) + 1
     return np.asarray(counts.mean() / counts, dtype=np.float32)
 
@@ -62,7 +66,7 @@ def choose_labels(
     distributions: np.ndarray,
     weights: np.ndarray | None = None,
 ) -> Resolution:
-    """Each row's likeliest class, after multiplying by `weights`.
+    """Return each row's likeliest class, after multiplying by `weights`.
 
     A correction is kept. So is a row's one given label, unless it is a vote: features cannot tell a
     wrong label from a true exception.

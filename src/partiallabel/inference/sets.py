@@ -8,12 +8,14 @@ from partiallabel.data.labels import Labels
 from partiallabel.inference.agreement import agreement_of
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.calibration import CLEAR_GAIN, calibrate, with_mean
-from partiallabel.inference.frequencies import frequencies
-from partiallabel.inference.fusion import Evidence
-from partiallabel.inference.label_model import LabelSummary, with_corrections
+from partiallabel.inference.label_model import Evidence, LabelSummary, with_corrections
 from partiallabel.support.maths import softmax
 
-LEAST_MISS_RATE = 0.002
+LEAST_MISS_RATE = 0.002  # Above zero, so that one set without its truth cannot ruin a likelihood.
+_OUTSIDE_SHARE = 0.9  # Classes outside a sound set get at most this much of its best member's odds.
+_PRIOR_ROWS = 2  # Each class's false rate is drawn towards the mean of all by so many rows.
+_STRAY = 0.05  # So few sets may cross through slips in a taxonomy.
+_ROUNDS = 10  # Of EM, for the class prior and for the false rates. Both settle quickly.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +33,14 @@ class SetModel:
 
         Π_{j ∈ S, j ≠ k} w_j / mean_{l ≠ k} w_l
 
-    Attributes:
-        miss_rate: η.
-        instance_dependence: β. It is 0 where wrong candidates are drawn at random.
-        informative: Whether a classifier has clearly beaten the prior.
+    Attributes
+    ----------
+    miss_rate
+        η.
+    instance_dependence
+        β. It is 0 where wrong candidates are drawn at random.
+    informative
+        Whether a classifier has clearly beaten the prior.
     """
 
     labels: Labels
@@ -45,10 +51,12 @@ class SetModel:
 
     @staticmethod
     def of(labels: Labels) -> "SetModel":
-        """The prior takes ten rounds of EM, in which each set is shared in proportion to it."""
+        """Take the user's class shares, or else fit them by EM, sharing out each set by them."""
+        if labels.class_shares:
+            return SetModel(labels, np.array(labels.class_shares))
         sets, classes = labels.candidates.astype(np.float32), len(labels.classes)
         prior = np.full(classes, 1 / classes, np.float32)
-        for _ in range(10):
+        for _ in range(_ROUNDS):
             counts = prior * (sets.T @ (1 / np.maximum(sets @ prior, 1e-30))) + 1
             prior = counts / counts.sum()
         return SetModel(labels, prior.astype(float))
@@ -63,7 +71,7 @@ class SetModel:
         return with_corrections(self.labels.candidates[rows].toarray(), self.labels, rows)
 
     def likelihood(self, rows: np.ndarray) -> np.ndarray:
-        """With β = 0. A set of no class, or of all, says nothing."""
+        """Return P(S | k) for β = 0. A set of no class, or of all, says nothing."""
         sets = self._sets(rows)
         silent = sets.all(axis=1, keepdims=True) | ~sets.any(axis=1, keepdims=True)
         inside, outside, prior = sets | silent, ~sets | silent, self.prior.astype(np.float32)
@@ -81,7 +89,11 @@ class SetModel:
             likelihood *= stays
         elif self.miss_rate == LEAST_MISS_RATE:
             # Sets were not shown to miss. A row may be doubted, but is not moved out of its set.
-            most = 0.9 * inside.max(axis=1, keepdims=True) / stays.sum(axis=1, keepdims=True)
+            most = (
+                _OUTSIDE_SHARE
+                * inside.max(axis=1, keepdims=True)
+                / stays.sum(axis=1, keepdims=True)
+            )
             likelihood = np.where(stays, likelihood, np.minimum(likelihood, most / belief))
         if self.instance_dependence and logits is not None:
             # The other candidates say which member is true. Whether any is stays with η.
@@ -104,14 +116,16 @@ class SetModel:
             calibrator, logits, sets, model.likelihood(rows)
         )
         model = replace(model, instance_dependence=dependence, informative=gain > CLEAR_GAIN)
-        if model.informative and telling.any():
+        if self.labels.class_shares:
+            calibrator = with_mean(calibrator, logits, self.prior)
+        elif model.informative and telling.any():
             goal = frequencies(calibrator(logits[telling]), sets[telling])
-            calibrator = with_mean(calibrator, logits[telling], goal, np.inf)
+            calibrator = with_mean(calibrator, logits[telling], goal)
         return model, calibrator, gain
 
 
 def log_companions(sets: np.ndarray, logits: np.ndarray, dependence: float) -> np.ndarray:
-    """The log of the factor by which β, the `dependence`, multiplies P(S | k)."""
+    """Return the log of the factor by which β, the `dependence`, multiplies P(S | k)."""
     scores = dependence * (logits - logits.max(axis=1, keepdims=True)).astype(float)
     weights, listed = np.exp(scores), sets & ~sets.all(axis=1, keepdims=True)
     others = (weights.sum(axis=1, keepdims=True) - weights).clip(1e-12) / (sets.shape[1] - 1)
@@ -123,7 +137,7 @@ def log_companions(sets: np.ndarray, logits: np.ndarray, dependence: float) -> n
 def _over_ties(
     companions: np.ndarray, sets: np.ndarray, logits: np.ndarray, calibrator: Calibrator
 ) -> np.ndarray:
-    """The log factor as if it had been applied before the ties were shared out.
+    """Return the log factor as if it had been applied before the ties were shared out.
 
     Applied after, it would raise the tied class that the classifier likes least above the rest.
     """
@@ -156,3 +170,39 @@ def _instance_dependence(
 
     options = {"ftol": 1e-5, "eps": 1e-3}
     return varied(minimize(loss, start, bounds=[(-2, 0.5), (0, 0.8)], options=options).x)
+
+
+def frequencies(beliefs: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    """Return the class frequencies, which the mean of the beliefs should equal.
+
+    A classifier that is fitted to the likelihood of sets gains by naming a class that is often
+    listed, true or not. In photographs, grass is listed beside every cow, and takes the cow's rows.
+    So let each class j join the sets of other classes at a *false rate* q_j of its own. With the
+    beliefs b fixed, EM alternates
+
+        r_ik ∝ b_ik / q_k for k in S_i,        q_j = Σ_i S_ij (1 − r_ij) / Σ_i (1 − r_ij)
+
+    and the frequencies are the mean of r. But a group of a taxonomy lists its classes for being
+    alike, and says nothing of false rates. Such sets nest, where sets with false members cross.
+    With c the share of overlapping sets that cross, r counts c / (c + 0.05), and b for the rest.
+    """
+    rows, classes = sets.shape
+    usual, rates = (sets.sum() - rows + 1) / (rows * (classes - 1) + 2), np.ones(classes)
+    for _ in range(_ROUNDS):
+        posterior = beliefs * np.where(sets, 1 / rates, 1e-3)
+        posterior /= posterior.sum(axis=1, keepdims=True)
+        false = (sets * (1 - posterior)).sum(axis=0)
+        rates = (false + _PRIOR_ROWS * usual) / (rows - posterior.sum(axis=0) + _PRIOR_ROWS)
+    share = (crossing := crossing_share(sets)) / (crossing + _STRAY)
+    return share * posterior.mean(axis=0) + (1 - share) * beliefs.mean(axis=0)
+
+
+def crossing_share(sets: np.ndarray) -> float:
+    """Return the share of the overlapping pairs of sets in which neither holds the other."""
+    sets = sets[sets.sum(axis=1) > 1]
+    sample = sets[:: len(sets) // 1000 + 1].astype(np.float32)
+    shared, sizes = sample @ sample.T, sample.sum(axis=1)
+    return float(
+        ((shared < np.minimum.outer(sizes, sizes)) & (shared > 0)).sum()
+        / max((shared > 0).sum(), 1)
+    )

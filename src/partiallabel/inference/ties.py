@@ -16,7 +16,7 @@ _LEAST_DOUBT = 0.02  # That of 15 telling rows. Less would hardly change a confi
 
 
 def find_ties(labels: Labels) -> tuple[list[list[int]], list[float]]:
-    """Groups of classes, and the share of its probability that each group spreads evenly.
+    """Return the groups of tied classes, and the share of its probability that each spreads.
 
     That share is 1 for classes that always appear together. Two classes that share most of their
     sets are in doubt too, if one of them appears without the other in only m rows. Held-out sets
@@ -58,7 +58,7 @@ def find_ties(labels: Labels) -> tuple[list[list[int]], list[float]]:
 
 
 def _shared_by_doubt(members: np.ndarray, doubt: np.ndarray) -> Iterator[tuple[list[int], float]]:
-    """Groups in which each two of n classes exchange about (the mean of their doubts) / n.
+    """Yield groups in which each two of n classes exchange about their mean doubt / n.
 
     The most doubtful classes form one group. Their rows may also hide among those of any better
     known class, so each of those joins them in a group of its own. Two classes that are both well

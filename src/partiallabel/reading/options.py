@@ -51,7 +51,7 @@ class Reading:
     usual_label_column: str | None = field(default=None, metadata=_NO_FLAG)
     usual_layout: str | None = field(default=None, metadata=_NO_FLAG)
     tree: Taxonomy | None = field(default=None, metadata=_NO_FLAG)
-    classes: tuple[str, ...] = field(default=(), metadata=_NO_FLAG)
+    classes: tuple[str, ...] = ()
     admits_classes: bool = field(default=False, metadata=_NO_FLAG)
 
     @property

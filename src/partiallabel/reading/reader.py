@@ -206,6 +206,7 @@ def read_labels(
     corrections: str | Path | Sequence[str | Path] | None = None,
     encoding: str | None = None,
     keep_class: Sequence[object] = (),
+    classes: Sequence[object] = (),
 ) -> Labels:
     """Read labels in any format that the command reads.
 
@@ -241,6 +242,8 @@ def read_labels(
         The encoding of text files, such as "cp1251". By default it is detected.
     keep_class : sequence, default=()
         Names, such as "skip", that are classes just as they are written.
+    classes : sequence, default=()
+        All the classes, with any that nobody gave. Another answer is then an error.
 
     Returns
     -------
@@ -272,6 +275,7 @@ def read_labels(
         exact_names=exact_names,
         encoding=encoding,
         keep_class=_texts(keep_class),
+        classes=_texts(classes),
     )
     reading = with_given_taxonomy(reading, taxonomy)
     path = path.to_frame("label") if hasattr(path, "to_frame") else path  # It is a Series.

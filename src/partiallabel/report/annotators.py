@@ -16,7 +16,7 @@ _SHORT_NAME = 5  # Longer names head their columns as numbers.
 
 
 def with_reasons(annotators: pd.DataFrame, resolution: Resolution) -> list[dict[str, Any]]:
-    """Each annotator, with a `reason`: why they have a flag, or else their commonest mistake."""
+    """Give each annotator a `reason`: why they have a flag, or else their commonest mistake."""
     records: list[Any] = annotators.to_dict("records")
     if not records:
         return []
@@ -66,7 +66,7 @@ def _habit(given: np.ndarray, truth: np.ndarray, weight: np.ndarray, classes: Se
 def with_matrices(
     annotators: list[dict[str, Any]], confusions: pd.DataFrame, sizes: Mapping[str, float]
 ) -> list[dict[str, Any]]:
-    """The first annotators and the flagged ones get a `matrix`. `sizes` has every class's rows."""
+    """Give the first and the flagged annotators a `matrix`. `sizes` counts each class's rows."""
     flagged = [one for one in annotators[_MOST_MATRICES:] if one["flags"]][:_MOST_FLAGGED]
     chances: dict[str, dict[tuple[str, str], float]] = {
         one["annotator"]: {} for one in annotators[:_MOST_MATRICES] + flagged
@@ -79,7 +79,7 @@ def with_matrices(
 
 
 def _classes(chances: Mapping[tuple[str, str], float], sizes: Mapping[str, float]) -> Sequence[str]:
-    """All of them, or those of the largest mistakes."""
+    """Return all classes if they fit a matrix, and otherwise those of the largest mistakes."""
     if len(sizes) <= _MOST_CLASSES:
         return list(sizes)
     kept: set[str] = set()
@@ -90,7 +90,7 @@ def _classes(chances: Mapping[tuple[str, str], float], sizes: Mapping[str, float
 
 
 def _matrix(chances: Mapping[tuple[str, str], float], sizes: Mapping[str, float]) -> dict[str, Any]:
-    """A row's `cells` are None where the annotator met no row of its class."""
+    """Lay out a confusion matrix. A row has no cells if the annotator never saw its class."""
     names, met = _classes(chances, sizes), {truth for truth, _ in chances}
     partial, rows = len(names) < len(sizes), []
     for truth in names:

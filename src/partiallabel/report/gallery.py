@@ -24,12 +24,16 @@ _SIDE, _CARD_LENGTH, _MAP_LENGTH, _FEATURES_LENGTH = 80, 5000, 2000, 400
 
 @dataclass
 class Gallery:
-    """Rows are indices into the training data.
+    """The examples that a report shows. Their rows are indices into the training data.
 
-    Attributes:
-        points: (row, x, y) on the map, within 0 to 1.
-        prototypes: (class, x, y): the mean embedding of the rows resolved to the class.
-        classes: Per class, from the largest, its typical and its doubtful rows.
+    Attributes
+    ----------
+    points
+        (row, x, y) on the map, within 0 to 1.
+    prototypes
+        (class, x, y): the mean embedding of the rows resolved to the class.
+    classes
+        Per class, from the largest, its typical and its doubtful rows.
     """
 
     previews: dict[int, dict[str, str]] = field(default_factory=dict)
@@ -45,7 +49,7 @@ def collect_gallery(
     preview: Preview = lambda row, side, length: {},
     embed: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Gallery:
-    """Without `embed`, which gives the embeddings of rows, there is no map."""
+    """Pick the examples of a report. Without `embed`, which embeds rows, it has no map."""
     gallery = Gallery()
     confidence, outside, gone = resolution.confidence, resolution.outside, is_excluded(resolution)
     counts = np.bincount(resolution.chosen[~gone])

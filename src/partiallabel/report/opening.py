@@ -30,7 +30,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Opening:
-    """`grade` is "good", "mixed", "poor" or "unknown", and `verdict` says so."""
+    """The top of a report: a `grade` of good, mixed, poor or unknown, and its `verdict`."""
 
     grade: str
     verdict: str
@@ -38,12 +38,12 @@ class Opening:
 
 
 def measurement(outcome: Outcome) -> Measured | None:
-    """What the gold rows show, if they are enough for a figure."""
+    """Return what the gold rows show, or None if they are too few for a figure."""
     return outcome.measured if outcome.measured and outcome.measured.labels.enough else None
 
 
 def opening(outcome: Outcome, rows: pd.DataFrame, *, has_classifier: bool) -> Opening:
-    """`rows` are the resolved ones."""
+    """Answer a reader's first questions. `rows` is the content of `labels.csv`."""
     measured, labelled = measurement(outcome), rows[rows["status"] != "excluded"]
     accuracy = measured.labels.accuracy if measured else labelled["confidence"].mean()
     if not measured and (bounds := accuracy_range(outcome.resolution)):
@@ -123,7 +123,7 @@ def _safe(measured: Measured | None, rows: pd.DataFrame) -> Answer:
 
 
 def _gain(measured: Measured | None, rows: pd.DataFrame) -> Answer:
-    """A look at a row fixes its label with probability 1 − confidence."""
+    """Estimate a review's gain, where a look at a row fixes it with the chance 1 − confidence."""
     question, queue = "What would a review gain?", review_queue(rows)
     fixed = (1 - queue["confidence"][queue["status"] != "unlabelled"]).cumsum().to_numpy()
     if not len(fixed) or fixed[-1] < 1:
@@ -141,7 +141,7 @@ def _gain(measured: Measured | None, rows: pd.DataFrame) -> Answer:
 
 
 def _against_majority(outcome: Outcome) -> Answer:
-    """By McNemar's exact test, on the gold rows where only one of the two is right."""
+    """Compare the labels with the majority on the gold rows, by McNemar's exact test."""
     question, resolution = "Do they beat the majority vote?", outcome.resolution
     voted, measured = majority(resolution.labels), measurement(outcome)
     differing = int(((voted != resolution.chosen) & (voted >= 0)).sum())
@@ -174,7 +174,7 @@ def _new_data(outcome: Outcome) -> Iterator[Answer]:
 
 
 def calibration(measured: Measured) -> tuple[str, list[tuple[float, Share]]]:
-    """Whether the confidences hold, and each bin's mean confidence and share of right labels.
+    """Say whether the confidences hold, and give each bin's mean confidence and accuracy.
 
     Each bin, and all of them together, get an exact binomial test, with Bonferroni's correction.
     """

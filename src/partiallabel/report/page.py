@@ -51,7 +51,7 @@ def _environment() -> Environment:
 
 
 def _render(name: str, /, **values: Any) -> str:
-    """Only the page's own script may run, by its hash, and nothing is fetched from elsewhere."""
+    """Fill a template. The page may run only its own script, and may fetch nothing."""
     environment = _environment()
     assert environment.loader is not None
     script = environment.loader.get_source(environment, f"{name}.js")[0]
@@ -83,7 +83,7 @@ def _curves(history: Sequence[Mapping[str, float]]) -> list[dict[str, Any]]:
 
 
 def _data_name(record: Any) -> str:
-    """Without its folders: a report is passed on, and they are the author's own."""
+    """Return the data's file name alone, since a report is passed on and folders are private."""
     name = PurePosixPath(record.data.path).name if record.data else ""
     return "" if name == ".." else name
 
@@ -104,7 +104,7 @@ def _example(resolution: Resolution, gallery: Gallery, row: int) -> dict[str, An
 
 
 def _suspect(resolution: Resolution, gallery: Gallery, row: int) -> dict[str, Any]:
-    """The label may have been kept inside the set, so the class to point at is found here."""
+    """Describe a suspect row, with its likeliest class outside its set."""
     labels = resolution.labels
     outside = resolution.distributions[row] * ~labels.candidates[[row]].toarray()[0]
     likeliest = shorten(labels.classes[outside.argmax()], _LONGEST_NAME)
@@ -122,7 +122,7 @@ def render_report(
     gallery: Gallery,
     run: Path,
 ) -> str:
-    """`run` is the name of the report's folder, for its commands."""
+    """Return the report's HTML. `run` is its folder's name, for the commands that it shows."""
     resolution, measured = outcome.resolution, measurement(outcome)
     gallery, names = laid_out(gallery, resolution.chosen), resolution.labels.classes
     kept = ~is_excluded(resolution)
@@ -192,7 +192,7 @@ def render_report(
 
 
 def render_opening(outcome: Outcome, cautions: Sequence[str], *, has_classifier: bool) -> str:
-    """The top of the report, for a notebook."""
+    """Return the top of the report, for a notebook."""
     resolution = outcome.resolution
     return (
         _environment()

@@ -16,7 +16,7 @@ def _squared_distances(points: np.ndarray) -> np.ndarray:
 
 
 def affinities(vectors: np.ndarray, perplexity: float) -> np.ndarray:
-    """p_{j|i} ∝ exp(−β_i ‖x_i − x_j‖²), with β_i bisected until the entropy is log perplexity."""
+    """Return p_{j|i} ∝ exp(−β_i ‖x_i − x_j‖²), with β_i bisected to reach the perplexity."""
     distances = _squared_distances(vectors.astype(float))
     np.fill_diagonal(distances, np.inf)
     nearest = np.argsort(distances, axis=1)[:, : min(int(3 * perplexity) + 1, len(vectors) - 1)]
@@ -34,7 +34,10 @@ def affinities(vectors: np.ndarray, perplexity: float) -> np.ndarray:
 
 
 def gradient(places: np.ndarray, joint: np.ndarray) -> np.ndarray:
-    """Of KL(P ‖ Q): 4 Σ_j (p_ij − q_ij) w_ij (y_i − y_j), where q ∝ w = 1 / (1 + ‖y_i − y_j‖²)."""
+    """Return the gradient of KL(P ‖ Q), which is 4 Σ_j (p_ij − q_ij) w_ij (y_i − y_j).
+
+    Here q ∝ w = 1 / (1 + ‖y_i − y_j‖²).
+    """
     lengths, ones = np.square(places).sum(axis=1), np.ones(len(places), places.dtype)
     left = np.column_stack([-2 * places, lengths + 1, ones])
     weights = left @ np.column_stack([places, ones, lengths]).T
@@ -48,7 +51,7 @@ def gradient(places: np.ndarray, joint: np.ndarray) -> np.ndarray:
 
 
 def tsne(vectors: np.ndarray) -> np.ndarray:
-    """Two coordinates for each of at least four vectors."""
+    """Return two coordinates for each of at least four vectors."""
     given = affinities(vectors, min(30, (len(vectors) - 1) / 3))
     joint = (given + given.T) / np.float32(2 * len(vectors))
     places = np.random.default_rng(0).normal(0, 1e-2, (len(vectors), 2)).astype(np.float32)

@@ -35,7 +35,10 @@ def repeat_command(run: RunFolder, resolution: Resolution, flag: str, path: Path
             decision_files[name] = journal.path
     if not (source := record.data):
         return ""
-    flags = stored_flags(source, folder) | decision_files | {flag.removeprefix("--"): path}
+    flags: dict[str, Any] = (
+        stored_flags(source, folder) | decision_files | {flag.removeprefix("--"): path}
+    )
+    flags["classes"] = ",".join(map(_quoted, flags.get("classes", ())))
     knowledge = record.knowledge | {"order": record.order}
     if record.request:
         words = ["fit", folder.resolve() / source.path]
@@ -72,6 +75,10 @@ def _knowledge_flags(knowledge: dict[str, Any], folder: Path) -> dict[str, Any]:
         if value:
             flags[option.metadata.get("flag", option.name)] = value
     return flags
+
+
+def _quoted(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""')) if {",", '"'} & set(name) else name
 
 
 def _words(flags: dict[str, Any]) -> Iterator[Any]:

@@ -6,11 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
+from partiallabel.data.cells import cell_text
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.knowledge import Knowledge
 from partiallabel.data.scales import with_order
 from partiallabel.pipeline.validation import check_labels
 from partiallabel.reading.corrections import with_corrections
+from partiallabel.reading.crowd_facts import (
+    read_class_shares,
+    read_prices,
+    with_adjudicator,
+    with_silence_as_votes,
+)
 from partiallabel.reading.descriptions import read_descriptions
 from partiallabel.reading.gold import gold_in, gold_sheet
 from partiallabel.reading.options import Reading
@@ -51,6 +58,7 @@ def assemble(
         knowledge = replace(knowledge, **earlier.record.knowledge | knowledge.stored())
 
     # What is known of single rows. Each step may add classes, and probabilities may add rows.
+    labels = with_silence_as_votes(labels, notes)
     labels = with_corrections(labels, knowledge.corrections, notes, reading.missing)
     gold, probabilities = None, None
     if (sheet := knowledge.probabilities) is not None:
@@ -68,6 +76,14 @@ def assemble(
         )
     if earlier:
         labels = earlier.corrected(labels, gold, notes)
+    if knowledge.adjudicator is not None:
+        knowledge = replace(knowledge, adjudicator=cell_text(knowledge.adjudicator))
+        labels = with_adjudicator(labels, knowledge.adjudicator)
+    if knowledge.prices is not None:
+        knowledge = replace(knowledge, prices=read_prices(knowledge.prices, labels, reading))
+        labels = replace(labels, prices=knowledge.prices)
+        if gold is None:
+            notes.append("The prices are not used: finding the cheapest panel needs --gold.")
 
     # What is known of the classes, which are now complete.
     if sheet is not None:
@@ -80,6 +96,10 @@ def assemble(
         labels = with_order(labels, knowledge.order)
     elif earlier:
         labels = earlier.ordered(labels)
+    if knowledge.class_shares is not None:
+        shares = read_class_shares(knowledge.class_shares, labels)
+        labels = replace(labels, class_shares=tuple(shares.values()))
+        knowledge = replace(knowledge, class_shares=shares)
 
     return replace(
         data,

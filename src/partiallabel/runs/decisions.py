@@ -23,6 +23,8 @@ def made_with(resolution: Resolution, file: str) -> Rows:
     if file == GOLD:
         classes, others = resolution.gold, labels.decisions.audited
     rows = {id_: {"label": name} for id_, name in decided(labels, classes).items()}
+    for id_ in labels.decisions.adjudicated if file != GOLD else ():
+        rows.pop(id_, None)  # `--adjudicator` gives these again.
     ids = set(labels.ids) if others else ()
     return rows | {i: {**rows.get(i, {}), **cells} for i, cells in others.items() if i in ids}
 

@@ -14,6 +14,7 @@ from partiallabel.analysis import summary
 from partiallabel.analysis.annotators import annotator_quality, confusions
 from partiallabel.analysis.cautions import cautions
 from partiallabel.analysis.classes import class_counts
+from partiallabel.analysis.reliability import annotator_pairs
 from partiallabel.analysis.rows import resolved_rows
 from partiallabel.data.cells import write_csv
 from partiallabel.errors import InputError, PartialLabelError, warn
@@ -89,6 +90,7 @@ class Run:
             write_csv(folder / files.OFFERED_GOLD, ["id", "label"], self.golden.items())
         if len(annotators):
             write_frame(folder / "annotators.csv", annotators)
+            write_frame(folder / "pairs.csv", annotator_pairs(resolution.labels))
             write_frame(folder / "confusions.csv", confused)
         if files.REPORT not in self.kept:
             page = render_report(
@@ -174,7 +176,7 @@ class RunFolder:
     def whole(self, encoder: Any = None) -> Run:
         """Read all of the run, so that it can be saved elsewhere."""
         folder, record = self.folder, self.record
-        model = self.model(encoder)
+        model = self.model(encoder) if record.model else None
         resolution, all_ids = read_resolution(folder, record)
         names = [files.REPORT, files.HISTORY, files.OFFERED_GOLD, files.CHANGES, *files.DECISIONS]
         kept = {name: (folder / name).read_bytes() for name in names if (folder / name).is_file()}

@@ -9,16 +9,16 @@ Fisher's exact test). For scoring, it keeps the same share of the gold rows as i
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import gammaln
 
 from partiallabel.data.decisions import excluded
-from partiallabel.data.labels import Labels, Votes
+from partiallabel.data.labels import Labels
+from partiallabel.data.tallies import with_votes
 from partiallabel.inference.constants import ASSUMED_SKILL, BY_CHANCE
 
 
 class GoldAnswers:
-    """`sources` name those whose answers are left out."""
+    """Finds the answers that repeat the gold. `sources` names whose answers they are."""
 
     def __init__(self, labels: Labels, gold: np.ndarray) -> None:
         self._labels, self._gold, self.sources = labels, gold, list[str]()
@@ -51,7 +51,7 @@ class GoldAnswers:
             self._weight[first] = np.minimum(votes.weight[first], 1)
 
     def _excess(self, name: str, rows: np.ndarray, given: np.ndarray, tests: int = 1) -> np.ndarray:
-        """The gold rows on which a source's answers, `given` to `rows`, are left out."""
+        """Return the gold rows on which a source's answers, `given` to `rows`, are left out."""
         gold, checked = self._gold, self._gold[rows] >= 0
         if not checked.any() or (given == gold[rows])[checked].mean() < ASSUMED_SKILL:
             return np.empty(0, int)
@@ -63,7 +63,7 @@ class GoldAnswers:
         return np.random.default_rng(0).permutation(shared)[kept:]
 
     def left_out(self, rows: np.ndarray) -> Labels:
-        """The labels, without those answers on `rows`."""
+        """Return the labels, without those answers on `rows`."""
         labels = self._labels
         if not self.sources:
             return labels
@@ -75,13 +75,14 @@ class GoldAnswers:
             kept[np.intersect1d(self._exact, rows)] = -1
             return labels.take(kept, labels.ids)
         weight = votes.weight - self._weight * np.isin(votes.row, rows)
-        parts = (part[weight > 1e-9] for part in (votes.row, votes.label, weight, votes.annotator))
-        labels = replace(labels, votes=Votes(*parts, annotators=votes.annotators))  # type: ignore[misc]
-        return replace(labels, candidates=csr_array(labels.counts() > 0))
+        return with_votes(replace(labels, votes=replace(votes, weight=weight)), weight > 1e-9)
 
 
 def _upper_tail(least: int, rows: int, marked: int, drawn: int) -> float:
-    """The hypergeometric chance of `least` marked rows or more. SciPy's is slow to import."""
+    """Return the hypergeometric chance of `least` marked rows or more.
+
+    SciPy's is slow to import.
+    """
 
     def log_choose(n: int, k: np.ndarray | int) -> np.ndarray:
         return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)

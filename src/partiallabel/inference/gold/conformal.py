@@ -16,11 +16,15 @@ class Conformal:
 
     With n `scores`, the threshold for a coverage P is the ⌊(1 − P)(n + 1)⌋-th smallest.
 
-    Attributes:
-        calibrator: The one that gives those probabilities. No gold row has changed it.
-        scores: Sorted: the probabilities of true classes on rows that were not trained on.
-        from_gold: Whether those classes were checked. Then new rows like the gold ones are covered
-            with probability P or more. Otherwise that is an estimate.
+    Attributes
+    ----------
+    calibrator
+        The one that gives those probabilities. No gold row has changed it.
+    scores
+        Sorted: the probabilities of true classes on rows that were not trained on.
+    from_gold
+        Whether those classes were checked. Then new rows like the gold ones are covered with
+        probability P or more. Otherwise that is an estimate.
     """
 
     calibrator: Calibrator
@@ -28,7 +32,7 @@ class Conformal:
     from_gold: bool
 
     def threshold(self, coverage: float) -> float:
-        """Zero if there are too few scores for this coverage."""
+        """Return the least probability of a set's members, or 0 if there are too few scores."""
         rank = int((1 - coverage) * (len(self.scores) + 1) + 1e-9)
         return float(self.scores[min(rank, len(self.scores)) - 1]) if rank else 0.0
 
@@ -42,7 +46,7 @@ def from_gold(calibrator: Calibrator, logits: np.ndarray, truth: np.ndarray) -> 
 
 
 def estimated(calibrator: Calibrator, logits: np.ndarray, posteriors: np.ndarray) -> Conformal:
-    """Every class of a held-out row counts as its truth, weighted by its posterior."""
+    """Estimate the scores without gold, weighting each class of a held-out row by its posterior."""
     chances, count = calibrator(logits).ravel(), min(len(logits), _QUANTILES)
     order = np.argsort(chances)
     reached = np.cumsum(posteriors.ravel()[order], dtype=float)
@@ -51,7 +55,11 @@ def estimated(calibrator: Calibrator, logits: np.ndarray, posteriors: np.ndarray
 
 
 def recalibrated(calibrator: Calibrator, logits: np.ndarray, truth: np.ndarray) -> Calibrator:
-    """The likeliest temperature, under N(0, 0.5²) on its log, and floor, under a mean of 0.1."""
+    """Fit the calibrator's temperature and floor to true classes.
+
+    The log of the temperature has the prior N(0, 0.5²), and the floor an exponential one of mean
+    0.1.
+    """
     offsets = np.asarray(calibrator.offsets or 0.0)
     scores, floors = logits * calibrator.scale + offsets, np.linspace(calibrator.floor, 0.6, 31)
 

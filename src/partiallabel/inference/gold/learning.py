@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import betaln, expit, xlog1py, xlogy
 
 from partiallabel.data.decisions import classless_rows
 from partiallabel.data.labels import Labels
 from partiallabel.data.tallies import majority
 from partiallabel.inference import constants
 from partiallabel.inference.gold.answers import GoldAnswers
-from partiallabel.inference.gold.mapping import Lessons
+from partiallabel.inference.gold.mapping import Lessons, chance_of_random
 from partiallabel.inference.gold.measuring import Measured, Share, best_annotator, reliability
 from partiallabel.inference.infer import Inference, infer
 from partiallabel.inference.label_model import with_corrections
@@ -29,7 +28,10 @@ def with_gold(
     logits_of: Logits | None = None,
     groups: Sequence[object] | None = None,
 ) -> tuple[Resolution, Measured]:
-    """`gold` is each row's true class, or -1. `base` was fitted without it."""
+    """Resolve the rows with what `gold` teaches, and measure the result on it.
+
+    `gold` is each row's true class, or -1. `base` was fitted without it.
+    """
     labels, rows = base.labels, np.flatnonzero(gold >= 0)
     scored, truth = GoldAnswers(labels, gold).left_out(rows), gold[rows]
     if scored is not labels:
@@ -64,20 +66,3 @@ def with_gold(
         looks_random=random > 0.5,
     )
     return replace(resolution, gold=gold, unaided=answers), measured
-
-
-def chance_of_random(q: np.ndarray, rows: np.ndarray) -> float:
-    """The posterior probability that `rows` are a random sample, going by their labels alone.
-
-    Take each class, and the less sure half of the rows, as a kind of row with a share p. A random
-    sample has a binomial number of each kind. Otherwise, one kind may have any share.
-    """
-    best, confidence = q.argmax(axis=1), q.max(axis=1)
-    doubtful = confidence < np.median(confidence)
-    hits, totals = (
-        np.append(np.bincount(best[part], minlength=q.shape[1]), doubtful[part].sum())
-        for part in (rows, slice(None))
-    )
-    misses, p = len(rows) - hits, totals / len(q)
-    factors = betaln(hits + 1, misses + 1) - xlogy(hits, p) - xlog1py(misses, -p)
-    return float(expit(np.log(len(p) / constants.BY_CHANCE) - np.logaddexp.reduce(factors)))

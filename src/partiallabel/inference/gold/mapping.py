@@ -15,6 +15,7 @@ from functools import cache
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
+from scipy.special import betaln, expit, xlog1py, xlogy
 
 from partiallabel.data.labels import Labels
 from partiallabel.inference import constants
@@ -40,11 +41,11 @@ class Lessons:
             entries = votes.weight / np.sqrt(sizes[votes.row]), (votes.row, pair)
             parts.append(csr_array(entries, (len(q), len(pairs))))
         self._x = csr_array(hstack(parts, "csr"), dtype=np.float32)  # For c, M and D.
-        self._who, self._said = np.divmod(pairs, classes)
+        self._who, self._answer = np.divmod(pairs, classes)
         self._fitted = cache(self._fit)
 
     def mapping(self, without: int = -1, trust: float = 1.0) -> Mapping:
-        """The average mapping, which has seen nothing of the fold `without`.
+        """Return the average mapping, which has seen nothing of the fold `without`.
 
         All but a share `trust` of the result stays with q.
         """
@@ -65,7 +66,7 @@ class Lessons:
         return [self._q.__getitem__, self._tempered(rows, truth), *whole]
 
     def _tempered(self, rows: np.ndarray, truth: np.ndarray) -> Mapping:
-        """The mode of the posterior of t alone. It changes no label."""
+        """Fit t alone, which changes the confidences and no label."""
         from scipy.optimize import minimize_scalar
 
         log_q, width = self._log_q(rows), max(constants.GOLD_WIDTHS)
@@ -81,13 +82,13 @@ class Lessons:
         return np.log(self._q[rows] + constants.NEVER_SURE / self._q.shape[1])
 
     def fit(self, rows: np.ndarray, truth: np.ndarray, width: float) -> Mapping:
-        """The mode of the posterior for σ = `width`. Only what occurs on `rows` can leave 0."""
+        """Fit the mapping with σ = `width`. Parameters that no row of `rows` uses stay 0."""
         from scipy.optimize import minimize
 
         classes, log_q, each = self._q.shape[1], self._log_q(rows), np.arange(len(rows))
         used, first = np.unique(self._x[rows].indices), 1 + self._q.shape[1]
         x, pairs = self._x[rows][:, used], used[used >= first] - first
-        places = np.flatnonzero(used >= first), self._said[pairs]
+        places = np.flatnonzero(used >= first), self._answer[pairs]
         seen, who = np.unique(self._who[pairs], return_inverse=True)
         transposed, ends = x.T.tocsr(), [1, 1 + len(seen)]
 
@@ -106,7 +107,10 @@ class Lessons:
         best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x
         t, w, flat = np.split((width * best).astype(np.float32), ends)
         theirs = np.flatnonzero(np.isin(self._who, seen))  # Also the answers that gold lacks.
-        entries = w[np.searchsorted(seen, self._who[theirs])], (first + theirs, self._said[theirs])
+        entries = (
+            w[np.searchsorted(seen, self._who[theirs])],
+            (first + theirs, self._answer[theirs]),
+        )
         weights = csr_array(entries, (self._x.shape[1], classes))
 
         def mapping(rows: np.ndarray) -> np.ndarray:
@@ -115,3 +119,20 @@ class Lessons:
             return np.asarray(softmax((1 + t) * self._log_q(rows) + shift))
 
         return mapping
+
+
+def chance_of_random(q: np.ndarray, rows: np.ndarray) -> float:
+    """Return the posterior probability that `rows` are a random sample, going by their labels.
+
+    Take each class, and the less sure half of the rows, as a kind of row with a share p. A random
+    sample has a binomial number of each kind. Otherwise, one kind may have any share.
+    """
+    best, confidence = q.argmax(axis=1), q.max(axis=1)
+    doubtful = confidence < np.median(confidence)
+    hits, totals = (
+        np.append(np.bincount(best[part], minlength=q.shape[1]), doubtful[part].sum())
+        for part in (rows, slice(None))
+    )
+    misses, p = len(rows) - hits, totals / len(q)
+    factors = betaln(hits + 1, misses + 1) - xlogy(hits, p) - xlog1py(misses, -p)
+    return float(expit(np.log(len(p) / constants.BY_CHANCE) - np.logaddexp.reduce(factors)))

@@ -21,7 +21,7 @@ class Share:
 
     @property
     def enough(self) -> bool:
-        """Whether `accuracy` can stand as a figure. Otherwise only the interval can."""
+        """Whether `accuracy` rests on enough rows to be quoted. Otherwise only the interval is."""
         return self.rows >= ENOUGH_ROWS or self.low == self.high
 
     @staticmethod
@@ -31,7 +31,7 @@ class Share:
         groups: Sequence[object] | None = None,
         classless: int = 0,
     ) -> "Share":
-        """Jeffreys' interval, widened by √(1 + rows / others) to hold for so many other rows.
+        """Return the share with Jeffreys' interval, widened by √(1 + rows / others) for other rows.
 
         Rows of one of `groups` are right and wrong together. With e = right − its mean, they count
         as rows / max(Σ_groups (Σ e)² / Σ e², 1) independent ones (Kish's design effect).
@@ -58,13 +58,20 @@ class Share:
 class Measured:
     """What the gold rows show.
 
-    Attributes:
-        labels: The accuracy of the other rows' labels. It is 1 if there are no others.
-        majority: That of the majority vote, where there are votes.
-        reliability: (mean confidence, accuracy, rows) for bins of the gold rows.
-        classifier: The accuracy of the model, on gold rows that it did not train on.
-        annotator: That of the best one, on the gold rows that they answered.
-        looks_random: Whether the gold rows' labels are like those of the other rows.
+    Attributes
+    ----------
+    labels
+        The accuracy of the other rows' labels. It is 1 if there are no others.
+    majority
+        That of the majority vote, where there are votes.
+    reliability
+        (mean confidence, accuracy, rows) for bins of the gold rows.
+    classifier
+        The accuracy of the model, on gold rows that it did not train on.
+    annotator
+        That of the best one, on the gold rows that they answered.
+    looks_random
+        Whether the gold rows' labels are like those of the other rows.
     """
 
     labels: Share
@@ -77,7 +84,7 @@ class Measured:
 
 
 def best_annotator(labels: Labels, truth: np.ndarray, classless: int) -> tuple[str, Share | None]:
-    """Whose interval starts highest on these rows. Being picked on them flatters the figure.
+    """Return the annotator whose interval starts highest on these rows, which flatters them.
 
     The `classless` rows have lost their votes, so the annotator is given the same share of them.
     """
@@ -98,7 +105,7 @@ def best_annotator(labels: Labels, truth: np.ndarray, classless: int) -> tuple[s
 def reliability(
     confidence: np.ndarray, right: np.ndarray, classless: int
 ) -> list[tuple[float, float, int]]:
-    """The bins of `Measured`. The `classless` rows have no confidence, and are spread evenly."""
+    """Bin the rows by confidence. The `classless` rows have none, and are spread evenly."""
     bins = np.array_split(np.argsort(confidence), int(np.clip(len(right) // 15, 1, 10)))
     sizes = [len(rows) + len(range(n, classless, len(bins))) for n, rows in enumerate(bins)]
     return [

@@ -1,31 +1,42 @@
-"""The average of the models of votes, by what each predicts of held-out votes.
+"""The average of the models of votes, weighted by how well each predicts held-out votes.
 
-With ℓ_m the mean log-chance that model m gives a vote, from the other votes,
+**Weights.** Let ℓ_m be the mean log-chance that model m gives a vote, knowing only the other votes.
+Every class counts equally in that mean, so a model cannot win by giving up on a rare class. Then
 
     w_m ∝ odds_m · exp(SHARPNESS · ℓ_m)
 
-The exponent does not grow with the data. A model can predict votes better by describing their
-mistakes, so a small gain shows little about the truth, however sure it is.
+The exponent does not grow with the data. A flexible model can predict votes better by describing
+their mistakes, so a small gain shows little about the truth, however sure it is. A simple model
+that beats all the flexible ones is another matter. A model marked `must_win` therefore takes its
+posterior probability against the best other model, going by all the votes.
 
-Votes on one row are not independent, so agreement alone must not make a label certain. With
-n = (Σ s)² / Σ s² over the skills s of a row's votes, a model that multiplies them is tempered:
+**Caution.** Votes on one row are not independent, so agreement alone must not make a label certain.
+A row has n = (Σ s)² / Σ s² effective votes, over the skills s of its annotators, and each model's
+posterior is tempered by Kish's design effect:
 
-    q_m′ ∝ q_m ^ (1 / (1 + c (n − 1)))                                   (Kish's design effect)
+    q_m′ ∝ q_m ^ (1 / (1 + c (n − 1)))
 
 c is `CORRELATION`, plus what the annotators' biases add to ℓ, times the share of the crowd that
-votes on a row: the biases of a small panel do not cancel. Then `ANCHOR` · (1 − 1/n) of Σ w_m q_m′
-gives way to the shares of the votes, weighted by skill.
+votes on a row: the biases of a small panel do not cancel. Last, `ANCHOR` · (1 − 1/n) of Σ w_m q_m′
+is replaced by the shares of the row's votes, each weighted by s², except as far as a model marked
+`must_win` has won.
 
-Beliefs show the annotators' biases. As far as they are trusted, the models without biases lose
-their odds, and the shares give way to q M, the classes that the crowd takes for the row's likely
-ones.
+**Known class shares.** If the user gives them, each class's odds are multiplied by one factor, so
+that the mean of all rows' distributions equals those shares (Saerens et al. 2002).
+
+**With a classifier.** Its beliefs show the annotators' biases. As far as they are trusted, the
+models without biases lose their odds, and the shares of the votes are replaced by q M, the classes
+that the crowd tends to confuse with the row's likely ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from partiallabel.inference import constants
+from partiallabel.inference.beliefs import Calibrator
+from partiallabel.inference.calibration import with_mean
 from partiallabel.inference.votes.base import Guidance, VoteFit
 from partiallabel.inference.votes.crowd import Crowd
 from partiallabel.support.maths import softmax
@@ -33,10 +44,19 @@ from partiallabel.support.maths import softmax
 
 @dataclass(frozen=True, eq=False)
 class Average:
-    """As in `VoteFit`, with each model's mean weight and, in `effective`, each row's n.
+    """The result of averaging. `posterior`, `prior` and `skill` are as in `VoteFit`.
 
-    `counts` are the expected votes, (answers, classes). Each counts by its annotator's skill: a
-    guess shows nothing of what misleads others.
+    Attributes
+    ----------
+    weights
+        Each model's mean weight over the rows with votes.
+    effective
+        Each row's effective number of votes, (rows, 1).
+    counts
+        The expected votes, (answers, classes). Each counts by its annotator's skill, since a guess
+        shows nothing of what misleads others.
+    settled
+        The weight that models marked `must_win` have won.
     """
 
     posterior: np.ndarray
@@ -45,6 +65,7 @@ class Average:
     weights: dict[str, float]
     effective: np.ndarray
     counts: np.ndarray
+    settled: float
 
     @property
     def mistakes(self) -> np.ndarray:
@@ -52,9 +73,15 @@ class Average:
         return np.asarray(self.counts / self.counts.sum(axis=1, keepdims=True))
 
 
-def average(crowd: Crowd, fits: dict[str, VoteFit], guidance: Guidance | None = None) -> Average:
-    by_row = _row_weights(crowd, fits, guidance)
-    weights = {name: float(weight[crowd.sizes > 0].mean()) for name, weight in by_row.items()}
+def average(
+    crowd: Crowd,
+    fits: dict[str, VoteFit],
+    guidance: Guidance | None = None,
+    *,
+    cautious: bool = True,
+) -> Average:
+    by_row, voted = _row_weights(crowd, fits, guidance), crowd.sizes > 0
+    weights = {name: float(weight[voted].mean()) for name, weight in by_row.items()}
     skill, prior = (
         np.sum([weights[name] * getattr(fit, part) for name, fit in fits.items()], axis=0)
         for part in ("skill", "prior")
@@ -62,64 +89,91 @@ def average(crowd: Crowd, fits: dict[str, VoteFit], guidance: Guidance | None = 
     known = skill[crowd.votes.annotator]
     effective = np.maximum(crowd.per_row(known) ** 2 / (crowd.per_row(known**2) + 1e-12), 1)
     effective = effective.astype(np.float32)[:, None]
-    exponent = 1 / (1 + _correlation(crowd, fits, known) * (effective - 1))
+    exponent = 1 / (1 + cautious * _correlation(crowd, fits, known) * (effective - 1))
     posterior = np.zeros((crowd.rows, crowd.classes), np.float32)
     for name, fit in fits.items():
-        part = (
-            softmax(np.log(fit.posterior + 1e-37) * exponent) if fit.multiplies else fit.posterior
-        )
-        posterior += by_row[name][:, None] * part
-    counts = crowd.by_answer(crowd.tally @ posterior, skill) + 1e-6 * np.eye(
-        crowd.classes, dtype="f"
-    )
-    result, anchor = (
-        Average(posterior, prior, skill, weights, effective, counts),
-        crowd.shares(skill),
-    )
-    if guidance:
-        anchor += guidance.trust * (posterior @ result.mistakes - anchor)
-    posterior += constants.ANCHOR * (1 - 1 / effective) * (anchor - posterior)
-    _with_single_answers(crowd, posterior, prior, guidance)
+        tempered = softmax(np.log(fit.posterior + 1e-37) * exponent)
+        if fit.scope is None:
+            tempered[~voted] = prior
+        posterior += by_row[name][:, None] * tempered
+    counts = crowd.by_answer(crowd.tally @ posterior, skill)
+    counts += 1e-6 * np.eye(crowd.classes, dtype="f")
+    settled = sum(weights[name] for name, fit in fits.items() if fit.must_win and len(fits) > 1)
+    result = Average(posterior, prior, skill, weights, effective, counts, settled)
+    if cautious:
+        anchor = crowd.shares(skill**2)
+        if guidance:
+            anchor += guidance.trust * (posterior @ result.mistakes - anchor)
+        # The shares split a partial answer between its classes, so such a row is anchored less.
+        exact = crowd.per_row(crowd.counted > 0) / np.maximum(crowd.per_row(1), 1e-9)
+        share = constants.ANCHOR * exact[:, None] * (1 - 1 / effective) * (1 - result.settled)
+        posterior += share * (anchor - posterior)
+    if crowd.labels.class_shares:
+        prior, scores = np.array(crowd.labels.class_shares), np.log(posterior + 1e-9)
+        posterior[:] = with_mean(Calibrator(offsets=[0] * len(prior)), scores, prior)(scores)
+    if cautious:
+        _with_single_answers(crowd, posterior, prior, guidance)
     posterior += constants.NEVER_SURE * (1 / crowd.classes - posterior)
-    posterior[crowd.sizes == 0] = prior
-    return result
+    return replace(result, prior=prior)
 
 
 def _row_weights(
     crowd: Crowd, fits: dict[str, VoteFit], guidance: Guidance | None
 ) -> dict[str, np.ndarray]:
-    """A model with a `scope` takes that share of each row. A belief is one more held-out vote."""
+    """Return each model's weight on each row. A model with a `scope` takes that share first."""
     weights, left, merits = {}, np.ones(crowd.rows, np.float32), {}
+    if len(fits) == 1:
+        return dict.fromkeys(fits, left)
+    totals = {name: np.log(fit.held_out) @ crowd.tested for name, fit in _general(fits).items()}
     for name, fit in fits.items():
-        if fit.scope is not None and len(fits) > 1:
+        if fit.scope is not None:
             weights[name] = left * fit.scope.astype(np.float32)
             left = left - weights[name]
-            continue
-        total, count = np.log(fit.held_out) @ crowd.tested, crowd.tested.sum()
-        if guidance:
-            chance = (fit.posterior * guidance.odds).sum(axis=1) + constants.NEVER_SURE
-            total, count = total + np.log(chance) @ guidance.checks, count + guidance.checks.sum()
-        odds = fit.odds * (1 - guidance.trust + 1e-9 if guidance and not fit.biases else 1)
-        merits[name] = np.log(odds) + constants.SHARPNESS * total / (count + 1)
+    for name, fit in _general(fits).items():
+        if fit.must_win:
+            gain = totals[name] - max(totals[other] for other in totals if other != name)
+            weights[name] = left * np.float32(expit(gain + np.log(constants.BY_CHANCE)))
+            left = left - weights[name]
+        else:
+            merits[name] = _merit(crowd, fit, guidance)
     shares = softmax(np.array([list(merits.values())], np.float32))[0]
     return weights | {name: left * share for name, share in zip(merits, shares, strict=True)}
 
 
+def _general(fits: dict[str, VoteFit]) -> dict[str, VoteFit]:
+    return {name: fit for name, fit in fits.items() if fit.scope is None}
+
+
+def _merit(crowd: Crowd, fit: VoteFit, guidance: Guidance | None) -> float:
+    """Return log w_m. A classifier's belief about a row counts as one more held-out vote."""
+    # A class with only a few votes must not decide the weights, so each has SHARPNESS more.
+    per_class = np.bincount(crowd.votes.label, crowd.tested, crowd.classes) + constants.SHARPNESS
+    tested, count = crowd.tested / per_class[crowd.votes.label], crowd.tested.sum()
+    total, odds = np.log(fit.held_out) @ tested * count / (tested.sum() + 1e-12), fit.odds
+    if guidance:
+        chance = (fit.posterior * guidance.odds).sum(axis=1) + constants.NEVER_SURE
+        total, count = total + np.log(chance) @ guidance.checks, count + guidance.checks.sum()
+        odds *= 1 if fit.biases else 1 - guidance.trust + 1e-9
+    return float(np.log(odds) + constants.SHARPNESS * total / (count + 1))
+
+
 def _correlation(crowd: Crowd, fits: dict[str, VoteFit], known: np.ndarray) -> float:
-    """c. Votes count by skill here: the habits of those who guess mislead nobody."""
-    tested, answers = crowd.tested * known, np.bincount(crowd.votes.annotator, crowd.votes.weight)
-    general = [fit for fit in fits.values() if fit.scope is None]
-    merits = [(np.log(fit.held_out) @ tested / (tested.sum() + 1), fit.biases) for fit in general]
+    """Return c. Votes count by skill here, since the habits of those who guess mislead nobody."""
+    tested = crowd.tested * known
+    merits = [
+        (np.log(fit.held_out) @ tested / (tested.sum() + 1), fit.biases)
+        for fit in _general(fits).values()
+    ]
     plain = [merit for merit, biases in merits if not biases]
     gain = max(merits)[0] - max(plain) if plain else 0.0
-    panel = answers @ answers / answers.sum() / (crowd.sizes > 0).sum()
+    panel = crowd.answers @ crowd.answers / crowd.answers.sum() / (crowd.sizes > 0).sum()
     return constants.CORRELATION + float(gain * panel * (crowd.annotators > 1))
 
 
 def _with_single_answers(
     crowd: Crowd, posterior: np.ndarray, prior: np.ndarray, guidance: Guidance | None
 ) -> None:
-    """In place. As far as nothing shows the worth of a row's one answer, it is mostly right.
+    """Change the rows that have one answer in place, so that an unchecked answer is mostly right.
 
     Rows often get more votes for being hard, so they speak for the others only by their share of
     the votes. Until a belief checks it, the answer stays the likeliest class, however rare that is.

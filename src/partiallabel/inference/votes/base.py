@@ -12,13 +12,20 @@ from partiallabel.inference.votes.crowd import Crowd
 class Guidance:
     """What a classifier's held-out beliefs add to the votes.
 
-    Attributes:
-        start: Each row's distribution, in place of the shares of its votes.
-        odds: belief / prior, with ones where there is no belief.
-        trust: From 0 to 1, how far the beliefs can stand in for the truth.
-        checks: For each row, how far a belief can check its one answer, from 0 to 1.
-        prior: The class prior, which is then not fitted.
-        skill: That of a row's one answer, as far as it is not checked.
+    Attributes
+    ----------
+    start
+        Each row's distribution, in place of the shares of its votes.
+    odds
+        belief / prior, with ones where there is no belief.
+    trust
+        From 0 to 1, how far the beliefs can stand in for the truth.
+    checks
+        For each row, how far a belief can check its one answer, from 0 to 1.
+    prior
+        The class prior, which is then not fitted.
+    skill
+        That of a row's one answer, as far as it is not checked.
     """
 
     start: np.ndarray
@@ -33,15 +40,23 @@ class Guidance:
 class VoteFit:
     """A fitted model of votes.
 
-    Attributes:
-        posterior: P(class | the row's votes), (rows, classes), under `prior`.
-        held_out: For each vote, its chance given the other votes.
-        skill: For each annotator, the share of rows that they know.
-        odds: The prior odds of this model.
-        biases: Whether it lets an annotator favour some classes.
-        multiplies: Whether it takes a row's votes to be independent.
-        scope: For a model of only some annotators, each row's chance that all its votes are theirs.
-            That takes the place of `held_out` as the model's weight.
+    Attributes
+    ----------
+    posterior
+        P(class | the row's votes), (rows, classes), under `prior`.
+    held_out
+        For each vote, its chance given the other votes.
+    skill
+        For each annotator, the share of rows that they know.
+    odds
+        The prior odds of this model.
+    biases
+        Whether it lets an annotator favour some classes.
+    scope
+        For a model of only one kind of vote, how far each row's votes are of that kind. That takes
+        the place of `held_out` as the model's weight.
+    must_win
+        Whether the average uses it only as far as it beats every other model.
     """
 
     posterior: np.ndarray
@@ -50,10 +65,10 @@ class VoteFit:
     skill: np.ndarray
     odds: float = 1.0
     biases: bool = True
-    multiplies: bool = True
     scope: np.ndarray | None = None
+    must_win: bool = False
 
 
 class VoteFitter(Protocol):
     def __call__(self, crowd: Crowd, guidance: Guidance | None = None) -> VoteFit | None:
-        """None if the model does not apply to this crowd."""
+        """Fit the model, or return None if it does not apply to this crowd."""

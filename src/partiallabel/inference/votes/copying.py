@@ -24,13 +24,13 @@ _MOST_PAIRS, _MOST_ANNOTATORS = 20_000_000, 500
 
 @dataclass(frozen=True, eq=False)
 class Copying:
-    """`dependence` is ρ, (annotators, annotators). `agreement` is each one's highest kappa."""
+    """Who copies whom: `dependence` is ρ for each pair, and `agreement` each one's top kappa."""
 
     dependence: csr_array
     agreement: np.ndarray
 
     def independent_share(self, votes: Votes) -> np.ndarray:
-        """What each vote counts for: 1 / (1 + Σ ρ), over the other annotators of its row."""
+        """Return what each vote counts for: 1 / (1 + Σ ρ), over its row's other annotators."""
         if not self.dependence.nnz:
             return np.ones(len(votes.row), np.float32)
         shape = int(votes.row.max()) + 1, len(self.agreement)
@@ -59,7 +59,7 @@ def find_copying(votes: Votes, classes: int) -> Copying:
 
 
 def _agreement(votes: Votes, count: int, classes: int) -> tuple[np.ndarray, ...]:
-    """The most active annotators, and each pair's shared rows, kappa, and kappa at the least.
+    """Return the most active annotators, and each pair's shared rows, kappa and lowest kappa.
 
     The least is two standard errors lower, with the error of a share after one more miss.
     """
@@ -69,10 +69,10 @@ def _agreement(votes: Votes, count: int, classes: int) -> tuple[np.ndarray, ...]
     while (np.bincount(present[active].indices) ** 2).sum() > _MOST_PAIRS and len(active) > 4:
         active = active[: len(active) * 2 // 3]
     cells, cell = np.unique(votes.row.astype(np.int64) * classes + votes.label, return_inverse=True)
-    said = csr_array((votes.weight, (votes.annotator, cell)), (count, len(cells)))[active]
+    answered = csr_array((votes.weight, (votes.annotator, cell)), (count, len(cells)))[active]
     habits = votes.by_annotator(classes)
     habits = habits[active].multiply(1 / answers[active, None].clip(1e-9)).tocsr()
-    shared, same, chance = ((m @ m.T).toarray() for m in (present[active], said, habits))
+    shared, same, chance = ((m @ m.T).toarray() for m in (present[active], answered, habits))
     np.fill_diagonal(shared, 0)
     rate, room = same / (shared + 1e-9), np.maximum(1 - chance, 1e-9)
     kappa = np.where(shared > 0, (rate - chance) / room, 0).clip(-1, 1)

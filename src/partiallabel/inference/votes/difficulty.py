@@ -16,10 +16,13 @@ from scipy.sparse import csr_array
 from partiallabel.inference import constants
 from partiallabel.inference.votes.base import Guidance, VoteFit
 from partiallabel.inference.votes.crowd import Crowd, class_prior
-from partiallabel.inference.votes.shrinkage import shrunk_prior
+from partiallabel.inference.votes.shrinkage import bias, shrunk_prior
 from partiallabel.support.maths import softmax
 
 SKILLS = np.linspace(0.01, 0.99, 11, dtype=np.float32)
+# The model's odds fall by the factor e where annotators differ by this χ² distance in their use of
+# the classes. Real crowds lie near 0.1, and those in which most annotators miss a class near 0.5.
+_CLEAR_BIAS = 0.5
 
 
 def fit(crowd: Crowd, guidance: Guidance | None = None) -> VoteFit:
@@ -45,16 +48,15 @@ def fit(crowd: Crowd, guidance: Guidance | None = None) -> VoteFit:
         population = (skills.sum(axis=0) + 1 / len(SKILLS)) / (crowd.annotators + 1)
         easy = class_prior(guided.sum(axis=2).T[crowd.sizes > 0])
         fitted = prior
-        if not guidance:
-            prior = class_prior(crowd.anchored(joint.sum(axis=0), anchor))
-            prior = shrunk_prior(crowd, prior, skills @ SKILLS)
+        prior = class_prior(crowd.anchored(joint.sum(axis=0), anchor))
+        prior = guidance.prior if guidance else shrunk_prior(crowd, prior, skills @ SKILLS)
     held_out = 1 / np.add(*_without_each_vote(crowd, joint, known)).sum(axis=0)
-    odds = constants.SIMPLICITY
+    odds = constants.SIMPLICITY * np.exp(-max(bias(crowd, skills @ SKILLS), 0) / _CLEAR_BIAS)
     return VoteFit(joint.sum(axis=0), fitted, held_out, skills @ SKILLS, odds, biases=False)
 
 
 def row_posteriors(crowd: Crowd, known: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """(eases, rows, classes). `known` is s e for each ease and vote, and `prior` is P(e, k)."""
+    """Return P(e, k | votes), (eases, rows, classes). `known` is s e, and `prior` P(e, k)."""
     scores = np.empty((len(known), crowd.rows, crowd.classes), np.float32)
     for ease, miss in enumerate((1 - known) / crowd.classes):
         scores[ease] = crowd.per_class(np.log1p(known[ease] / miss)) + np.log(prior[ease])
@@ -66,7 +68,10 @@ def row_posteriors(crowd: Crowd, known: np.ndarray, prior: np.ndarray) -> np.nda
 def _without_each_vote(
     crowd: Crowd, joint: np.ndarray, known: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each ease and vote, the posterior over the vote's chance: if right, and if wrong."""
+    """Divide each vote's chance out of its row's posterior, as if it had not been cast.
+
+    The two arrays, (eases, votes), are the mass of the vote's class and of the other classes.
+    """
     votes, miss = crowd.votes, (1 - known) / crowd.classes
     right = joint.reshape(len(joint), -1).take(votes.row * crowd.classes + votes.label, axis=1)
     wrong = np.maximum(joint.sum(axis=2).take(votes.row, axis=1) - right, 0)

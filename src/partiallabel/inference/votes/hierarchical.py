@@ -24,6 +24,7 @@ import numpy as np
 from partiallabel.inference import constants
 from partiallabel.inference.votes.base import Guidance, VoteFit
 from partiallabel.inference.votes.crowd import Crowd, class_prior
+from partiallabel.inference.votes.mace import Annotators
 from partiallabel.inference.votes.shrinkage import shrunk_prior
 
 
@@ -36,12 +37,23 @@ def fit_subtypes(crowd: Crowd, guidance: Guidance | None = None) -> VoteFit:
 
 
 class ExpectationMaximisation:
-    """`joint` is each row's posterior, (subtypes, rows, classes), and `mixture` its prior."""
+    """One run of EM.
+
+    Attributes
+    ----------
+    joint
+        Each row's posterior, (subtypes, rows, classes).
+    mixture
+        The prior of `joint`, (subtypes, classes).
+    answer_counts
+        n_akml, (subtypes, `crowd.pairs`, classes).
+    row_counts
+        n_akm, (subtypes, annotators, classes).
+    """
 
     def __init__(self, crowd: Crowd, subtypes: int, guidance: Guidance | None = None) -> None:
         self.crowd, self.subtypes, self.guidance = crowd, subtypes, guidance
-        self.skill = np.full(crowd.annotators, 0.5)
-        self.guesses = np.full((crowd.annotators, crowd.classes), 1 / crowd.classes)
+        self.annotators = Annotators(crowd)
         self.joint = self._anchor()
         self.pattern: np.ndarray | None = None
         self.assignment = assignment_odds(crowd) if not guidance else None
@@ -52,10 +64,12 @@ class ExpectationMaximisation:
         for left in reversed(range(constants.ROUNDS)):
             self.maximise()
             self.expect(last=not left)
-        return VoteFit(self.posterior, self.mixture.sum(axis=0), self.held_out, self.skill)
+        return VoteFit(
+            self.posterior, self.mixture.sum(axis=0), self.held_out, self.annotators.skill
+        )
 
     def _anchor(self) -> np.ndarray:
-        shares = self.guidance.start if self.guidance else self.crowd.shares(self.skill)
+        shares = self.guidance.start if self.guidance else self.crowd.shares(self.annotators.skill)
         if self.subtypes == 1:
             return shares[None]
         clear = (shares + 1 - 2 * constants.CLEAR_SHARE).clip(0) / (2 - 2 * constants.CLEAR_SHARE)
@@ -66,45 +80,35 @@ class ExpectationMaximisation:
         if self.guidance:  # Beliefs that are trusted keep EM from drifting.
             anchor = anchor + np.float32(self.guidance.trust) * (self.joint - anchor)
         self.joint = np.stack([*map(crowd.anchored, self.joint, anchor)])
-        self.joint /= np.maximum(
-            self.joint.sum(axis=0).sum(axis=1, keepdims=True), 1
-        )  # Corrected rows.
-        self.said = np.stack([crowd.tally @ part for part in self.joint])
-        self.seen = np.stack([crowd.met @ part for part in self.joint])
+        # A corrected row now has its class in every subtype, and must still count as one row.
+        self.joint /= np.maximum(self.joint.sum(axis=0).sum(axis=1, keepdims=True), 1)
+        self.answer_counts = np.stack([crowd.tally @ part for part in self.joint])
+        self.row_counts = np.stack([crowd.met @ part for part in self.joint])
         self.mixture = class_prior(np.hstack(list(self.joint))).reshape(self.subtypes, -1)
         fitted = self.mixture.sum(axis=0)
-        prior = self.guidance.prior if self.guidance else shrunk_prior(crowd, fitted, self.skill)
+        prior = (
+            self.guidance.prior
+            if self.guidance
+            else shrunk_prior(crowd, fitted, self.annotators.skill)
+        )
         self.mixture *= prior / fitted
-        self._fit_skills(self.said.sum(axis=0))
+        counts, each = self.answer_counts.sum(axis=0), np.arange(len(crowd.pairs))
+        right = counts[each, crowd.pairs % crowd.classes]
+        self.annotators.maximise(counts.sum(axis=1, dtype=float), right)
         if self.guidance and crowd.annotators > 1:
             self._fit_pattern(self.guidance.trust)
 
     def _fit_pattern(self, trust: float) -> None:
-        """`pattern` is R − 1, (answers, classes), and `excess` is Σ_l B_a(l | k) (R_kl − 1)."""
-        skill = self.skill[:, None].astype(np.float32)
-        met, guesses = self.seen.sum(axis=0) * skill, (1 - skill) * self.guesses.astype(np.float32)
+        """Fit `pattern`, which is R − 1, and `excess`, which is Σ_l B_a(l | k) (R_kl − 1)."""
+        skill = self.annotators.skill[:, None].astype(np.float32)
+        met, guesses = (
+            self.row_counts.sum(axis=0) * skill,
+            (1 - skill) * self.annotators.guesses.astype(np.float32),
+        )
         due = guesses.T @ met + np.diag((skill * met).sum(axis=0))
-        seen = self.crowd.by_answer(self.said.sum(axis=0), self.skill)
+        seen = self.crowd.by_answer(self.answer_counts.sum(axis=0), self.annotators.skill)
         self.pattern = trust * (seen - due) / (due + 1)
         self.excess = skill * self.pattern.diagonal() + guesses @ self.pattern
-
-    def _fit_skills(self, counts: np.ndarray) -> None:
-        """EM for s and b: a right answer was known with the chance s / (s + (1 − s) b)."""
-        crowd, prior = self.crowd, constants.PRIOR_VOTES
-        who, answer = np.divmod(crowd.pairs, crowd.classes)
-        given, right = counts.sum(axis=1, dtype=float), counts[np.arange(len(who)), answer]
-        self.skill_votes = np.bincount(who, given, crowd.annotators) + prior
-        for _ in range(3):
-            skill = self.skill[who]
-            known = right * skill / (skill + (1 - skill) * self.guesses[who, answer])
-            usual = (known.sum() + prior * constants.ASSUMED_SKILL) / (given.sum() + prior)
-            self.skill = (
-                np.bincount(who, known, crowd.annotators) + prior * usual
-            ) / self.skill_votes
-            guesses = np.full(self.guesses.shape, max(prior / crowd.classes, 0.5))
-            guesses[who, answer] += np.maximum(given - known, 0)
-            self.guess_votes = guesses.sum(axis=1)
-            self.guesses = guesses / self.guess_votes[:, None]
 
     def expect(self, *, last: bool = True) -> None:
         """Renew `joint`, and in the last round `posterior` and `held_out`."""
@@ -124,32 +128,33 @@ class ExpectationMaximisation:
             self.joint[:, rows] = joint
 
     def _chances(self, votes: slice) -> np.ndarray:
-        """θ of each of these votes, (subtypes, votes, classes), with its row left out."""
+        """Return θ for each of these votes, (subtypes, votes, classes), with its row left out."""
         crowd = self.crowd
         who, label = crowd.votes.annotator[votes], crowd.votes.label[votes]
         weight, each = crowd.counted[votes], np.arange(len(who))
         joint = self.joint.take(crowd.votes.row[votes], axis=1)
-        skill, guess = self.skill[who], self.guesses[who, label]
-        known = weight * sum(joint[:, each, label]) * skill / (skill + (1 - skill) * guess)
-        skill = _without(skill, self.skill_votes[who], known, weight)
-        guess = _without(guess, self.guess_votes[who], weight - known, weight - known)
-        said = np.maximum(self.said.take(crowd.pair[votes], axis=1) - joint * weight[:, None], 0)
-        seen = self.seen.take(who, axis=1) - joint * crowd.answer_size[votes, None]
-        np.maximum(seen, 0, out=seen)
+        skill, guess = self.annotators.without(votes, joint[:, each, label].sum(axis=0))
+        answer_counts = np.maximum(
+            self.answer_counts.take(crowd.pair[votes], axis=1) - joint * weight[:, None], 0
+        )
+        row_counts = self.row_counts.take(who, axis=1) - joint * crowd.answer_size[votes, None]
+        np.maximum(row_counts, 0, out=row_counts)
         kappa = constants.CONFUSION_VOTES * crowd.classes
         base = np.repeat(((1 - skill) * guess).astype(np.float32)[:, None], crowd.classes, axis=1)
         base[each, label] += skill
         if self.pattern is not None:
             follows = (1 - (1 - skill) ** 2).astype(np.float32)[:, None]
             base *= (1 + follows * self.pattern[label]) / (1 + follows * self.excess[who])
-        theta = (sum(said) + kappa * base) / (sum(seen) + kappa)
+        theta = (sum(answer_counts) + kappa * base) / (sum(row_counts) + kappa)
         if self.subtypes == 1:
             return np.asarray(theta[None])
-        return np.asarray((said + crowd.classes**2 * theta) / (seen + crowd.classes**2))
+        return np.asarray(
+            (answer_counts + crowd.classes**2 * theta) / (row_counts + crowd.classes**2)
+        )
 
 
 def assignment_odds(crowd: Crowd) -> np.ndarray:
-    """The log-odds of each row's class, from who was given the row.
+    """Return the log-odds of each row's class, from who was given the row.
 
     Whoever is given mostly oaks answers "oak" often, and that is no habit. So an annotator's other
     rows, by the shares of the others' votes on them, give a prior. A row has its annotators' mean.
@@ -173,10 +178,3 @@ def assignment_odds(crowd: Crowd) -> np.ndarray:
 
 def _normalised(joint: np.ndarray) -> np.ndarray:
     return np.asarray(joint / (sum(joint) @ np.ones(joint.shape[2], np.float32))[:, None])
-
-
-def _without(
-    mean: np.ndarray, votes: np.ndarray, part: np.ndarray, count: np.ndarray
-) -> np.ndarray:
-    """A mean of shares over `votes`, after `part` leaves its sum and `count` its votes."""
-    return np.clip((mean * votes - part) / (votes - count), 1e-6, 1 - 1e-6)

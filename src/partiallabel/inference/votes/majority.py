@@ -1,32 +1,23 @@
-"""The plain shares of the votes: every annotator counts alike, and no class is favoured.
+"""The plain shares of the votes, in which every annotator counts alike.
 
-Each row has its own distribution of answers, drawn from a Dirichlet about the crowd's habit h. With
-n_l of the row's n other votes for l, the next vote is for l with the chance (n_l + α h_l) / (n +
-α).
-Two votes then have the correlation 1 / (1 + α), which is the square of everyone's skill.
+It is here for comparison, and is no part of the default average. Everyone has the same skill s. Two
+votes on a row then agree with the chance s² + (1 − s²) Σ h_l², for the crowd's shares h.
 """
 
 import numpy as np
 
 from partiallabel.data.tallies import majority
+from partiallabel.inference import constants
 from partiallabel.inference.votes.base import Guidance, VoteFit
 from partiallabel.inference.votes.crowd import Crowd, class_prior
 
-_CONCENTRATIONS = 2.0 ** np.arange(-6, 10)  # The α among which the held-out votes choose.
-
 
 def fit(crowd: Crowd, guidance: Guidance | None = None) -> VoteFit:
-    votes, shares, ones = crowd.votes, crowd.shares(), np.ones(len(crowd.pair))
-    vote = np.minimum(crowd.weight, 1)
-    alike = np.maximum(crowd.per_class(ones)[votes.row, votes.label] - vote, 0)
-    others, habit = crowd.per_row(ones)[votes.row] - vote, crowd.habit[votes.label]
-
-    def chances(alpha: float) -> np.ndarray:
-        return np.asarray((alike + alpha * habit) / (others + alpha))
-
-    alpha = max(_CONCENTRATIONS, key=lambda alpha: np.log(chances(alpha)) @ crowd.tested)
-    skill, voted = np.full(crowd.annotators, (1 + alpha) ** -0.5), np.flatnonzero(crowd.sizes > 0)
+    votes, shares, voted = crowd.votes, crowd.shares(), np.flatnonzero(crowd.sizes > 0)
+    others = np.maximum(crowd.sizes[votes.row] - 1, 1)
+    alike = (shares[votes.row, votes.label] * crowd.sizes[votes.row] - 1) / others
+    chance, assumed = crowd.habit @ crowd.habit, constants.ASSUMED_SKILL**2
+    squared = ((alike - chance) @ crowd.tested / (1 - chance) + assumed) / (crowd.tested.sum() + 1)
+    skill = np.full(crowd.annotators, np.sqrt(np.clip(squared, 1e-6, 1)))
     shares[voted, majority(crowd.labels)[voted]] += 1e-5  # Ties fall as they do in `majority`.
-    return VoteFit(
-        shares, class_prior(shares), chances(alpha), skill, biases=False, multiplies=False
-    )
+    return VoteFit(shares, class_prior(shares), np.ones(len(votes.row)), skill, biases=False)

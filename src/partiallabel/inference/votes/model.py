@@ -5,24 +5,29 @@ learnt the crowd's mistakes, and is no second opinion on them. So d = w Î´ (1 âˆ
 chance that one of two votes is wrong, and n is a row's effective number of votes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from partiallabel.data.labels import Labels
 from partiallabel.data.scales import possible_positions
+from partiallabel.data.tallies import with_votes
 from partiallabel.errors import InputError, listing
 from partiallabel.inference import constants
 from partiallabel.inference.agreement import Agreement, agreement_of
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.calibration import CLEAR_GAIN, calibrate, with_mean
-from partiallabel.inference.fusion import Evidence
-from partiallabel.inference.label_model import LabelSummary, with_corrections
-from partiallabel.inference.votes import VOTE_MODELS
+from partiallabel.inference.gold.mapping import Lessons, chance_of_random
+from partiallabel.inference.label_model import Evidence, LabelSummary, with_corrections
+from partiallabel.inference.votes import BASELINES, VOTE_MODELS
 from partiallabel.inference.votes.averaging import Average, average
 from partiallabel.inference.votes.base import Guidance, VoteFit
 from partiallabel.inference.votes.crowd import Crowd
 from partiallabel.inference.votes.shrinkage import shrunk_prior
+
+_CLEAR_NOISE = 0.03  # From this noise floor, a trusted classifier may overrule a row's one vote.
+_MOST_LESSONS = 1000  # More adjudicated rows than this would only take longer to learn from.
+_LEAST_NOISE = 0.01  # However well the classifier agrees, this share of single votes may be wrong.
 
 
 def check_vote_model(name: str, labels: Labels) -> None:
@@ -39,7 +44,10 @@ def check_vote_model(name: str, labels: Labels) -> None:
 
 @dataclass(frozen=True, eq=False)
 class VoteModel:
-    """`votes` is the average of the `fits`. `agreement` is that of the beliefs, if they count."""
+    """The fitted models of votes, and their average in `votes`.
+
+    `agreement` says how far a classifier's beliefs are trusted, and is None if they do not count.
+    """
 
     crowd: Crowd
     fits: dict[str, VoteFit]
@@ -49,10 +57,26 @@ class VoteModel:
 
     @staticmethod
     def of(labels: Labels, name: str = "auto") -> "VoteModel":
-        crowd = Crowd(labels, discounts_copies=name != "majority")
-        names = VOTE_MODELS if name == "auto" else [name]
-        fits = {name: fit for name in names if (fit := VOTE_MODELS[name](crowd))}
-        return VoteModel(crowd, fits, average(crowd, fits))
+        cautious = name not in BASELINES
+        crowd = Crowd(_without_final_answers(labels), discounts_copies=cautious)
+        names = (
+            [each for each in VOTE_MODELS if each not in BASELINES] if name == "auto" else [name]
+        )
+        if not (fits := {each: fit for each in names if (fit := VOTE_MODELS[each](crowd))}):
+            raise InputError(
+                f"The model {name!r} does not apply to these votes. Leave out --model."
+            )
+        return VoteModel(crowd, fits, _taught(crowd, average(crowd, fits, cautious=cautious)))
+
+    def _prior_beside_beliefs(self) -> np.ndarray:
+        """Return the class prior without the crowd's bias, which a classifier would add to.
+
+        Shares that the user gave, or that the votes have settled, stay as they are.
+        """
+        if self.crowd.labels.class_shares:
+            return self.prior
+        shrunk = shrunk_prior(self.crowd, self.prior, self.votes.skill, in_full=True)
+        return np.asarray(shrunk + self.votes.settled * (self.prior - shrunk))
 
     @property
     def prior(self) -> np.ndarray:
@@ -71,15 +95,15 @@ class VoteModel:
         return with_corrections(self.votes.posterior[rows] / prior, labels, rows, 1 / prior)
 
     def training_evidence(self, *, balance: bool) -> np.ndarray:
-        """The mean of q and the shares of the votes of those who do not guess.
+        """Return the mean of q and the shares of the votes of those who do not guess.
 
         A classifier that learnt q alone would repeat its errors, and then confirm them.
         """
         crowd, prior = self.crowd, self.prior
         mixed = crowd.shares(self.votes.skill**2)
-        mixed[crowd.sizes == 0] = prior
+        mixed[crowd.sizes == 0] = self.votes.posterior[crowd.sizes == 0]
         mixed = with_corrections(mixed + self.votes.posterior, crowd.labels, np.arange(crowd.rows))
-        wanted = 1 if balance else shrunk_prior(crowd, prior, self.votes.skill, in_full=True)
+        wanted = 1 if balance else self._prior_beside_beliefs()
         mixed *= (wanted / prior).astype(np.float32)
         return np.log(np.maximum(mixed, 1e-37, out=mixed), out=mixed)
 
@@ -103,8 +127,8 @@ class VoteModel:
         calibrator, gain = calibrate(logits, self.prior, self.likelihood(rows), least=0)
         if gain <= CLEAR_GAIN:
             return self, calibrator, gain
-        prior = shrunk_prior(crowd, self.prior, self.votes.skill, in_full=True)
-        calibrator = with_mean(calibrator, logits, prior, np.inf)
+        prior = self._prior_beside_beliefs()
+        calibrator = with_mean(calibrator, logits, prior)
         posterior = self.likelihood(rows) * self.prior
         agreeing = posterior >= posterior.max(axis=1, keepdims=True) * (1 - 1e-4)
         agreement = agreement_of(logits, calibrator, agreeing)
@@ -114,20 +138,61 @@ class VoteModel:
             name: (fit.biases and VOTE_MODELS[name](crowd, guidance)) or fit
             for name, fit in self.fits.items()
         }
-        guided = VoteModel(crowd, fits, average(crowd, fits, guidance), agreement)
+        votes = average(crowd, fits, guidance, cautious=not fits.keys() & BASELINES)
+        guided = VoteModel(crowd, fits, _taught(crowd, votes), agreement)
         calibrator, _ = calibrate(logits, guided.prior, guided.likelihood(rows), least=0)
-        return guided, with_mean(calibrator, logits, prior, np.inf), gain
+        return guided, with_mean(calibrator, logits, prior), gain
 
     def _guidance(
         self, beliefs: Beliefs, calibrator: Calibrator, agreement: Agreement, prior: np.ndarray
     ) -> Guidance:
-        """Beliefs show who is reliable better than agreement alone does."""
+        """Pass beliefs to the models, since they show who is reliable better than votes do."""
         odds, checks = np.ones_like(self.votes.posterior), np.zeros(self.crowd.rows)
         odds[beliefs.rows] = (calibrator(beliefs.logits) / prior) ** agreement.weight
-        checks[beliefs.rows] = agreement.trust * min(agreement.noise_floor / 0.03, 1)
+        checks[beliefs.rows] = agreement.trust * min(agreement.noise_floor / _CLEAR_NOISE, 1)
         # A good classifier that is not contradicted where it is surest vouches for the votes.
-        vouched = 1 - max(agreement.noise_floor, 0.01)
+        vouched = 1 - max(agreement.noise_floor, _LEAST_NOISE)
         skill = constants.ASSUMED_SKILL + agreement.trust * (vouched - constants.ASSUMED_SKILL)
         start = self.votes.posterior * odds
         start /= start.sum(axis=1, keepdims=True)
         return Guidance(start, odds, agreement.trust, checks, prior, skill)
+
+
+def _adjudicated(labels: Labels) -> np.ndarray:
+    ids = set(labels.decisions.adjudicated)
+    if not ids or labels.corrections is None:
+        return np.zeros(len(labels), bool)
+    return np.array([id_ in ids for id_ in labels.ids]) & (labels.corrections >= 0)
+
+
+def _without_final_answers(labels: Labels) -> Labels:
+    """Take the adjudicator's votes out, so that the others are judged by what they show alone."""
+    votes, final = labels.votes, _adjudicated(labels)
+    if votes is None or not final.any():
+        return labels
+    is_theirs = votes.annotator == votes.annotators.index(labels.decisions.adjudicator)
+    kept = ~(final[votes.row] & is_theirs)
+    return with_votes(labels, kept) if kept.any() else labels
+
+
+def _taught(crowd: Crowd, votes: Average) -> Average:
+    """Let the adjudicated rows teach how votes map to the truth, as gold rows do.
+
+    They are often no random sample, but the disputed rows, or those with some class. They then
+    teach only about rows like them: rows whose votes agree no more than theirs, and whose likeliest
+    class is that of several of them. Unlike gold rows, they measure nothing.
+    """
+    labels, random = crowd.labels, np.random.default_rng(0)
+    rows = random.permutation(np.flatnonzero(_adjudicated(labels) & (crowd.sizes > 0)))
+    if len(rows := rows[:_MOST_LESSONS]) < constants.GOLD_FOLDS or labels.corrections is None:
+        return votes
+    folds = np.arange(len(rows)) % constants.GOLD_FOLDS
+    lessons = Lessons(labels, votes.posterior, rows, labels.corrections[rows], folds)
+    taught = lessons.mapping()(np.arange(crowd.rows)).astype(np.float32)
+    taught += constants.NEVER_SURE * (1 / crowd.classes - taught)
+    agreement, best = crowd.shares().max(axis=1), votes.posterior.argmax(axis=1)
+    alike = agreement <= np.quantile(agreement[rows], 0.9)
+    alike &= np.bincount(best[rows], minlength=crowd.classes)[best] >= constants.PRIOR_VOTES
+    trust = np.maximum(alike, chance_of_random(votes.posterior, rows)) * (crowd.sizes > 0)
+    taught = votes.posterior + trust.astype(np.float32)[:, None] * (taught - votes.posterior)
+    return replace(votes, posterior=taught)

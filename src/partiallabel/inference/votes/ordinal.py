@@ -29,7 +29,7 @@ def fit(crowd: Crowd, guidance: Guidance | None = None) -> VoteFit | None:
     bias, noise, biases = np.zeros(crowd.annotators), np.full(crowd.annotators, spread / 2), spread
 
     def scores() -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the precision of each row's z."""
+        """Return the mean and the precision of each row's z."""
         precision = crowd.per_row(1 / noise[who]) + 1 / spread
         return (crowd.per_row((x - bias[who]) / noise[who]) + mean / spread) / precision, precision
 
@@ -52,9 +52,9 @@ def fit(crowd: Crowd, guidance: Guidance | None = None) -> VoteFit | None:
     for rows in row_chunks(*posterior.shape):
         posterior[rows] = _between(low, high, z[rows, None], 1 / precision[rows, None])
     # Each rating leaves its row's score and its rater's bias.
-    own = np.minimum(crowd.weight, 1) / noise[who]
-    rest, residual = precision[row] - own, x - z[row] - bias[who]
-    expected = z[row] + bias[who] - residual * (own / rest + own / certainty[who])
+    from_vote = np.minimum(crowd.weight, 1) / noise[who]
+    rest, residual = precision[row] - from_vote, x - z[row] - bias[who]
+    expected = z[row] + bias[who] - residual * (from_vote / rest + from_vote / certainty[who])
     variance = 1 / rest + 1 / certainty[who] + noise[who] - _ROUNDING
     held_out = _between(low[votes.label], high[votes.label], expected, variance)
     held_out += constants.NEVER_SURE * (1 / crowd.classes - held_out)

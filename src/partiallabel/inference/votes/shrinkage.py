@@ -19,12 +19,16 @@ import numpy as np
 from partiallabel.inference.votes.crowd import Crowd
 
 
+def bias(crowd: Crowd, skill: np.ndarray) -> float:
+    """Return V, which is 0 on average if all annotators use the classes alike."""
+    return float(2 * skill @ crowd.distances / (skill @ crowd.tested_answers + 1e-9))
+
+
 def shrunk_prior(
     crowd: Crowd, prior: np.ndarray, skill: np.ndarray, *, in_full: bool = False
 ) -> np.ndarray:
-    answers = crowd.tested_answers
-    bias = 2 * skill @ crowd.distances / (skill @ answers + 1e-9)
-    bias *= 1 if in_full else answers @ answers / (answers.sum() ** 2 + 1e-9)
+    answers, shared_bias = crowd.tested_answers, bias(crowd, skill)
+    shared_bias *= 1 if in_full else answers @ answers / (answers.sum() ** 2 + 1e-9)
     distance = len(prior) * max(prior @ prior, crowd.habit @ crowd.habit) - 1
-    power = prior ** (1 - np.clip(bias / (distance + 1e-9), 0, 1))
+    power = prior ** (1 - np.clip(shared_bias / (distance + 1e-9), 0, 1))
     return np.asarray(power / power.sum())
