@@ -8,8 +8,7 @@ import torch
 from helpers import QUICK, cli, image_folder, read_rows, record, refused, write_rows
 
 from partiallabel import PartialLabelWarning
-from partiallabel.data import decoding
-from partiallabel.data.images import Images
+from partiallabel.data.images import Images, decode_squares
 from partiallabel.encoders.backbones import ENGLISH_BACKBONE, THUMBNAIL_BACKBONE
 from partiallabel.encoders.cache import FeatureCache
 from partiallabel.encoders.hub import current_revision, hub_name
@@ -136,9 +135,9 @@ def test_the_cache_keeps_to_its_limit(tmp_path, monkeypatch):
 
 def test_many_images_go_to_disk(monkeypatch):
     images = Images(np.array(sorted(map(str, image_folder("photos").rglob("*.png"))), object))
-    in_memory = decoding.decode_squares(images, 16, SILENT)
-    monkeypatch.setattr(decoding, "PIXELS_IN_MEMORY", 0)
-    on_disk = decoding.decode_squares(images, 16, SILENT)
+    in_memory = decode_squares(images, 16, SILENT)
+    monkeypatch.setattr("partiallabel.data.images.PIXELS_IN_MEMORY", 0)
+    on_disk = decode_squares(images, 16, SILENT)
     assert isinstance(on_disk, np.memmap)
     np.testing.assert_array_equal(on_disk, in_memory)
 

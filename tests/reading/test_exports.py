@@ -11,7 +11,7 @@ import pytest
 from helpers import cli, image_folder, inspect, put, refused, write_rows
 
 from partiallabel import read_labels
-from partiallabel.reading.label_files import answers_in
+from partiallabel.reading.joining import answers_in
 from partiallabel.reading.layouts import LAYOUTS
 from partiallabel.reading.options import Reading
 from partiallabel.reading.reader import read_dataset

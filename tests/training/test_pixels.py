@@ -37,7 +37,7 @@ def training(encoder="small-cnn", recipe=None, **settings):
     [(True, None, True), (True, "float32", False), (False, None, False), (False, "bfloat16", True)],
 )
 def test_bfloat16_is_taken_where_it_is_fast_or_asked_for(native, precision, half, monkeypatch):
-    monkeypatch.setattr(network_training, "trains_in_bfloat16", lambda device: native)
+    monkeypatch.setattr(network_training, "has_bfloat16", lambda device: native)
     network = training(precision=precision)._network()
     assert network.mixed_precision == (torch.bfloat16 if half else None)
 

@@ -1,9 +1,11 @@
-"""Images in files or in memory, decoded one at a time to upright RGB."""
+"""Images in files or in memory, decoded to upright RGB."""
 
 import hashlib
 import io
 import os
+import tempfile
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,6 +15,9 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from partiallabel.errors import InputError
 from partiallabel.support import limits
+from partiallabel.support.files import cache_folder
+from partiallabel.support.machine import threads
+from partiallabel.support.progress import Progress
 
 # The formats are named, because some of Pillow's decoders (EPS) run an outside program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -42,6 +47,9 @@ _DRAFT_SIDE = 256  # To save time, a large JPEG is measured at a reduced size of
 _HOT_PIXELS = 0.001  # This share of the pixels at either end may be faults of the sensor.
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+PIXELS_IN_MEMORY = 512 << 20  # A set of more bytes than this is kept on disk.
+_IMAGES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -220,3 +228,36 @@ def pixels_from_array(array: np.ndarray, source: str) -> np.ndarray:
             raise InputError(f"{source}: pixels must lie in 0 to 1 or 0 to 255. Rescale them.")
         array = np.round(array * (255.0 if array.max() <= 1 else 1.0)).astype(np.uint8)
     return np.repeat(array, 3, axis=-1) if array.shape[-1] == 1 else array
+
+
+def decode_squares(images: Images, side: int, progress: Progress) -> np.ndarray:
+    """Return the images as bytes of shape (n, 3, side, side).
+
+    A large set goes to a temporary file, from which it is paged in.
+    """
+    shape = (len(images), 3, side, side)
+    if images.items.dtype == np.uint8 and images.items.shape[1:3] == (side, side):
+        return images.items.transpose(0, 3, 1, 2)
+    with (
+        progress.task("Decoding images", len(images)) as advance,
+        ThreadPoolExecutor(threads()) as pool,
+    ):
+
+        def chunk(start: int) -> np.ndarray:
+            rows = range(start, min(start + _IMAGES_AT_ONCE, len(images)))
+            advance(len(rows))
+            squares = np.stack(list(pool.map(lambda row: images.square(row, side), rows)))
+            return np.ascontiguousarray(squares.transpose(0, 3, 1, 2))
+
+        starts = range(0, len(images), _IMAGES_AT_ONCE)
+        if np.prod(shape) <= PIXELS_IN_MEMORY:
+            pixels = np.empty(shape, np.uint8)
+            for start in starts:
+                pixels[start : start + _IMAGES_AT_ONCE] = chunk(start)
+            return pixels
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=cache_folder()) as file:
+            for start in starts:
+                file.write(chunk(start).tobytes())
+            file.flush()
+            return np.memmap(file, np.uint8, "r", shape=shape)

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from partiallabel.data.decoding import decode_squares
-from partiallabel.data.images import Framing, Images
+from partiallabel.data.images import Framing, Images, decode_squares
 from partiallabel.data.table import Table
 from partiallabel.encoders.backbones import FROM_SCRATCH, THUMBNAIL_BACKBONE, image_backbone
 from partiallabel.encoders.extraction import Extractor

@@ -22,7 +22,7 @@ from partiallabel.learners.base import Problem, Runtime, Trained
 from partiallabel.learners.network_predictor import NetworkPredictor, load_encoder
 from partiallabel.learners.perceptron import Perceptron
 from partiallabel.methods import Method, Task
-from partiallabel.support.devices import trains_in_bfloat16
+from partiallabel.support.devices import has_bfloat16
 from partiallabel.support.plugins import describe
 from partiallabel.support.settings import plain_values, settings_of
 from partiallabel.training import FOLD_PREFIX, MAIN
@@ -178,7 +178,7 @@ class NetworkTraining:
         network = self.architecture.build(load_encoder(self.problem.request.encoder)).to(device)
         if self.problem.pixels:
             network.to(memory_format=torch.channels_last)
-            if precision == "bfloat16" or (trains_in_bfloat16(device) and precision != "float32"):
+            if precision == "bfloat16" or (has_bfloat16(device) and precision != "float32"):
                 network.mixed_precision = torch.bfloat16
             weights = list(network.encoder.parameters())
             for weight in weights[: round(self.problem.settings.frozen * len(weights))]:

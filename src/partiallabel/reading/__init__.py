@@ -8,8 +8,8 @@
 3. `combining.build_labels` turns the answers of all files into one `Labels`. On the way,
    `spellings` merges the names of one class, `class_names` settles the list of classes, and
    `taxonomies` supplies the groups. Where a name has two readings, the test in `agreement` decides.
-4. `examples` reads a table's features, whose types `columns` finds, and `joining` attaches the
-   labels of other files to them.
+4. `joining` reads a table's features, whose types `columns` finds, and attaches the labels of other
+   files to them.
 5. `corrections` and `gold` add a person's decisions. `journal` guards their files against lost
    edits, and `alignment` checks that they are about the right rows.
 

@@ -1,8 +1,15 @@
-"""What a layout finds in a sheet: answers as they were written."""
+"""Answers as they were written, and how cells such as `a|b`, `["a", "b"]` or `!a` give them."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 
+from partiallabel.data.cells import cell_text, parse_literal
+from partiallabel.data.names import normalise
+from partiallabel.errors import InputError, listing
+from partiallabel.reading.options import SET_NAMES, Reading, plain
 from partiallabel.reading.sheet import Sheet
 
 # A class or group name, and whether the answer excludes it. A vote such as `!cat` is
@@ -12,6 +19,9 @@ Answer = tuple[Term, ...]
 # Within a name, this joins the levels of a choice from a tree: Billing, then Other.
 LEVEL = "\x1f"
 _LISTS_PER_REPEAT = 5  # Where fewer than one list in five repeats a class, the repeats are slips.
+
+_SEPARATORS = "|;,\n"
+_VOTE_SEPARATORS = _SEPARATORS + "#"  # doccano joins labels with #.
 
 
 def allowing(names: Iterable[str]) -> Answer:
@@ -93,3 +103,254 @@ class Answers:
             self.choices = [(term,) for answer in self.choices for term in answer]
             self.who, self.are_votes = [], True
             self.note(f"cells of {column!r} repeat a class, so each name counts as a vote.")
+
+
+def _choices(items: list[Any]) -> list[str]:
+    """Join each choice that is a path in a tree, and drop the paths that another one continues."""
+    paths = [LEVEL.join(map(cell_text, item)) if isinstance(item, list) else item for item in items]
+    texts = [path for path in paths if isinstance(path, str)]
+    above = {p.rsplit(LEVEL, n + 1)[0] for p in texts for n in range(p.count(LEVEL))}
+    return [path for path in paths if not isinstance(path, str) or path not in above]
+
+
+def _unwrapped(value: Any) -> Any:
+    """Return the names inside an answer that an annotation tool wrapped, or else the value."""
+    match value:
+        case [dict(only)]:
+            return _unwrapped(only)
+        case {"choices": list(items)} | {"taxonomy": list(items)}:
+            return _choices(items)
+        case {"labels": list(names)} if len(value) == 1:
+            return names
+        case {"label": str(name)} | {"rating": int(name)} | {"number": int(name)} if (
+            len(value) == 1 and name is not True
+        ):
+            return [name]
+        case dict():
+            # A mapping from each class to whether it is ticked.
+            ticks = [v.get("on", v) if isinstance(v, dict) else v for v in value.values()]
+            if all(tick in (0, 1, None) for tick in ticks):
+                return [name for name, ticked in zip(value, ticks, strict=True) if ticked]
+            if len(value) == 1 and isinstance(ticks[0], dict):
+                return _unwrapped(ticks[0])
+    return value
+
+
+def _listed(cell: str) -> list[str] | None:
+    """Return the names in a JSON or Python list, or None if the cell is something else."""
+    if cell[:1] not in ("[", "{", "("):
+        return None
+    value = _unwrapped(parse_literal(cell))
+    if not isinstance(value, list) or any(isinstance(item, list | dict | tuple) for item in value):
+        return None
+    return list(filter(None, map(cell_text, value)))
+
+
+def _parts(cell: str, separator: str | None) -> list[str]:
+    return list(filter(None, map(str.strip, cell.split(separator) if separator else [cell])))
+
+
+@lru_cache(maxsize=4096)  # So that a million sets share their terms.
+def _term(part: str, negates: bool | None) -> Term:
+    if part[0] != "!" or len(part) == 1:
+        return part, False
+    return part[1:].strip() if negates else part, negates
+
+
+def _answer(cell: str, separator: str | None, reading: Reading, negates: bool | None) -> Answer:
+    """Parse a cell. `negates` is whether a `!` excludes a class, or None if that is still open."""
+    if (names := _listed(cell)) is not None:
+        return allowing(sorted(names))  # In a list, names are literal.
+    parts = [cell] if reading.is_class(cell) else _parts(cell, separator)
+    return tuple(_term(part, False if reading.is_class(part) else negates) for part in parts)
+
+
+def _negates(cells: list[str], separator: str | None, reading: Reading) -> bool:
+    """Return whether `!` excludes classes in these cells, rather than starting a name."""
+    cells = list(set(cells))
+    if not any("!" in cell for cell in cells):
+        return False
+    answers = [_answer(cell, separator, reading, True) for cell in cells]
+    named = {normalise(name) for answer in answers for name, negated in answer if not negated}
+    excluded = [[name for name, negated in answer if negated] for answer in answers]
+    return not named or any(
+        len(names) > 1 or normalise(names[0]) in named or reading.is_class(names[0])
+        for names in filter(None, excluded)
+    )
+
+
+def _is_broken(cell: str, separator: str | None) -> bool:
+    """Return whether the cell starts as a list but is none. `[A] [B]` is two bracketed names."""
+    if cell.startswith(('["', "['", '{"', "{'", "[{", "[[")):
+        return _listed(cell) is None
+    parts = _parts(cell, separator)
+    if all(part[:1] + part[-1:] == "[]" for part in parts) and len(parts) > 1:
+        return False
+    return cell[:1] + cell[-1:] == "[]" and any(m in cell for m in ",; ") and _listed(cell) is None
+
+
+def _as_ticks(cells: list[str]) -> dict[str, Answer] | None:
+    """Return each cell's ticked positions if all are equally long lists of 0 and 1, or None."""
+    rows = {}
+    for cell in filter(None, cells):
+        row = _listed(cell) or _listed(cell.replace(". ", " ").replace(" ", ",").replace(".]", "]"))
+        if cell[0] != "[" or not row or not set(row) <= {"0", "1", "True", "False"}:
+            return None
+        rows[cell] = row
+    lengths = set(map(len, rows.values()))
+    if len(lengths) != 1 or lengths == {1} or list(rows.values()) == [["0", "1"]]:
+        return None
+    return {"": ()} | {
+        cell: allowing(str(i) for i, tick in enumerate(row) if tick in ("1", "True"))
+        for cell, row in rows.items()
+    }
+
+
+def _named(answer: Answer, names: Sequence[str]) -> Answer:
+    """Replace class numbers with the file's names for them. A negative number is no answer."""
+    return tuple(
+        (names[int(name)] if name.isdecimal() and int(name) < len(names) else name, negated)
+        for name, negated in answer
+        if not (name[0] == "-" and name[1:].isdecimal())
+    )
+
+
+def _parse(
+    sheet: Sheet, column: str, reading: Reading, separator: str | None, negates: bool | None
+) -> list[Answer]:
+    """Return the answer in each cell. In a column named for candidates, `!` always excludes."""
+    distinct = list(dict.fromkeys(cells := sheet.text(column)))
+    parsed = _as_ticks(distinct)
+    for cell in distinct if parsed is None else ():
+        if cell[:1] in ("[", "{") and _is_broken(cell, separator):
+            raise InputError(
+                f"{sheet.where(cells.index(cell))}: {listing([cell])} in {column!r} is not a list "
+                'of class names. Write it as a|b or ["a", "b"].'
+            )
+    negates = plain(column) in SET_NAMES or negates
+    parsed = parsed or {cell: _answer(cell, separator, reading, negates) for cell in distinct}
+    if names := sheet.class_names.get(column):
+        parsed = {cell: _named(answer, names) for cell, answer in parsed.items()}
+    return list(map(parsed.__getitem__, cells))
+
+
+def vote_separator(cells: Iterable[str], reading: Reading, source: object) -> str | None:
+    """Return the mark with which these distinct votes join classes into sets, or None.
+
+    The parts of a set are classes, so they also stand alone or change places between votes.
+    The parts of a name, as in `Yes, clearly` or `Sports|Football`, do neither.
+    """
+    if reading.separator:
+        return reading.separator
+    names = sorted(cell for cell in cells if cell and _listed(cell) is None)
+
+    def key(part: str) -> str:
+        return normalise(part.removeprefix("!"))
+
+    for mark in _VOTE_SEPARATORS:
+        joined = [cell for cell in names if mark in cell and not reading.is_class(cell)]
+        rows = [row for c in joined if len(row := tuple(map(key, _parts(c, mark)))) > 1]
+        if not rows:
+            continue
+        single_names = {key(cell) for cell in names if mark not in cell}
+        firsts, ends = {row[0] for row in rows}, {part for row in rows for part in row[1:]}
+        classes = single_names | (firsts & ends) | set(filter(reading.is_class, firsts | ends))
+        class_share = min(len(classes & parts) / len(parts) for parts in (firsts, ends))
+        # Most parts must be classes. Marks other than `|` are common within names, so for them a
+        # single joined name is not enough.
+        if class_share >= 0.5 if mark == "|" else class_share > 0.5 and len(set(rows)) > 1:
+            return mark
+        if mark == "|" and classes & (firsts | ends) and not reading.exact_names:
+            raise InputError(
+                f"{source}: the vote {listing(joined, 1)} could be one class or several. Use "
+                "--separator '|' for several, or --exact-names for one."
+            )
+    return None
+
+
+def split_votes(
+    sheet: Sheet, column: str, reading: Reading, default: str | None = None
+) -> list[Answer]:
+    """Return each cell's vote: one class, unless it is a list or the votes show a separator.
+
+    `default` is a separator that the layout knows, or "" where it knows that there is none.
+    """
+    separator = reading.separator or default
+    if separator is None:
+        separator = vote_separator(set(sheet.text(column)), reading, sheet.path)
+    negates = reading.separator and _negates(sheet.text(column), separator, reading)
+    return _parse(sheet, column, reading, separator, negates=True if negates else None)
+
+
+def _are_lists(cells: list[str], separator: str, reading: Reading) -> bool | None:
+    """Return whether the cells are like `cat, dog` and not `Yes, clearly`, or None if in doubt.
+
+    A class takes different places in different sets, and the end of a name stays where it is.
+    """
+    rows = [list(map(normalise, _parts(cell, separator))) for cell in cells]
+    places: dict[str, set[int]] = defaultdict(set)
+    for row in rows:
+        for place, part in enumerate(row):
+            places[part] |= {place, 0} if reading.is_class(part) else {place}
+    moves = [len(taken) > 1 for taken in places.values() if max(taken)]
+    # Prose has a space after each mark.
+    if any(separator in cell.replace(separator + " ", "") for cell in cells):
+        return True if any(moves) or sum(map(len, rows)) > len(places) else None
+    if 2 * sum(moves) >= len(moves):
+        return True
+    single_names = {row[0] for row in rows if len(row) == 1}
+    return None if any(moves) or any(row[0] in single_names for row in rows if row[1:]) else False
+
+
+def split_sets(sheet: Sheet, column: str, reading: Reading) -> list[Answer]:
+    """Return each cell's candidate set, and stop where the separator could be part of a name."""
+    cells, holds_sets = sheet.text(column), plain(column) in SET_NAMES
+
+    def split(mark: str | None) -> list[Answer]:
+        return _parse(sheet, column, reading, mark, holds_sets or _negates(cells, mark, reading))
+
+    if reading.separator or column in sheet.class_names:
+        return split(reading.separator)
+    if not holds_sets and {"runner_up_confidence", "best_class_confidence"} & sheet.columns.keys():
+        return _parse(sheet, column, reading, None, negates=False)  # Our output has a class a cell.
+    open_cells = [c for c in dict.fromkeys(cells) if _listed(c) is None and not reading.is_class(c)]
+    separator = next((s for s in _SEPARATORS if any(s in cell for cell in open_cells)), "|")
+    if separator != "|" and not holds_sets:
+        are_lists = _are_lists(open_cells, separator, reading)
+        if are_lists is None or not (are_lists or reading.classes or len(set(cells)) < len(cells)):
+            cell = next(cell for cell in open_cells if separator in cell)
+            raise InputError(
+                f"{sheet.where(cells.index(cell))}: {listing([cell])} could be one class or "
+                f"several. Use --separator {separator!r} for several, or --separator '|' for one."
+            )
+        if not are_lists:
+            return split("|")
+    answers = split(separator)
+    _check_one_separator(sheet, column, open_cells, separator, answers, reading)
+    return answers
+
+
+def _check_one_separator(
+    sheet: Sheet,
+    column: str,
+    open_cells: list[str],
+    separator: str,
+    answers: list[Answer],
+    reading: Reading,
+) -> None:
+    """Stop if a name holds another separator beside a class, as `cat;dog` does among `cat|fox`."""
+    mixed = [
+        cell for cell in open_cells if not set(_SEPARATORS).isdisjoint(cell.replace(separator, ""))
+    ]
+    names = set(map(normalise, names_in(answers if mixed else ())))
+    for cell in mixed:
+        for other in set(_SEPARATORS).intersection(cell) - {separator}:
+            for name, _ in _answer(cell, separator, reading, True):
+                pieces = [normalise(part.lstrip("!")) for part in _parts(name, other)]
+                if other in name and not reading.is_class(name) and any(p in names for p in pieces):
+                    raise InputError(
+                        f"{sheet.where(sheet.text(column).index(cell))}: {listing([name])} could "
+                        f"be one class or several, as other rows separate with {separator!r}. Use "
+                        f"one separator throughout, or --separator {separator!r} if it is one "
+                        "class."
+                    )

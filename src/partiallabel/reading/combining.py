@@ -16,10 +16,10 @@ from partiallabel.data.labels import Labels, Votes
 from partiallabel.data.names import class_finder, normalise
 from partiallabel.data.taxonomy import Taxonomy, lineage_names
 from partiallabel.errors import InputError, listing
-from partiallabel.reading.abstentions import abstentions
 from partiallabel.reading.agreement import Ballots
 from partiallabel.reading.answers import LEVEL, Answer, Answers
 from partiallabel.reading.class_names import (
+    abstentions,
     admitting,
     check_class_count,
     check_joined_names,
@@ -30,9 +30,8 @@ from partiallabel.reading.class_names import (
     spelt_as,
 )
 from partiallabel.reading.ids import ROUNDED_ID, first_repeat, plain_digits
-from partiallabel.reading.lead_ins import without_lead_ins
 from partiallabel.reading.options import SPREADSHEET_ERROR, Reading
-from partiallabel.reading.spellings import spellings
+from partiallabel.reading.spellings import spellings, without_lead_ins
 from partiallabel.support import limits
 
 Key = TypeVar("Key", bound=Hashable)

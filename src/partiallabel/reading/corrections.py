@@ -13,18 +13,16 @@ from partiallabel.data.labels import Labels, Rows
 from partiallabel.data.names import class_finder, normalise
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError, counted, listing
-from partiallabel.reading.abstentions import abstentions
 from partiallabel.reading.alignment import (
     check_answers,
     check_run_rows,
     is_confirmed,
     look_alike,
 )
-from partiallabel.reading.class_names import check_class_count
-from partiallabel.reading.decision_files import NONE_OF_THESE, restoring_zeros
-from partiallabel.reading.journal import Journal, journal_of
-from partiallabel.reading.markup import bare
+from partiallabel.reading.class_names import abstentions, check_class_count
+from partiallabel.reading.journal import NONE_OF_THESE, Journal, journal_of, restoring_zeros
 from partiallabel.reading.options import Reading
+from partiallabel.reading.spellings import bare
 
 _MOST_DISPUTES = 20  # A message lists this many rows on which files disagree.
 

@@ -9,8 +9,7 @@ from partiallabel.data.images import list_images
 from partiallabel.data.table import Table
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.class_names import apply_reading
-from partiallabel.reading.joining import Join
-from partiallabel.reading.label_files import answers_in
+from partiallabel.reading.joining import Join, answers_in
 from partiallabel.reading.matrices import as_labels
 from partiallabel.reading.options import Reading
 from partiallabel.reading.sheet import Sheet, objects

@@ -13,26 +13,24 @@ from partiallabel.data.images import is_image_name
 from partiallabel.data.labels import Labels
 from partiallabel.data.names import class_finder
 from partiallabel.errors import InputError, listing
-from partiallabel.reading.abstentions import abstentions
 from partiallabel.reading.alignment import (
     CONFIRMED,
     check_answers,
     check_run_rows,
     is_confirmed,
 )
+from partiallabel.reading.class_names import abstentions
 from partiallabel.reading.corrections import (
     is_comment,
     is_none_of_these,
     with_allowed,
     with_classes,
 )
-from partiallabel.reading.decision_files import UNDECIDED
-from partiallabel.reading.ids import id_column, read_ids
-from partiallabel.reading.journal import Journal, journal_of
-from partiallabel.reading.markup import bare
-from partiallabel.reading.matching import match_ids
+from partiallabel.reading.ids import id_column, match_ids, read_ids
+from partiallabel.reading.journal import UNDECIDED, Journal, journal_of
 from partiallabel.reading.options import LABEL_NAMES, TRUTH_NAMES, Reading
 from partiallabel.reading.sheet import Sheet, checked, column_of, with_index
+from partiallabel.reading.spellings import bare
 from partiallabel.reading.tables import read_sheet
 from partiallabel.reading.tables.frame import from_frame, is_frame
 

@@ -1,6 +1,10 @@
-"""Joining label files to the examples, with the checks that each label reaches its own row."""
+"""Examples with their labels: those inside a table, or those of label files that are joined to it.
 
-from collections.abc import Sequence
+`answers_in` reads a sheet with the layout that fits it. `read_table` gives a table's examples and
+its own labels. `Join` attaches other files, and checks that each label reaches its own row.
+"""
+
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,17 +15,196 @@ from partiallabel.data.cells import NUMBER
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.images import is_image_name
 from partiallabel.data.labels import Labels
+from partiallabel.data.table import Table
 from partiallabel.errors import InputError, counted, listing
 from partiallabel.reading.alignment import offset_by_features
 from partiallabel.reading.answers import Answers
+from partiallabel.reading.columns import image_columns, is_prose, read_features
 from partiallabel.reading.combining import build_labels
-from partiallabel.reading.ids import distinct, id_column, looks_like_id, read_ids
-from partiallabel.reading.label_files import answers_in
-from partiallabel.reading.matching import match_ids
-from partiallabel.reading.options import LABEL_NAMES, Reading, is_label_like, plain
+from partiallabel.reading.ids import (
+    distinct,
+    id_column,
+    looks_like_id,
+    match_ids,
+    read_ids,
+    worker_column,
+)
+from partiallabel.reading.layouts import Sign, detect, layout_named
+from partiallabel.reading.layouts.roles import free_columns
+from partiallabel.reading.options import LABEL_NAMES, TRUTH_NAMES, Reading, is_label_like, plain
 from partiallabel.reading.sheet import Sheet
+from partiallabel.reading.spellings import strip_markup
+from partiallabel.support.limits import FEWEST_ALIKE
+
+_CHOICE = (
+    "--layout counts (a column per class), --layout annotators (a column per person) or --layout "
+    "raters (a row per person)"
+)
 
 _LEAST_MATCHING = 0.5  # A column with fewer ids of examples than this is not the id at all.
+
+
+def answers_in(
+    sheet: Sheet, reading: Reading, *, labels_only: bool, truth: bool = False
+) -> Answers | None:
+    """Return the sheet's answers, or None if it has no labels.
+
+    With `labels_only` no column is a feature, so columns of any name can be labels. With `truth`, a
+    column of true labels comes first.
+    """
+    if truth and not reading.label_column:
+        reading = _for_truth(sheet, reading)
+    name, sign = reading.layout, Sign.NONE
+    if not name and reading.usual_layout and not reading.label_column:
+        with suppress(InputError):  # Then this file is laid out in another way than the run's.
+            return _as_usual(sheet, reading, labels_only)
+    if not name:
+        name, sign = detect(sheet, reading, labels_only)
+        if sign == Sign.NONE:
+            if labels_only and (free := free_columns(sheet, reading)):
+                raise InputError(
+                    f"{sheet.path}: cannot tell how {listing(free)} hold labels. Name the column "
+                    f"with --label-column, or use {_CHOICE}. If they are features, give the labels "
+                    "with --labels."
+                )
+            return None
+    if sign == Sign.CELLS and not sheet.across:
+        sheet = sheet.noting(f"it was read as --layout {name}. The choice is {_CHOICE}.")
+    if sign == Sign.ONLY_COLUMN and len(sheet.columns) == 1:
+        sheet = sheet.noting(f"{listing(sheet.columns)} was read as the header, not a row.")
+    return strip_markup(layout_named(name).read(sheet, reading), reading)
+
+
+def _as_usual(sheet: Sheet, reading: Reading, labels_only: bool) -> Answers | None:
+    """Read the sheet as a run read its own labels."""
+    if not labels_only and reading.usual_layout in ("counts", "annotators"):
+        if detect(sheet, reading, labels_only)[1] == Sign.NONE:
+            return None  # These two would take the features for labels.
+    usual = replace(reading, layout=reading.usual_layout, label_column=reading.usual_label_column)
+    return answers_in(sheet, usual, labels_only=labels_only)
+
+
+def _for_truth(sheet: Sheet, reading: Reading) -> Reading:
+    """Return the reading that finds the sheet's true labels, rather than its candidates."""
+    usual = sheet.find([plain(reading.usual_label_column)]) if reading.usual_label_column else []
+    truths = sheet.find(TRUTH_NAMES)
+    with suppress(InputError):
+        if detect(sheet, reading, False)[1] == Sign.PLATFORM and not truths:
+            return replace(reading, label_column=reading.usual_label_column if usual else None)
+    columns = [*truths, *sheet.find(LABEL_NAMES[:1]), *usual]
+    if columns and not worker_column(sheet, reading):
+        return replace(reading, label_column=columns[0], layout="candidates")
+    return (
+        replace(reading, label_column=usual[0]) if usual and not reading.usual_layout else reading
+    )
+
+
+def read_table(
+    sheet: Sheet,
+    reading: Reading,
+    wanted: str,
+    schema: Mapping[str, str] | None,
+    may_be_labels: bool,
+) -> tuple[Dataset, Sheet]:
+    """Return the examples, and a sheet with a row for each. `read_dataset` has the arguments."""
+    answers, truth = None, wanted == "truth"
+    if wanted == "nothing" or (schema is not None and not may_be_labels):
+        reading = without_foreign_id(sheet, reading)
+    if wanted != "nothing":
+        answers = answers_in(sheet, reading, labels_only=False, truth=truth)
+        if answers is None and may_be_labels:
+            answers = answers_in(sheet, reading, labels_only=True, truth=truth)
+    elif schema is not None:
+        answers = _as_votes(sheet, reading)
+    has_labels = answers is not None and wanted != "nothing"
+    if answers is None:
+        key = id_column(sheet, reading)
+        used = set(sheet.matching(reading.label_column) if reading.label_column else ())
+        answers = Answers(sheet, read_ids(sheet, key, unique=True), used, False, key)
+    labels, notes = build_labels([answers], reading) if has_labels else (None, [])
+    sheet, ids, notes = answers.sheet, answers.ids, answers.sheet.all_notes() + notes
+    has_ids, golden = answers.id_column is not None, answers.golden_by_id()
+    if may_be_labels and schema == {} and not reading.group_column:
+        ids = list(labels.ids if labels else dict.fromkeys(ids))
+        return Dataset(ids, Table(len(ids)), labels, None, notes, has_ids, golden=golden), sheet
+    # Where votes repeat an example's features in every row, the first row stands for all.
+    first: dict[str, int] = {}
+    leaders = np.array([first.setdefault(id_, row) for row, id_ in enumerate(ids)])
+    firsts = sheet.take(list(first.values())) if len(first) < len(ids) else sheet
+    if firsts is not sheet and schema is None:
+        named = set(map(plain, (*reading.named_columns, *reading.ignore)))
+        free = [c for c in sheet.columns if c not in answers.used and plain(c) not in named]
+        if of_votes := [name for name in free if _describes_votes(sheet.columns[name], leaders)]:
+            answers.used.update(of_votes)
+            notes.append(
+                f"{sheet.path}: not used as features, as they change from vote to vote on one "
+                f"example: {listing(of_votes)}."
+            )
+    examples = _examples(firsts, reading, answers, notes, schema)
+    if firsts is not sheet:
+        columns = {name: sheet.columns[name] for name in examples.schema if name in sheet.columns}
+        if varying := [n for n, v in columns.items() if ((v != v[leaders]) & (v == v)).any()]:
+            notes.append(
+                f"{sheet.path}: {listing(varying)} differ between the rows of one id; the first "
+                "row's value is the feature. Use --ignore for a column that describes the vote."
+            )
+    groups = read_groups(firsts, reading)
+    return Dataset(list(first), examples, labels, groups, notes, has_ids, golden=golden), firsts
+
+
+def _describes_votes(values: np.ndarray, leaders: np.ndarray) -> bool:
+    """Return whether cells differ within an example at least half as often as between two.
+
+    `leaders` has the first row of each row's example. Blank cells are left out.
+    """
+    if values.ndim > 1:
+        return False
+    filled = values != "" if values.dtype == object else values == values
+    rows = np.flatnonzero(filled & filled[leaders] & (leaders != np.arange(len(leaders))))
+    firsts = values[leaders[rows]]
+    within = (values[rows] != firsts).sum()
+    between = (values[rows] != np.roll(firsts, len(rows) // 2)).sum()
+    return bool(within >= max(FEWEST_ALIKE, between / 2))
+
+
+def _as_votes(sheet: Sheet, reading: Reading) -> Answers | None:
+    """Return the answers of a table of votes or an export, or None for any other table.
+
+    Such tables repeat or wrap their examples, so predicting needs their layout too.
+    """
+    reading = replace(reading, label_column=reading.usual_label_column)
+    with suppress(InputError):  # Then it is not such a table.
+        if detect(sheet, reading, False)[1] >= Sign.ANNOTATOR_COLUMN:
+            return answers_in(sheet, reading, labels_only=False)
+        if reading.usual_layout == "votes":
+            return answers_in(sheet, replace(reading, layout="votes"), labels_only=False)
+    return None
+
+
+def _examples(
+    sheet: Sheet,
+    reading: Reading,
+    answers: Answers,
+    notes: list[str],
+    schema: Mapping[str, str] | None,
+) -> Table:
+    """Return the features in the columns that the answers and their ids leave unused."""
+    key, used = answers.id_column, {*answers.used, *answers.gold}
+    if schema is None and (gold := [c for c in answers.gold if c != reading.text_column]):
+        notes.append(
+            f"{sheet.path}: not used as features, as they may hold the answer: {listing(gold)}."
+        )
+    wants_images = schema is None or "image" in schema.values()
+    images = image_columns(sheet, reading, used - {key}) if wants_images else []
+    # Votes may be grouped by the very sentence that is to be classified.
+    if key and not (answers.are_votes and not looks_like_id(key) and is_prose(sheet.text(key))):
+        used.add(key)
+    table = read_features(sheet, reading, used, notes, schema, images)
+    if images and schema is None:
+        others = [name for name in table.schema if name not in images]
+        beside = f", together with {listing(others)}" if others else ""
+        notes.append(f"{sheet.path}: the examples are the images in {listing(images)}{beside}.")
+    return table
 
 
 def read_groups(sheet: Sheet, reading: Reading) -> list[str] | None:

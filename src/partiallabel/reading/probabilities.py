@@ -10,8 +10,7 @@ from partiallabel.data.names import class_finder
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.class_names import in_order
 from partiallabel.reading.columns import read_features
-from partiallabel.reading.ids import id_column, read_ids
-from partiallabel.reading.matching import match_ids
+from partiallabel.reading.ids import id_column, match_ids, read_ids
 from partiallabel.reading.options import Reading
 from partiallabel.reading.sheet import Sheet
 

@@ -19,12 +19,9 @@ from partiallabel.reading import arrays
 from partiallabel.reading.class_names import apply_reading
 from partiallabel.reading.combining import build_labels
 from partiallabel.reading.corrections import with_corrections
-from partiallabel.reading.examples import read_table
 from partiallabel.reading.folders import label_folder, read_folder
-from partiallabel.reading.ids import first_repeat
-from partiallabel.reading.joining import Join, label_answers
-from partiallabel.reading.label_files import answers_in
-from partiallabel.reading.matching import match_ids
+from partiallabel.reading.ids import first_repeat, match_ids
+from partiallabel.reading.joining import Join, answers_in, label_answers, read_table
 from partiallabel.reading.options import Reading, plain, unprefixed
 from partiallabel.reading.pairing import by_text, frame_ids
 from partiallabel.reading.reserved import with_reserved

@@ -14,8 +14,7 @@ from partiallabel.data.cells import NUMBER, cell_text
 from partiallabel.data.labels import Labels
 from partiallabel.data.names import class_finder
 from partiallabel.errors import InputError, listing
-from partiallabel.reading.abstentions import abstentions
-from partiallabel.reading.class_names import apply_reading, remapped
+from partiallabel.reading.class_names import abstentions, apply_reading, remapped
 from partiallabel.reading.layouts import Sign, detect
 from partiallabel.reading.layouts.roles import free_columns, label_columns
 from partiallabel.reading.matrices import as_labels, from_votes

@@ -15,7 +15,7 @@ from partiallabel.data.scales import in_scale_order
 from partiallabel.errors import InputError, listing
 from partiallabel.inference.resolution import Resolution
 from partiallabel.reading.corrections import Vocabulary, is_comment
-from partiallabel.reading.decision_files import NONE_OF_THESE, UNDECIDED
+from partiallabel.reading.journal import NONE_OF_THESE, UNDECIDED
 from partiallabel.runs.decisions import decided, made_with, open_journal
 from partiallabel.runs.examples import RunExamples
 from partiallabel.runs.folder import CORRECTIONS, GOLD

@@ -14,7 +14,7 @@ from partiallabel.data.table import Table
 from partiallabel.errors import InputError, counted, listing
 from partiallabel.features.preview import preview
 from partiallabel.inference.resolution import Resolution
-from partiallabel.reading.matching import match_ids
+from partiallabel.reading.ids import match_ids
 from partiallabel.reading.reader import read_dataset
 from partiallabel.runs.reading import read_like, reading_like, source_files
 from partiallabel.runs.record import Record

@@ -48,11 +48,6 @@ def has_bfloat16(device: "torch.device") -> bool:
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def trains_in_bfloat16(device: "torch.device") -> bool:
-    """Return whether training in bfloat16 is faster than in float32."""
-    return has_bfloat16(device)
-
-
 def to_device_of(values: np.ndarray, tensor: "torch.Tensor") -> "torch.Tensor":
     """Move host values to the device of `tensor`. Floating-point values take its type too."""
     import torch

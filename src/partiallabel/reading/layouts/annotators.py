@@ -10,14 +10,13 @@ import re
 import numpy as np
 
 from partiallabel.errors import InputError, listing
-from partiallabel.reading.answers import Answers
+from partiallabel.reading.answers import Answers, split_votes, vote_separator
 from partiallabel.reading.columns import is_text
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.roles import answers_by_row, free_columns, label_columns
 from partiallabel.reading.layouts.wide import answer_columns, named_annotators, wide_layout
 from partiallabel.reading.options import SET_NAMES, Reading, is_annotator_column, plain
 from partiallabel.reading.sheet import Sheet
-from partiallabel.reading.splitting import split_votes, vote_separator
 
 
 def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:

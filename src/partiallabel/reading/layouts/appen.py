@@ -10,14 +10,13 @@ aggregated one has a row per unit, and a column such as `sentiment:confidence`.
 
 from itertools import chain
 
-from partiallabel.reading.answers import Answers
+from partiallabel.reading.answers import Answers, split_votes
 from partiallabel.reading.ids import distinct
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import choose_id, choose_question, offer_gold, votes_of
 from partiallabel.reading.layouts.roles import label_columns
 from partiallabel.reading.options import Reading
 from partiallabel.reading.sheet import Sheet, objects
-from partiallabel.reading.splitting import split_votes
 
 _UNIT = "_unit_id"
 _BESIDE_A_QUESTION = (":confidence", "_gold", "_gold_reason")

@@ -13,7 +13,7 @@ from typing import Any
 
 from partiallabel.data.cells import cell_text
 from partiallabel.errors import InputError, listing
-from partiallabel.reading.answers import Answers
+from partiallabel.reading.answers import Answers, split_votes
 from partiallabel.reading.columns import is_text
 from partiallabel.reading.ids import read_ids
 from partiallabel.reading.layouts import Sign
@@ -21,7 +21,6 @@ from partiallabel.reading.layouts.exports import choose_id, choose_question, vot
 from partiallabel.reading.options import Reading, plain
 from partiallabel.reading.pictures import images_in
 from partiallabel.reading.sheet import Sheet, checked, column_of, columns_of
-from partiallabel.reading.splitting import split_votes
 
 _BOOKKEEPING = set(
     "id externalid serverid status insertedat updatedat metadata vectors suggestions".split()

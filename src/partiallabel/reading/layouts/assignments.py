@@ -7,7 +7,7 @@ shown to the worker (inputs) and those that the worker filled in (outputs) each 
 import numpy as np
 
 from partiallabel.data.images import is_image_name
-from partiallabel.reading.answers import Answer, Answers
+from partiallabel.reading.answers import Answer, Answers, split_votes
 from partiallabel.reading.ids import distinct
 from partiallabel.reading.layouts.exports import (
     choose_question,
@@ -19,7 +19,6 @@ from partiallabel.reading.layouts.exports import (
 from partiallabel.reading.layouts.roles import box_groups, ticked
 from partiallabel.reading.options import Reading, plain, unprefixed
 from partiallabel.reading.sheet import Sheet, checked, objects
-from partiallabel.reading.splitting import split_votes
 
 _NOT_VOTES = {"rejected", "skipped", "expired"}
 

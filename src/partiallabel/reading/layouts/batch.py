@@ -16,13 +16,12 @@ from typing import Any, NamedTuple
 from partiallabel.data.cells import cell_text, parse_literal
 from partiallabel.data.names import normalise
 from partiallabel.errors import InputError
-from partiallabel.reading.answers import Answers
+from partiallabel.reading.answers import Answers, split_votes
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import choose_question, votes_of
-from partiallabel.reading.markup import strip_markup
 from partiallabel.reading.options import LABEL_NAMES, Reading, plain
 from partiallabel.reading.sheet import Sheet, column_of, columns_of
-from partiallabel.reading.splitting import split_votes
+from partiallabel.reading.spellings import strip_markup
 
 _IDS = ("customid", "recordid", "key")
 _OUTPUTS = ("response", "result", "modeloutput")

@@ -5,7 +5,7 @@ a,4.1,cat|dog
 b,30.5,dog
 """
 
-from partiallabel.reading.answers import Answers
+from partiallabel.reading.answers import Answers, split_sets
 from partiallabel.reading.ids import distinct, looks_like_id
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.roles import (
@@ -16,7 +16,6 @@ from partiallabel.reading.layouts.roles import (
 )
 from partiallabel.reading.options import PERSON_NAMES, SET_NAMES, Reading, plain
 from partiallabel.reading.sheet import Sheet
-from partiallabel.reading.splitting import split_sets
 
 
 def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:

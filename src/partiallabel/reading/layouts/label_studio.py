@@ -13,9 +13,9 @@ from typing import Any
 
 from partiallabel.data.names import normalise
 from partiallabel.errors import InputError
-from partiallabel.reading.answers import Answers
+from partiallabel.reading.answers import Answers, split_votes
 from partiallabel.reading.columns import is_prose
-from partiallabel.reading.ids import distinct
+from partiallabel.reading.ids import distinct, local_path
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import (
     choose_id,
@@ -24,10 +24,8 @@ from partiallabel.reading.layouts.exports import (
     identifying_input,
     votes_of,
 )
-from partiallabel.reading.matching import local_path
 from partiallabel.reading.options import Reading, plain
 from partiallabel.reading.sheet import Sheet, checked, column_of, columns_of
-from partiallabel.reading.splitting import split_votes
 
 ROW_ID = "row_id"  # `export` writes this into each task's data, beside `candidates`.
 _BOOKKEEPING = set(

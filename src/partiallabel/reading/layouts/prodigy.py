@@ -15,13 +15,12 @@ from typing import Any
 from partiallabel.data.cells import cell_text
 from partiallabel.data.names import normalise
 from partiallabel.errors import InputError
-from partiallabel.reading.answers import Answer, Answers, allowing, names_in
+from partiallabel.reading.answers import Answer, Answers, allowing, names_in, split_votes
 from partiallabel.reading.ids import distinct
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import choose_id, holds_files, votes_of
 from partiallabel.reading.options import Reading
 from partiallabel.reading.sheet import Sheet, columns_of
-from partiallabel.reading.splitting import split_votes
 
 _NAMELESS = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")  # Unnamed sessions get the time.
 

@@ -8,7 +8,7 @@ bob,cat,,fox
 import numpy as np
 
 from partiallabel.errors import InputError
-from partiallabel.reading.answers import Answers
+from partiallabel.reading.answers import Answers, split_votes
 from partiallabel.reading.ids import distinct, looks_like_id
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import votes_of
@@ -16,7 +16,6 @@ from partiallabel.reading.layouts.roles import label_columns, unclaimed
 from partiallabel.reading.layouts.wide import answer_columns
 from partiallabel.reading.options import WORKER_NAMES, Reading, is_annotator_column
 from partiallabel.reading.sheet import Sheet, objects
-from partiallabel.reading.splitting import split_votes
 
 # `user` and `participant` are left out, because such people may be the examples.
 _RATERS = (*WORKER_NAMES, "coderid", "ratername", "judge", "reviewer", "observer", "respondent")

@@ -10,12 +10,11 @@ A labelling job, here `animal`, stores a class number. The class's name is in th
 from typing import Any
 
 from partiallabel.errors import InputError
-from partiallabel.reading.answers import Answers
+from partiallabel.reading.answers import Answers, split_votes
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import choose_id, choose_question, votes_of
 from partiallabel.reading.options import Reading
 from partiallabel.reading.sheet import Sheet, column_of
-from partiallabel.reading.splitting import split_votes
 
 _METADATA = "-metadata"
 

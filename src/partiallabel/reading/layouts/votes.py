@@ -10,7 +10,7 @@ In place of the label there may be a column of ticks for each class.
 from itertools import chain
 
 from partiallabel.errors import listing
-from partiallabel.reading.answers import Answers
+from partiallabel.reading.answers import Answers, split_votes, vote_separator
 from partiallabel.reading.ids import id_column, repeats_as_an_item, worker_column
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import choose_question
@@ -24,7 +24,6 @@ from partiallabel.reading.layouts.roles import (
 )
 from partiallabel.reading.options import PERSON_NAMES, SET_NAMES, WORKER_NAMES, Reading, plain
 from partiallabel.reading.sheet import Sheet
-from partiallabel.reading.splitting import split_votes, vote_separator
 
 # A question's boxes leave at most this share of the rows without a tick. Flags beside a label look
 # the same, but leave more.

@@ -11,11 +11,9 @@ import numpy as np
 
 from partiallabel.data.cells import NUMBER
 from partiallabel.data.names import normalise
-from partiallabel.reading.abstentions import may_decline
+from partiallabel.reading.class_names import may_decline
 from partiallabel.reading.columns import kind_of_words
 from partiallabel.reading.layouts.roles import free_columns, label_columns
-from partiallabel.reading.lead_ins import tokens_of, wrapped
-from partiallabel.reading.markup import bare
 from partiallabel.reading.options import (
     LABEL_NAMES,
     MISSING_NUMBERS,
@@ -26,6 +24,7 @@ from partiallabel.reading.options import (
     plain,
 )
 from partiallabel.reading.sheet import Sheet
+from partiallabel.reading.spellings import bare, tokens_of, wrapped
 from partiallabel.support.limits import FEWEST_ALIKE
 
 _TICKS = {"true": 1.0, "yes": 1.0, "x": 1.0, "false": 0.0, "no": 0.0}

@@ -13,13 +13,12 @@ from itertools import pairwise
 from typing import Any
 
 from partiallabel.errors import InputError
-from partiallabel.reading.answers import Answers
+from partiallabel.reading.answers import Answers, split_votes
 from partiallabel.reading.ids import distinct
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import choose_question, holds_files, votes_of
 from partiallabel.reading.options import Reading, plain
 from partiallabel.reading.sheet import Sheet, columns_of
-from partiallabel.reading.splitting import split_votes
 
 _UNKNOWN = "unknown answer label"  # The export's word for an answer that the workflow lacks.
 
