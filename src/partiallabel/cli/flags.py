@@ -102,6 +102,9 @@ _READING: dict[str, Any] = {
         str | None,
         Option(help="All the classes, with any that nobody gave.", metavar="A,B", callback=_names),
     ],
+    "tags": Annotated[
+        bool, switch("--tags", "A row has any number of tags: a|b is both, and empty is none.")
+    ],
 }
 
 
@@ -122,6 +125,9 @@ _KNOWLEDGE: dict[str, Any] = {
     "adjudicator": Annotated[str | None, text("An annotator whose answers are final.")],
     "prices": Annotated[
         Path | None, text("annotator,price of a vote, to find the cheapest panel.", "FILE")
+    ],
+    "threshold": Annotated[
+        float | None, text("With --tags, give a tag from this probability on.", "P")
     ],
 }
 

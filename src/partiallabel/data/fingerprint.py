@@ -24,6 +24,9 @@ def fingerprint(data: Dataset) -> str:
     arrays = [labels.candidates.indices.astype(np.int32), labels.sizes.astype(np.int32)]
     if votes := labels.votes:
         arrays += [a.astype(float) for a in (votes.row, votes.label, votes.weight, votes.annotator)]
+    if answers := labels.answers:
+        parts = answers.row, answers.annotator, *answers.unasked.nonzero()
+        arrays += [part.astype(np.int64) for part in parts]
     arrays += [a for a in (labels.corrections, data.gold, table["number"].values) if a is not None]
     for images in table.images:
         for row in range(len(images)):

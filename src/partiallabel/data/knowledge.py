@@ -37,6 +37,8 @@ class Knowledge:
         The annotator whose answers are final.
     prices
         What a vote by each annotator costs, as a path or a dict.
+    threshold
+        The probability from which a tag is given.
     """
 
     corrections: tuple[Path, ...] = field(default=(), metadata=_APART)
@@ -49,6 +51,7 @@ class Knowledge:
     class_shares: Any = None
     adjudicator: Any = None
     prices: Any = field(default=None, metadata={"columns": ("annotator", "price")})
+    threshold: float | None = None
 
     def stored(self) -> dict[str, Any]:
         """Return the options that were given and belong in `Record.knowledge`."""

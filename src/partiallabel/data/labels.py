@@ -42,6 +42,40 @@ class Votes:
         return csr_array((self.weight, (self.annotator, self.label)), shape)
 
 
+@dataclass(frozen=True, eq=False)
+class TagAnswers:
+    """The answers about tags, with one entry per answer, ordered by row.
+
+    An answer may tick nothing, which says that the row has no tag. A named annotator has at most
+    one answer on a row. A row's list of candidate tags is one answer, by nobody in particular.
+
+    Attributes
+    ----------
+    row, annotator
+        Each answer's row, and its index in `Labels.votes.annotators` (0 when nobody is named).
+    ticked
+        Sparse (answers, tags) booleans: the tags that the answer gives.
+    unasked
+        Sparse (answers, tags) booleans: the tags that the answer says nothing about.
+    """
+
+    row: np.ndarray
+    annotator: np.ndarray
+    ticked: csr_array
+    unasked: csr_array
+
+    def select(self, kept: np.ndarray) -> "TagAnswers":
+        """Return the answers at these indices, or those that this mask marks."""
+        parts = (self.row, self.annotator, self.ticked, self.unasked)
+        return TagAnswers(*(part[kept] for part in parts))
+
+    def take(self, rows: np.ndarray) -> "TagAnswers":
+        """Return the answers on these rows, which are numbered anew from 0."""
+        rows = rows.astype(self.row.dtype)
+        owner, kept = _spans(*(np.searchsorted(self.row, rows, side) for side in ("left", "right")))
+        return replace(self.select(kept), row=owner)
+
+
 def _spans(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """List every index within the spans, with the number of the span that it is in."""
     lengths = ends - starts
@@ -76,7 +110,7 @@ class Decisions:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Labels:
-    """What is known about the class of each row, as `read_labels` returns it.
+    """What is known about the class, or the tags, of each row, as `read_labels` returns it.
 
     Index it like an array to take some of its rows.
 
@@ -85,13 +119,15 @@ class Labels:
     ids
         One text per row, in input order.
     classes
-        The class names, in the order of the columns.
+        The names of the classes or the tags, in the order of the columns.
     candidates
-        Sparse (rows, classes) booleans. An empty row is unlabelled.
+        Sparse (rows, classes) booleans. An empty row is unlabelled. With tags, they mark the tags
+        that any answer gives, and `answered` tells an unlabelled row from one without tags.
     votes
-        Who voted for what, where the input held votes.
+        Who voted for what, where the input held votes. With tags, each tick has the weight 1.
     corrections
-        Per row, the index of the class that a person decided on, or -1.
+        Per row, the index of the class that a person decided on, or -1. With tags, they are
+        (rows, tags) of 0 and 1, with a whole row of -1 where nothing was decided.
     taxonomy
         The groups above the classes.
     id_values
@@ -102,6 +138,10 @@ class Labels:
         How common each class is, where the user knows. The shares sum to 1.
     prices
         What a vote by each annotator costs, by name, where the user has said.
+    answers
+        With tags, every answer, including those that tick nothing. It is None for classes.
+    threshold
+        With tags, the probability from which a tag is given, where the user has chosen one.
 
     Examples
     --------
@@ -123,6 +163,8 @@ class Labels:
     order: tuple[str, ...] = ()
     class_shares: tuple[float, ...] = ()
     prices: Mapping[str, float] = field(default_factory=dict)
+    answers: TagAnswers | None = None
+    threshold: float | None = None
 
     def __len__(self) -> int:
         """Return the number of rows."""
@@ -130,7 +172,20 @@ class Labels:
 
     def __repr__(self) -> str:
         """Give the numbers of rows and classes."""
-        return f"Labels({len(self)} rows, {len(self.classes)} classes)"
+        kind = "tags" if self.are_tags else "classes"
+        return f"Labels({len(self)} rows, {len(self.classes)} {kind})"
+
+    @property
+    def are_tags(self) -> bool:
+        """Whether a row has any number of tags, rather than one class."""
+        return self.answers is not None
+
+    @property
+    def answered(self) -> np.ndarray:
+        """Whether each row has a label. An answer that gives no tag is a label too."""
+        if self.answers is None:
+            return self.sizes > 0
+        return np.bincount(self.answers.row, minlength=len(self)) > 0
 
     @property
     def shape(self) -> tuple[int]:
@@ -155,13 +210,16 @@ class Labels:
             (np.ones(len(indices), bool), indices, np.append(0, np.cumsum(ends - starts))),
             shape=(len(rows), len(self.classes)),
         )
-        corrections = self.corrections
+        if (corrections := self.corrections) is not None:
+            corrections = corrections[rows]
+            corrections[new] = -1
         return replace(
             self,
             ids=[self.ids[row] for row in rows.tolist()] if ids is None else ids,
             candidates=candidates,
             votes=self.votes and self.votes.take(rows),
-            corrections=None if corrections is None else np.where(new, -1, corrections[rows]),
+            corrections=corrections,
+            answers=self.answers and self.answers.take(rows),
         )
 
     @property
@@ -185,6 +243,24 @@ class Labels:
             return self.candidates.astype(np.float64)
         votes = self.votes
         return csr_array((votes.weight, (votes.row, votes.label)), shape=self.candidates.shape)
+
+
+def with_answers(labels: Labels, answers: TagAnswers) -> Labels:
+    """Return the labels with these answers about tags, and the candidates and votes they give."""
+    ticks, votes = answers.ticked.tocoo(), labels.votes
+    row, tag = answers.row[ticks.row], ticks.col.astype(np.int32)
+    shape = len(labels), len(labels.classes)
+    if votes is not None:
+        votes = Votes(row, tag, np.ones(len(row)), answers.annotator[ticks.row], votes.annotators)
+    candidates = csr_array((np.ones(len(row), bool), (row, tag)), shape)
+    return replace(labels, candidates=candidates, votes=votes, answers=answers)
+
+
+def as_tags(labels: Labels) -> Labels:
+    """Return labels in which each row's candidates are its one answer about tags."""
+    rows, ticked = np.arange(len(labels), dtype=np.int32), labels.candidates
+    answers = TagAnswers(rows, rows * 0, ticked, csr_array(ticked.shape, dtype=bool))
+    return replace(labels, votes=None, answers=answers)
 
 
 def positions(count: int) -> list[str]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from partiallabel.data.labels import Labels
+from partiallabel.data.labels import Labels, TagAnswers
 from partiallabel.errors import counted
 
 
@@ -62,7 +62,30 @@ def inseparable(labels: Labels) -> list[list[int]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
+def _describe_tags(labels: Labels, answers: TagAnswers) -> str:
+    text = f"Read {counted(len(labels), 'row', 'rows')} and "
+    text += counted(len(labels.classes), "tag", "tags")
+    one, many = ("answer", "answers") if labels.votes else ("list of tags", "lists of tags")
+    text += f", with {counted(len(answers.row), one, many)}"
+    if named := len(labels.votes.annotators if labels.votes else ()):
+        text += f" by {counted(named, 'annotator', 'annotators')}"
+    sizes = np.diff(answers.ticked.indptr)
+    kinds = {
+        "with no tag": (sizes == 0).sum(),
+        "with one": (sizes == 1).sum(),
+        "with several": (sizes > 1).sum(),
+    }
+    text += f": {', '.join(f'{count:,} {kind}' for kind, count in kinds.items())}."
+    if partial := np.count_nonzero(np.diff(answers.unasked.indptr)):
+        text += f" {partial:,} of them cover only some of the tags."
+    if unlabelled := int((~labels.answered).sum()):
+        text += f" {counted(unlabelled, 'row is', 'rows are')} unlabelled."
+    return text
+
+
 def describe_labels(labels: Labels) -> str:
+    if labels.answers:
+        return _describe_tags(labels, labels.answers)
     sizes, votes = labels.sizes, labels.votes
     text = f"Read {counted(len(labels), 'row', 'rows')} and {len(labels.classes):,} classes"
     if votes:

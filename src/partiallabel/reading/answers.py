@@ -57,6 +57,8 @@ class Answers:
         The annotator of each answer. It is empty where annotators are unknown.
     counts : list of float
         How many votes each answer stands for. It is empty where that is always one.
+    asked : list of Answer
+        With tags, those that each answer was asked about. It is empty where that is always all.
     classes : list of str
         The classes that exist even if no answer names them.
     gold : list of str
@@ -80,6 +82,7 @@ class Answers:
     gold: list[str] = field(default_factory=list)
     golden: dict[int, str] = field(default_factory=dict)
     join_doubt: str | None = None
+    asked: list[Answer] = field(default_factory=list)
 
     def golden_by_id(self) -> dict[str, str]:
         return {self.ids[row]: name for row, name in self.golden.items()}
@@ -243,6 +246,8 @@ def vote_separator(cells: Iterable[str], reading: Reading, source: object) -> st
     if reading.separator:
         return reading.separator
     names = sorted(cell for cell in cells if cell and _listed(cell) is None)
+    if reading.tags and any("|" in name and not reading.is_class(name) for name in names):
+        return "|"
 
     def key(part: str) -> str:
         return normalise(part.removeprefix("!"))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import accumulate, chain
@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.sparse import csr_array
 
-from partiallabel.data.labels import Labels, Votes
+from partiallabel.data.labels import Labels, TagAnswers, Votes, with_answers
 from partiallabel.data.names import class_finder, normalise
 from partiallabel.data.taxonomy import Taxonomy, lineage_names
 from partiallabel.errors import InputError, listing
@@ -208,9 +208,64 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
         check_joined_names(classes, reading, source)
         notes += doubts(classes, reading)
     class_sets = _class_sets(entries, uses, meaning, classes, reading, source)
-    candidates, votes = _tally(entries, class_sets, len(classes), notes)
-    labels = Labels(entries.ids, classes, candidates, votes, taxonomy=reading.tree)
+    if reading.tags:
+        labels = _tag_labels(entries, class_sets, meaning, classes, notes)
+    else:
+        candidates, votes = _tally(entries, class_sets, len(classes), notes)
+        labels = Labels(entries.ids, classes, candidates, votes, taxonomy=reading.tree)
     return labels, [*name_notes, *(f"{source}: {note}" for note in notes)]
+
+
+def _members(sets: Sequence[Collection[int]], class_count: int) -> csr_array:
+    """Return sets of class indices as the rows of a sparse boolean matrix."""
+    indices = np.fromiter(chain.from_iterable(sets), np.int32)
+    bounds = np.cumsum([0, *map(len, sets)])
+    return csr_array((np.ones(len(indices), bool), indices, bounds), (len(sets), class_count))
+
+
+def _tag_labels(
+    entries: _Entries,
+    tag_sets: list[tuple[int, ...]],
+    meaning: dict[str, str],
+    tags: tuple[str, ...],
+    notes: list[str],
+) -> Labels:
+    """Return labels of tags, from the tags that each distinct answer gives.
+
+    All that one person, or one file of candidates, says about a row is joined into one answer. So a
+    file may have a row for each tag. An answer that only declines, such as `skip`, is left out.
+    """
+    declines = np.array([bool(a) and not s for a, s in zip(entries.answers, tag_sets, strict=True)])
+    kept = np.flatnonzero(~declines[entries.answer])
+    names, who = _annotators(entries)
+    is_vote = np.array([file.are_votes for file in entries.files])[entries.file]
+    is_anonymous = is_vote & np.array([not name for name in entries.people])[entries.who]
+    keys = entries.row, who, np.where(is_anonymous, np.arange(len(who)), 0)
+    first = _firsts(*(key[kept] for key in keys))
+    leaders, answer = np.unique(first, return_inverse=True)
+    shape, leaders = (len(leaders), len(who)), kept[leaders]
+    joining = csr_array((np.ones(len(kept), bool), (answer, kept)), shape)
+    ticked = joining @ _members(tag_sets, len(tags))[entries.answer]
+    ticked.sort_indices()
+    unasked = csr_array(ticked.shape, dtype=bool)
+    if any(file.asked for file in entries.files):
+        asked = [a for file in entries.files for a in file.asked or [None] * len(file.rows)]
+        questions, question = _numbered(asked)
+        column = {name: index for index, name in enumerate(tags)}
+        sets = [
+            range(len(tags)) if q is None else [column[meaning[n]] for n, _ in q if n in meaning]
+            for q in questions
+        ]
+        unasked = csr_array(~(joining @ _members(sets, len(tags))[question] + ticked).toarray())
+    if joined := len(kept) - len(leaders):
+        notes.append(f"{joined:,} rows were joined to an earlier answer about the same id.")
+    answers = TagAnswers(entries.row[leaders], who[leaders], ticked, unasked)
+    answers = answers.select(np.argsort(answers.row, kind="stable"))
+    has_votes = is_vote.any() or (np.diff(answers.row) == 0).any()
+    nothing = np.empty(0, np.int32)
+    votes = Votes(nothing, nothing, nothing, nothing, names) if has_votes else None
+    answers = answers if has_votes else replace(answers, annotator=answers.row * 0)
+    return with_answers(Labels(entries.ids, tags, ticked, votes), answers)
 
 
 def _tally(
@@ -220,11 +275,8 @@ def _tally(
     sets, set_of_answer = _numbered(class_sets)
     sizes, chosen = np.array(list(map(len, sets)), np.int64), set_of_answer[entries.answer]
     kept = _without_repeats(entries, chosen, sizes[chosen] > 0, notes)
-    indices = np.fromiter(chain.from_iterable(sets), np.int32)
-    bounds = np.append(0, np.cumsum(sizes))
-    members = csr_array((np.ones(len(indices), bool), indices, bounds), (len(sets), class_count))
     # There is a cell for each class of each entry that is kept.
-    cells = members[chosen[kept]].tocoo()
+    cells = _members(sets, class_count)[chosen[kept]].tocoo()
     entry, label = kept[cells.row], cells.col.astype(np.int32)
     row = entries.row[entry]
     candidates = csr_array((np.ones(len(row), bool), (row, label)), (len(entries.ids), class_count))

@@ -124,7 +124,9 @@ def with_silence_as_votes(labels: Labels, notes: list[str]) -> Labels:
     then votes for the other classes on the remaining rows, so that a classifier learns them too.
     """
     votes, silent = labels.votes, np.flatnonzero(labels.sizes == 0)
-    if votes is None or not votes.annotators or len(flagged := np.unique(votes.label)) != 1:
+    if labels.are_tags or votes is None or not votes.annotators:
+        return labels
+    if len(flagged := np.unique(votes.label)) != 1:
         return labels
     if not (len(silent) and len(others := np.delete(np.arange(len(labels.classes)), flagged))):
         return labels

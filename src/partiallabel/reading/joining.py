@@ -398,7 +398,9 @@ class Join:
         rows = match_ids(data.ids, labels.ids, self.path, paths=False)
         source = ", ".join(str(sheet.path) for sheet in sheets)
         if absent := [data.ids[row] for row in np.flatnonzero(rows < 0).tolist()]:
-            if not (truth or any(file.are_votes for file in files) or self.path.is_dir()):
+            if not (
+                truth or reading.tags or any(file.are_votes for file in files) or self.path.is_dir()
+            ):
                 raise InputError(
                     f"{source} has no row for id {listing(absent)} of {self.path}. Add the rows; "
                     "an empty cell makes one unlabelled."

@@ -31,6 +31,8 @@ class Reading:
         `admits_classes`.
     admits_classes
         Whether a name outside the classes and the taxonomy is a class, as it is when scoring.
+    tags
+        Whether an answer gives all of its names, as tags, rather than one of them.
     """
 
     labels: Path | tuple[Path, ...] | None = None
@@ -53,6 +55,7 @@ class Reading:
     tree: Taxonomy | None = field(default=None, metadata=_NO_FLAG)
     classes: tuple[str, ...] = ()
     admits_classes: bool = field(default=False, metadata=_NO_FLAG)
+    tags: bool = False
 
     @property
     def label_files(self) -> tuple[Path, ...]:

@@ -204,6 +204,7 @@ def read_labels(
     encoding: str | None = None,
     keep_class: Sequence[object] = (),
     classes: Sequence[object] = (),
+    tags: bool = False,
 ) -> Labels:
     """Read labels in any format that the command reads.
 
@@ -241,6 +242,9 @@ def read_labels(
         Names, such as "skip", that are classes just as they are written.
     classes : sequence, default=()
         All the classes, with any that nobody gave. Another answer is then an error.
+    tags : bool, default=False
+        Whether a row has any number of tags. An answer is then all the tags that were ticked, and
+        an empty answer means that the row has none.
 
     Returns
     -------
@@ -273,6 +277,7 @@ def read_labels(
         encoding=encoding,
         keep_class=_texts(keep_class),
         classes=_texts(classes),
+        tags=tags,
     )
     reading = with_given_taxonomy(reading, taxonomy)
     path = path.to_frame("label") if hasattr(path, "to_frame") else path  # It is a Series.

@@ -10,6 +10,7 @@ from partiallabel.data.cells import cell_text
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.knowledge import Knowledge
 from partiallabel.data.scales import with_order
+from partiallabel.errors import InputError
 from partiallabel.pipeline.validation import check_labels
 from partiallabel.reading.corrections import with_corrections
 from partiallabel.reading.crowd_facts import (
@@ -56,6 +57,13 @@ def assemble(
     assert labels is not None
     if earlier:
         knowledge = replace(knowledge, **earlier.record.knowledge | knowledge.stored())
+
+    if knowledge.threshold is not None:
+        if not labels.are_tags:
+            raise InputError("--threshold is for tags. Add --tags, or leave it out.")
+        if not 0 < knowledge.threshold < 1:
+            raise InputError("--threshold must be above 0 and below 1, such as 0.5.")
+        labels = replace(labels, threshold=knowledge.threshold)
 
     # What is known of single rows. Each step may add classes, and probabilities may add rows.
     labels = with_silence_as_votes(labels, notes)

@@ -124,6 +124,7 @@ def reading_like(
         usual_layout=stored.get("layout"),
         tree=Taxonomy(record.taxonomy) if record.taxonomy else None,
         admits_classes=True,
+        tags=stored.get("tags", False),
     )
 
 
@@ -151,5 +152,5 @@ def truth_for(
     sheets = [read_sheet(path, reading) for path in files]
     Join(data, Path("The run")).add_labels(sheets, reading, truth=True)
     assert data.labels is not None
-    rows = np.flatnonzero(data.labels.sizes > 0)
+    rows = np.flatnonzero(data.labels.answered)
     return rows, data.labels.take(rows), data.notes

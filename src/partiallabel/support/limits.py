@@ -2,6 +2,7 @@
 
 IMAGE_PIXELS = 120_000_000
 CLASSES = 100_000
+TAGS = 1_000  # Each tag has a probability on every row, and a column in every model.
 CELL_CHARACTERS = 1_000_000
 JSON_DEPTH = 100
 RECORD_CELLS = 200_000_000  # This bounds the rows times the distinct keys of a JSON file.

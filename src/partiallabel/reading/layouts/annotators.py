@@ -49,7 +49,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     # The columns vote_1, vote_2 are turns, not people.
     anonymous = all(re.fullmatch(r"(vote|label)\d+", plain(column)) for column in columns)
     separator = vote_separator(set().union(*map(sheet.text, columns)), reading, sheet.path)
-    if separator and not reading.separator:
+    if separator and not (reading.separator or (reading.tags and separator == "|")):
         answers.note_sets(separator)
     for column in columns:
         choices = split_votes(sheet, column, reading, separator or "")

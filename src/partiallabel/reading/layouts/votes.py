@@ -65,7 +65,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         sheet.one_of([], "the id of what was voted on", "--id-column")
     if boxes:
         answers.note(f"each row is a vote for the ticked among {listing(boxes[column])}.")
-    if detected_separator:
+    if detected_separator and not (reading.tags and detected_separator == "|"):
         answers.note_sets(detected_separator)
     if worker:
         answers.who = sheet.text(worker)
