@@ -76,11 +76,16 @@ def test_rules_of_one_class_need_the_other_named_and_then_train_a_classifier():
 
 
 def test_votes_for_a_genus_leave_the_species_to_the_expert():
-    truth = np.random.default_rng(0).integers(6, size=300)
-    species = np.array(list("abcdef"))
-    genus = np.array(["a|b|c", "d|e|f"])[truth // 3]
-    result = resolve(long_votes(expert=species[truth], u=genus, v=genus, w=genus))
-    assert accuracy(result, species[truth]) == 1 and result.labels.confidence.mean() > 0.9
+    random = np.random.default_rng(0)
+    truth, species = random.integers(9, size=600), np.array(list("abcdefghi"))
+
+    def noisy(labels, classes):
+        return np.where(random.random(600) < 0.94, labels, random.integers(classes, size=600))
+
+    genera = np.array(["a|b|c", "d|e|f", "g|h|i"])
+    volunteers = {name: genera[noisy(truth // 3, 3)] for name in "tuvw"}
+    result = resolve(long_votes(expert=species[noisy(truth, 9)], **volunteers))
+    assert accuracy(result, species[truth]) > 0.92 and result.labels.confidence.mean() > 0.85
 
 
 def test_known_shares_undo_a_bias_that_all_annotators_have():

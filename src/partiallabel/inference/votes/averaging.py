@@ -158,8 +158,12 @@ def _merit(crowd: Crowd, fit: VoteFit, guidance: Guidance | None) -> float:
 
 
 def _correlation(crowd: Crowd, fits: dict[str, VoteFit], known: np.ndarray) -> float:
-    """Return c. Votes count by skill here, since the habits of those who guess mislead nobody."""
-    tested = crowd.tested * known
+    """Return c. Votes count by skill here, since the habits of those who guess mislead nobody.
+
+    Rows with a partial answer are left out. The models that are compared here split such an answer
+    between its classes, and would take the misfit for a bias.
+    """
+    tested = crowd.tested * known * (crowd.per_row(crowd.counted == 0) == 0)[crowd.votes.row]
     merits = [
         (np.log(fit.held_out) @ tested / (tested.sum() + 1), fit.biases)
         for fit in _general(fits).values()
