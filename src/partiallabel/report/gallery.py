@@ -10,15 +10,16 @@ from partiallabel.errors import shorten
 from partiallabel.inference.resolution import Resolution
 from partiallabel.report.tsne import tsne
 
-# (row, side, length) → what `features.preview.preview` gives.
+# A function of a row, an image's side and a text's length, as `features.preview.preview` is.
 Preview = Callable[[int, int, int], dict[str, str]]
-MAP_POINTS = 600
-MAP_DOUBTFUL = 100
-MAP_CLASSES = 1000
-PROTOTYPES = 100
-CLASS_EXAMPLES = 600  # Over all classes.
-PER_CLASS = 4
-SUSPECTS = 24
+# Exact t-SNE places this many rows in half a second. So many of them are the least sure ones.
+MAP_POINTS, _MAP_DOUBTFUL = 600, 100
+_MAP_CLASSES, _PROTOTYPES = 1000, 100  # The map has a row, and a diamond, for so many classes.
+_FEWEST_POINTS = 4  # With fewer, t-SNE's perplexity would be below one.
+# The cards keep the page to a few megabytes: so many for all classes together, at most so many
+# typical and doubtful ones for each, and so many suspects.
+_CLASS_EXAMPLES, _PER_CLASS, _SUSPECTS = 600, 4, 24
+# A thumbnail's side in pixels, and the characters of a card's text, a point's, and a table row.
 _SIDE, _CARD_LENGTH, _MAP_LENGTH, _FEATURES_LENGTH = 80, 5000, 2000, 400
 
 
@@ -28,12 +29,18 @@ class Gallery:
 
     Attributes
     ----------
+    previews
+        The image, text or features of each row that is shown.
     points
-        (row, x, y) on the map, within 0 to 1.
+        Each row on the map, as (row, x, y) with x and y from 0 to 1.
     prototypes
-        (class, x, y): the mean embedding of the rows resolved to the class.
+        The mean embedding of each class's rows, as (class, x, y).
     classes
-        Per class, from the largest, its typical and its doubtful rows.
+        The typical and the doubtful rows of each class, from the largest class.
+    suspects
+        The open rows whose truth is most likely outside their candidates.
+    embeddings
+        The embeddings of `points`, until `laid_out` has placed them.
     """
 
     previews: dict[int, dict[str, str]] = field(default_factory=dict)
@@ -55,18 +62,18 @@ def collect_gallery(
     counts = np.bincount(resolution.chosen[~gone])
     largest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     members = np.split(np.lexsort((-confidence, resolution.chosen, gone)), np.cumsum(counts))
-    each = int(np.clip(CLASS_EXAMPLES // (2 * len(largest)), 1, PER_CLASS))
-    for index in largest[: CLASS_EXAMPLES // 2].tolist():
+    shown = int(np.clip(_CLASS_EXAMPLES // (2 * len(largest)), 1, _PER_CLASS))
+    for index in largest[: _CLASS_EXAMPLES // 2].tolist():
         rows = members[index]
-        gallery.classes[index] = rows[:each].tolist(), rows[each:][::-1][:each].tolist()
+        gallery.classes[index] = rows[:shown].tolist(), rows[shown:][::-1][:shown].tolist()
     suspects = np.flatnonzero(~is_decided(resolution) & (outside > 0.5))
-    gallery.suspects = suspects[np.argsort(-outside[suspects], kind="stable")][:SUSPECTS].tolist()
+    gallery.suspects = suspects[np.argsort(-outside[suspects], kind="stable")][:_SUSPECTS].tolist()
     cards = [*gallery.suspects, *(r for pair in gallery.classes.values() for s in pair for r in s)]
     lengths = dict.fromkeys(cards, _CARD_LENGTH)
     if embed:
         # Unlabelled rows are all unsure, and would take the place of labels that may be wrong.
-        doubtful = np.lexsort((confidence, resolution.labels.sizes == 0))[:MAP_DOUBTFUL]
-        typical = [int(members[index][0]) for index in largest[:MAP_CLASSES]]
+        doubtful = np.lexsort((confidence, resolution.labels.sizes == 0))[:_MAP_DOUBTFUL]
+        typical = [int(members[index][0]) for index in largest[:_MAP_CLASSES]]
         wanted = dict.fromkeys([*typical, *gallery.suspects, *doubtful.tolist()])
         drawn = np.random.default_rng(0).permutation(len(confidence))[:MAP_POINTS].tolist()
         sample = sorted(list(wanted | dict.fromkeys(drawn))[: max(MAP_POINTS, len(wanted))])
@@ -83,10 +90,10 @@ def collect_gallery(
 
 def laid_out(gallery: Gallery, chosen: np.ndarray) -> Gallery:
     """Place the points and prototypes with t-SNE, which waits until a report is written."""
-    if (embeddings := gallery.embeddings) is None or len(embeddings) < 4:
+    if (embeddings := gallery.embeddings) is None or len(embeddings) < _FEWEST_POINTS:
         return gallery
     rows = [row for row, _, _ in gallery.points]
-    classes = [index for index in gallery.classes if (chosen[rows] == index).any()][:PROTOTYPES]
+    classes = [index for index in gallery.classes if (chosen[rows] == index).any()][:_PROTOTYPES]
     means = [embeddings[chosen[rows] == index].mean(axis=0) for index in classes]
     vectors = np.vstack([embeddings, *(mean / (np.linalg.norm(mean) + 1e-9) for mean in means)])
     places = tsne(vectors)

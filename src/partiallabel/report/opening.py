@@ -16,13 +16,16 @@ from partiallabel.errors import counted
 from partiallabel.inference.gold.measuring import Measured, Share
 from partiallabel.inference.outcome import Outcome
 
-_GOOD, _POOR = 0.9, 0.75  # Accuracies at which the advice changes. The figures are beside it.
-_MOST_REVIEWED = 500  # About an hour's work.
-_BY_CHANCE = 0.025  # On each side.
+# The verdict changes at these accuracies. They were set by hand, so the figures stand beside it.
+_GOOD, _POOR = 0.9, 0.75
+_MOST_REVIEWED = 500  # The gain is given for at most this many rows, about an hour's work.
+_BY_CHANCE = 0.025  # Each test has the usual level of 5%, of which this is one side.
 
 
 @dataclass(frozen=True)
 class Answer:
+    """One card of the opening: a question, its answer in a few words, and the grounds for that."""
+
     question: str
     answer: str
     reason: str
@@ -67,6 +70,7 @@ def _between(share: Share) -> str:
 
 
 def _wrong(outcome: Outcome, rows: pd.DataFrame) -> Answer:
+    """Count the wrong labels by the gold rows, or else estimate them."""
     question, others = "How many labels are wrong?", int((rows["status"] != "gold").sum())
     labels, measured = outcome.resolution.labels, measurement(outcome)
     if not others:
@@ -97,6 +101,7 @@ def _wrong(outcome: Outcome, rows: pd.DataFrame) -> Answer:
 
 
 def _safe(measured: Measured | None, rows: pd.DataFrame) -> Answer:
+    """Name the sure rows as safe, unless the gold rows show that their confidences fail."""
     question, sure = "Which are safe to use?", rows["confidence"] >= SURE
     decided = int((sure & rows["status"].isin(["corrected", "gold"])).sum())
     only = f"Only the {decided:,} that a person decided" if decided else "None yet"
@@ -164,6 +169,7 @@ def _against_majority(outcome: Outcome) -> Answer:
 
 
 def _new_data(outcome: Outcome) -> Iterator[Answer]:
+    """Yield the classifier's measured accuracy, or else its estimate, if the run has either."""
     question = "How often is the model right on new data?"
     if (tested := outcome.measured and outcome.measured.classifier) and tested.enough:
         reason = f"It is {_between(tested)}, by {tested.rows:,} checked rows that it never saw."

@@ -18,7 +18,7 @@ from partiallabel.data.tallies import describe_labels
 from partiallabel.errors import counted, shorten
 from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
-from partiallabel.report.annotators import with_matrices, with_reasons
+from partiallabel.report.annotators import annotator_cards
 from partiallabel.report.gallery import Gallery, laid_out
 from partiallabel.report.opening import calibration, measurement, opening
 from partiallabel.support.commands import command_line, naming
@@ -29,9 +29,11 @@ _CURVES = {
     "r1": "Class tightness (R1)",
 }
 _COLOURS = "3b7dd8 e8822a 35a060 d8475a 9367d0 1fa8b8 c9a21b d569b0 8a6a4f 7f9c2c".split()
-_LONGEST_NAME = 500
-_MOST_CANDIDATES = 100
-_MOST_LISTED = 10_000  # Annotators, or columns.
+_GOLDEN_ANGLE = 137.5  # Steps of this many degrees keep any number of further hues apart.
+# These keep the page small whatever the data: a name's characters, a row's candidates, the listed
+# annotators or columns, and the points of a training curve.
+_LONGEST_NAME, _MOST_CANDIDATES, _MOST_LISTED, _CURVE_POINTS = 500, 100, 10_000, 200
+_RINGED_ONE_IN = 6  # If more of the map's points had a ring, none would stand out.
 
 
 @cache
@@ -47,6 +49,7 @@ def _environment() -> Environment:
     environment.filters["count"] = lambda value: f"{round(value):,}"
     environment.filters["short"] = lambda text, length=_LONGEST_NAME: shorten(str(text), length)
     environment.filters["counted"] = lambda n, one, many="": counted(n, one, many or f"{one}s")
+    environment.tests["known"] = lambda value: isinstance(value, int | float) and value == value
     return environment
 
 
@@ -60,17 +63,18 @@ def _render(name: str, /, **values: Any) -> str:
 
 
 def _colour(rank: int) -> str:
-    return (
-        f"#{_COLOURS[rank]}" if rank < len(_COLOURS) else f"hsl({rank * 137.5 % 360:.0f} 50% 55%)"
-    )
+    if rank < len(_COLOURS):
+        return f"#{_COLOURS[rank]}"
+    return f"hsl({rank * _GOLDEN_ANGLE % 360:.0f} 50% 55%)"
 
 
 def _curves(history: Sequence[Mapping[str, float]]) -> list[dict[str, Any]]:
+    """Return the training curves, with their points in the units of the template's chart."""
     curves = []
     for key, title in _CURVES.items():
         values = np.array([row[key] for row in history if key in row])
         if len(values) > 1:
-            kept = np.unique(np.linspace(0, len(values) - 1, 200).astype(int))
+            kept = np.unique(np.linspace(0, len(values) - 1, _CURVE_POINTS).astype(int))
             heights = (values[kept] - values.min()) / (np.ptp(values) or 1)
             across = 44 + kept / (len(values) - 1) * 250
             points = " ".join(
@@ -89,15 +93,16 @@ def _data_name(record: Any) -> str:
 
 
 def _example(resolution: Resolution, gallery: Gallery, row: int) -> dict[str, Any]:
+    """Describe a row for its card, or for its point on the map."""
     labels, chances = resolution.labels, resolution.distributions[row]
-    given = labels.candidates.indices[slice(*labels.candidates.indptr[row : row + 2])]
-    names = [shorten(labels.classes[index], _LONGEST_NAME) for index in given[:_MOST_CANDIDATES]]
-    more = [f"and {len(given) - len(names):,} more"] if len(given) > len(names) else []
+    candidates = labels.candidates.indices[slice(*labels.candidates.indptr[row : row + 2])]
+    names = [shorten(labels.classes[k], _LONGEST_NAME) for k in candidates[:_MOST_CANDIDATES]]
+    more = [f"and {len(candidates) - len(names):,} more"] if len(candidates) > len(names) else []
     return gallery.previews[row] | {
         "id": shorten(labels.ids[row], _LONGEST_NAME),
         "label": shorten(labels.classes[resolution.chosen[row]], _LONGEST_NAME),
         "candidates": names + more,
-        "given": len(given),
+        "candidate_count": len(candidates),
         "confidence": round(float(chances[resolution.chosen[row]]), 3),
         "class": int(resolution.chosen[row]),
     }
@@ -149,8 +154,9 @@ def render_report(
     legend = [one for one in classes if one["index"] in mapped]
     points = [example(row) | {"x": x, "y": y} for row, x, y in gallery.points]
     points.sort(key=lambda point: point["confidence"])
-    # If every point were marked, as it could be with many classes, none would stand out.
-    ringed = sum(point["confidence"] < SURE for point in points[: -(-len(points) // 6)])
+    ringed = sum(
+        point["confidence"] < SURE for point in points[: -(-len(points) // _RINGED_ONE_IN)]
+    )
     chart = {
         "points": points,
         "doubtful": ringed,
@@ -186,7 +192,7 @@ def render_report(
         pairs=confused_pairs(resolution),
         suspects=[_suspect(resolution, gallery, row) for row in gallery.suspects],
         suspect_count=len(suspect_rows(rows)),
-        annotators=with_matrices(with_reasons(annotators, resolution), confusions, sizes),
+        annotators=annotator_cards(outcome, annotators, confusions, sizes),
         most_listed=_MOST_LISTED,
     )
 
@@ -205,4 +211,5 @@ def render_opening(outcome: Outcome, cautions: Sequence[str], *, has_classifier:
 
 
 def render_review() -> str:
+    """Return the review page, which asks the server for everything that it shows."""
     return _render("review")

@@ -7,7 +7,13 @@ an Intel Xeon at 2.0 GHz). Every fit would wait for that.
 
 import numpy as np
 
-_STEPS, _EXAGGERATED = 200, 50
+_PERPLEXITY = 30  # The usual number of neighbours that a point has in effect.
+# As in the paper, the first steps multiply the affinities by 4, so that clusters form early.
+_STEPS, _EXAGGERATED_STEPS, _EXAGGERATION = 200, 50, 4
+# The (momentum, learning rate for each point) during those steps and after. The momenta are the
+# paper's, and the rates were set by hand, so that so few steps suffice.
+_EARLY, _LATE = (0.5, 1 / 8), (0.8, 1 / 3)
+_BISECTIONS = 16  # They search log β from −32 to 32, and find it to about a thousandth.
 
 
 def _squared_distances(points: np.ndarray) -> np.ndarray:
@@ -23,7 +29,7 @@ def affinities(vectors: np.ndarray, perplexity: float) -> np.ndarray:
     near = np.take_along_axis(distances, nearest, axis=1)
     near -= near[:, :1].copy()
     log_beta = np.zeros((len(near), 1))
-    for halving in range(16):
+    for halving in range(_BISECTIONS):
         chances = np.exp(-np.exp(log_beta) * near)
         chances /= chances.sum(axis=1, keepdims=True)
         entropy = -(chances * np.log(chances + 1e-300)).sum(axis=1, keepdims=True)
@@ -52,13 +58,14 @@ def gradient(places: np.ndarray, joint: np.ndarray) -> np.ndarray:
 
 def tsne(vectors: np.ndarray) -> np.ndarray:
     """Return two coordinates for each of at least four vectors."""
-    given = affinities(vectors, min(30, (len(vectors) - 1) / 3))
-    joint = (given + given.T) / np.float32(2 * len(vectors))
+    conditional = affinities(vectors, min(_PERPLEXITY, (len(vectors) - 1) / 3))
+    joint = (conditional + conditional.T) / np.float32(2 * len(vectors))
     places = np.random.default_rng(0).normal(0, 1e-2, (len(vectors), 2)).astype(np.float32)
-    velocity, exaggerated = np.zeros_like(places), 4 * joint
+    velocity, exaggerated = np.zeros_like(places), _EXAGGERATION * joint
     for step in range(_STEPS):
-        early = step < _EXAGGERATED
+        early = step < _EXAGGERATED_STEPS
+        momentum, rate = _EARLY if early else _LATE
         pull = gradient(places, exaggerated if early else joint)
-        velocity = (0.5 if early else 0.8) * velocity - len(vectors) / (8 if early else 3) * pull
+        velocity = momentum * velocity - rate * len(vectors) * pull
         places += velocity
     return places
