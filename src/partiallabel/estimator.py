@@ -1,6 +1,6 @@
 """The scikit-learn classifier."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -220,6 +220,7 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         classes: Sequence[Any] | None = None,
         gold: Any = None,
         sample_weight: Any = None,
+        callback: Callable[[dict[str, float]], object] | None = None,
     ) -> Self:
         """Train the classifier, and resolve the labels.
 
@@ -240,6 +241,9 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             `Labels`, or else those of `X`, or else positions.
         sample_weight : array-like of shape (rows,), optional
             How much each row counts in training. It is paired with `X` as `y` is.
+        callback : callable, optional
+            Called after each epoch of the main network, with a dict of `epoch`, `loss` and the
+            method's other figures. `auto` may choose a model without epochs, so name a `method`.
 
         Returns
         -------
@@ -290,7 +294,10 @@ class PartialLabelClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             warn(note)
 
         request = self._request(data.knowledge)
-        fitted = fit(FitInput(data, request), Runtime(World(self.device)))
+        runtime = Runtime(World(self.device))
+        if callback:
+            runtime = replace(runtime, observer=lambda trained: callback(dict(trained.history[-1])))
+        fitted = fit(FitInput(data, request), runtime)
         start = started(data, request)
         start.class_values = class_values.tolist()
         start.given_classes = None if self.classes is None else np.asarray(self.classes).tolist()

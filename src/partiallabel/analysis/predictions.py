@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from partiallabel.analysis.ranks import rank_accuracies, rank_columns
 from partiallabel.analysis.scores import absolute_error, evaluation, set_scores
 from partiallabel.data.cells import set_cell
 from partiallabel.data.labels import Labels
@@ -96,7 +97,9 @@ class Predictions:
                 table["set_group"] = [groups[classes] for classes in members]
         if order := self.model.order:
             table["score"] = self.probabilities @ scale_values(order, self.model.classes)
-        return table
+        scores = self.model.weighted(self.probabilities)
+        ranks = rank_columns(self.model.taxonomy, self.model.classes, self.probabilities, scores)
+        return table.assign(**ranks)
 
     def remarks(self) -> Iterator[str]:
         """Return sentences on the sets and on the unfamiliar rows, for the user."""
@@ -135,6 +138,9 @@ class Predictions:
         best = self.model.weighted(self.probabilities).argmax(axis=1)
         result = evaluation(classes, best, self.probabilities[np.arange(len(best)), best], labels)
         result |= absolute_error(self.model.order, classes, best, labels)
+        result |= rank_accuracies(
+            taxonomy, classes, self.model.weighted(self.probabilities), labels
+        )
         if min_confidence:
             answers = prediction_rows(self.model, labels.ids, self.probabilities, min_confidence)
             rows = np.flatnonzero((answers["label"] != "") & (labels.sizes > 0))
