@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from partiallabel.analysis.annotators import annotator_quality, confusions
-from partiallabel.analysis.classes import class_counts
-from partiallabel.analysis.reliability import annotator_pairs
+from partiallabel.analysis.kinds import kind_of
 from partiallabel.analysis.rows import resolved_rows
 from partiallabel.analysis.scores import measured_accuracy
 from partiallabel.data.dataset import Dataset
@@ -53,13 +51,15 @@ class Consensus:
     annotators, confusions, classes, pairs : DataFrame
         The columns of the CSV files of those names.
     measured : DataFrame
-        With `gold`, the accuracy of the labels, the majority and the best annotator.
+        With `gold`, the accuracy of the labels, the majority and the best annotator. With tags, the
+        column is `f1`: the micro-F1 of the labels and of the majority, and the labels' `macro`.
     """
 
     def __init__(self, run: Run) -> None:
         class_values = run.record.class_values or run.record.classes
         self._values = dict(zip(run.record.classes, class_values, strict=True))
         self._run, self._resolution = run, run.outcome.resolution
+        self._kind = kind_of(self._resolution.labels)
         self._ids = pd.Index(self._resolution.labels.given_ids())
         if self._ids.nlevels == 1:
             self._ids.name = "id"
@@ -67,7 +67,7 @@ class Consensus:
     def _with_values(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
         """Put the caller's own values for the classes into `columns` of `table`."""
         if any(not isinstance(value, str) for value in self._values.values()):
-            for column in columns:
+            for column in table.columns.intersection(columns):
                 values = [self._values.get(name) for name in table[column]]
                 table[column] = pd.Series(values, table.index, object).infer_objects()
         return table
@@ -82,7 +82,8 @@ class Consensus:
     @cached_property
     def labels(self) -> pd.DataFrame:
         """Each row's label and confidence, with the columns of `labels.csv`, indexed by id."""
-        table = self._with_values(resolved_rows(self._resolution), "label", "runner_up", "majority")
+        single = [] if self._run.record.tags else ["label", "majority"]  # Tags stay `a|b`.
+        table = self._with_values(resolved_rows(self._resolution), "runner_up", *single)
         return table.drop(columns="id").set_axis(self._ids)
 
     @cached_property
@@ -104,22 +105,22 @@ class Consensus:
     @cached_property
     def pairs(self) -> pd.DataFrame:
         """The agreement and Cohen's kappa of each pair of annotators, as in `pairs.csv`."""
-        return annotator_pairs(self._resolution.labels)
+        return self._kind.pairs(self._resolution.labels)
 
     @cached_property
     def annotators(self) -> pd.DataFrame:
         """Each annotator's quality, with the columns of `annotators.csv`."""
-        return annotator_quality(self._run.outcome)
+        return self._kind.annotators(self._run.outcome)
 
     @cached_property
     def confusions(self) -> pd.DataFrame:
         """How each annotator answers for each true class, as in `confusions.csv`."""
-        return self._with_values(confusions(self._run.outcome), "truth", "answer")
+        return self._with_values(self._kind.confusions(self._run.outcome), "truth", "answer", "tag")
 
     @cached_property
     def classes(self) -> pd.DataFrame:
         """How many rows each class has, with the columns of `classes.csv`."""
-        return self._with_values(class_counts(self._resolution), "class")
+        return self._with_values(self._kind.counts(self._resolution), "class")
 
     @property
     def measured(self) -> pd.DataFrame:
@@ -147,6 +148,8 @@ def resolve(
     class_shares: Mapping[Any, float] | None = None,
     adjudicator: Any = None,
     prices: Any = None,
+    tags: bool = False,
+    threshold: float | None = None,
 ) -> Consensus:
     """Resolve each row's label from the votes on it, and judge the annotators.
 
@@ -170,6 +173,10 @@ def resolve(
         An annotator whose answers are final, and help to judge the others.
     prices : path or dict, optional
         What a vote by each annotator costs. With `gold`, the summary names the cheapest panel.
+    tags : bool, default=False
+        Whether a row has any number of tags. Then `a|b` is both, and an empty answer is none.
+    threshold : float, optional
+        The probability from which a tag is given. By default, it makes the expected F1 highest.
 
     Returns
     -------
@@ -195,16 +202,19 @@ def resolve(
     >>> result.annotators["annotator"].iloc[0]
     'rater3'
     """
+    if isinstance(votes, Labels) and tags and not votes.are_tags:
+        raise InputError("These labels were read as classes. Give tags=True to read_labels too.")
+    reading = Reading(tags=tags or (isinstance(votes, Labels) and votes.are_tags))
     if isinstance(votes, list) and votes and isinstance(votes[0], list):
         votes = np.array(votes, object)
     if isinstance(votes, np.ndarray) and votes.ndim == 2:
-        labels, values, notes = read_targets(votes, None, len(votes), Reading())
+        labels, values, notes = read_targets(votes, None, len(votes), reading)
         answers: Iterable[Any] = values.tolist()
         labels = replace(labels, id_values=by_text(range(len(votes))))
     else:
-        labels, notes = votes if isinstance(votes, Labels) else read_labels(votes), []
+        labels, notes = votes if isinstance(votes, Labels) else read_labels(votes, tags=tags), []
         frame = as_pandas(votes.to_frame("label") if hasattr(votes, "to_frame") else votes)
-        answers = given_labels(frame, labels) if is_frame(frame) else ()
+        answers = given_labels(frame, labels) if is_frame(frame) and not tags else ()
     check_labels(labels)
     sheet = _probability_sheet(probabilities, labels, notes)
     if sheet and labels.id_values and is_frame(probabilities):  # They may add rows.
@@ -217,9 +227,10 @@ def resolve(
         class_shares=class_shares,
         adjudicator=adjudicator,
         prices=prices,
+        threshold=threshold,
     )
     data = assemble(
-        Dataset(labels.ids, Table(len(labels)), labels, notes=notes), knowledge, Reading()
+        Dataset(labels.ids, Table(len(labels)), labels, notes=notes), knowledge, reading
     )
     run = resolved_run(data, model)
     for message in [*data.notes, *run.record.cautions]:

@@ -19,7 +19,7 @@ _GUESSING = 0.25  # The skill under which even a crowd's best annotators are nex
 _ECHO = 0.98  # Honest probabilities hardly ever agree with more of the labels than this.
 _CLEAR_TIE = 0.2  # A tie that spreads less of its probability is not worth a warning.
 _IDENTICAL = 0.97  # The Cohen's kappa from which two annotators give the same answers.
-_CHECK = "Check some rows with `partiallabel review RUN` before you rely on these labels."
+CHECK = "Check some rows with `partiallabel review RUN` before you rely on these labels."
 
 
 def cautions(outcome: Outcome, *, has_classifier: bool) -> list[str]:
@@ -33,6 +33,12 @@ def cautions(outcome: Outcome, *, has_classifier: bool) -> list[str]:
             *_collapse(resolution),
         ]
         warnings += [*_chance_annotators(outcome), *_one_sided_draws(resolution)]
+    return [*warnings, *general_cautions(outcome, has_classifier=has_classifier)]
+
+
+def general_cautions(outcome: Outcome, *, has_classifier: bool) -> list[str]:
+    """Return the warnings about gold and beliefs, which are the same for classes and for tags."""
+    resolution, warnings = outcome.resolution, []
     if ids := [resolution.labels.ids[row] for row in corrections_against_gold(resolution)]:
         warnings.append(
             f"The corrections of {listing(ids)} contradict the gold, and were not applied. If they "
@@ -66,7 +72,7 @@ def _departures(resolution: Resolution) -> Iterator[str]:
     if share > _FAR and not labels.order:  # On a scale, the middle often has no majority.
         what = "go against the majority vote" if labels.votes else "are outside their candidates"
         why = "many annotators are careless" if labels.votes else "that many labels are wrong"
-        yield f"{share:.0%} of the resolved labels {what}. That is right only if {why}. {_CHECK}"
+        yield f"{share:.0%} of the resolved labels {what}. That is right only if {why}. {CHECK}"
     votes = labels.votes
     alone = np.bincount(votes.row, votes.weight, len(labels)) < 1.5 if votes else labels.sizes > 0
     count = int((overruled(resolution) & alone).sum())
@@ -74,7 +80,7 @@ def _departures(resolution: Resolution) -> Iterator[str]:
         yield (
             f"The classifier overruled {count:,} rows that have only one vote or set. It takes "
             "labels that differ from those of very similar rows to be wrong. If such rows really "
-            f"can differ, their labels were right, and every estimate here is too high. {_CHECK}"
+            f"can differ, their labels were right, and every estimate here is too high. {CHECK}"
         )
 
 
@@ -89,7 +95,7 @@ def _lost_classes(resolution: Resolution) -> Iterator[str]:
     for index in np.flatnonzero(lost)[np.argsort(-wins[lost])][:10]:
         yield (
             f"The class {listing([names[index]])} won the majority vote on {wins[index]:,} of the "
-            f"rows, but was resolved for {kept[index]:,}. {_CHECK}"
+            f"rows, but was resolved for {kept[index]:,}. {CHECK}"
         )
     if len(unused := names[(kept == 0) & (wins == 0)]):
         yield (
@@ -106,7 +112,7 @@ def _collapse(resolution: Resolution) -> Iterator[str]:
     if counts[top] / len(labels) > max(_COLLAPSED, 2 * shares[top] / max(labelled.sum(), 1)):
         yield (
             f"The result may have collapsed: {counts[top] / len(labels):.0%} of the rows went to "
-            f"{labels.classes[top]!r}, far above its share of the labels. {_CHECK}"
+            f"{labels.classes[top]!r}, far above its share of the labels. {CHECK}"
         )
 
 
@@ -139,10 +145,10 @@ def _chance_annotators(outcome: Outcome) -> Iterator[str]:
     if votes.annotators and (judged & below).sum() * 2 > judged.sum():
         yield (
             f"{(judged & below).sum():,} of {judged.sum():,} annotators are rated at or below "
-            f"chance. The result rests on the few others. {_CHECK}"
+            f"chance. The result rests on the few others. {CHECK}"
         )
     elif np.quantile(model.skill[answers > 0], 0.9) < _GUESSING:
-        yield f"The votes agree little more than guesses would. {_CHECK}"
+        yield f"The votes agree little more than guesses would. {CHECK}"
 
 
 def _dependence(outcome: Outcome) -> Iterator[str]:

@@ -30,10 +30,12 @@ def allocation(doubt: np.ndarray, votes: np.ndarray, budget: int) -> np.ndarray:
 
 
 def _open_rows(resolution: Resolution) -> pd.DataFrame:
-    rows, given = resolved_rows(resolution), resolution.labels.votes
-    so_far = (
-        np.bincount(given.row, given.weight, len(rows)) if given else resolution.labels.sizes > 0
-    )
+    rows, labels = resolved_rows(resolution), resolution.labels
+    so_far = labels.answered
+    if labels.answers:
+        so_far = np.bincount(labels.answers.row, minlength=len(rows))
+    elif labels.votes:
+        so_far = np.bincount(labels.votes.row, labels.votes.weight, len(rows))
     rows = rows.assign(votes_so_far=np.round(so_far).astype(int))
     return rows[~rows["status"].isin(DECIDED)]
 

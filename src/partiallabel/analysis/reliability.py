@@ -13,7 +13,7 @@ _MOST_PAIRS = (
     20_000_000  # Of votes on one row. Beyond it, the least active annotators are left out.
 )
 _MOST_ANNOTATORS = 300  # In pairs.csv, which so has under 45,000 lines.
-_PAIR_COLUMNS = ["annotator", "other", "rows", "agreement", "kappa"]
+PAIR_COLUMNS = ["annotator", "other", "rows", "agreement", "kappa"]
 
 
 def has_second_vote(labels: Labels) -> np.ndarray:
@@ -91,6 +91,14 @@ def kappa_by_class(labels: Labels) -> np.ndarray:
     return np.asarray(1 - observed / np.where(expected > 1e-9, expected, np.nan))
 
 
+def most_active(row: np.ndarray, who: np.ndarray) -> np.ndarray:
+    """Mark the answers of as many of the busiest annotators as can be compared in pairs."""
+    active = pd.Series(who).value_counts().index[:_MOST_ANNOTATORS]
+    while (np.bincount(row[np.isin(who, active)]) ** 2).sum() > _MOST_PAIRS:
+        active = active[: len(active) * 2 // 3]
+    return np.isin(who, active)
+
+
 def annotator_pairs(labels: Labels) -> pd.DataFrame:
     """Return the content of `pairs.csv`: each pair of annotators who answered a row in common.
 
@@ -99,13 +107,11 @@ def annotator_pairs(labels: Labels) -> pd.DataFrame:
     same class. Only exact answers count, and only an annotator's first on a row.
     """
     if (votes := labels.votes) is None or not votes.annotators:
-        return pd.DataFrame(columns=_PAIR_COLUMNS)
+        return pd.DataFrame(columns=PAIR_COLUMNS)
     table = pd.DataFrame({"row": votes.row, "who": votes.annotator, "label": votes.label})
     table = table[votes.weight > 1 - 1e-6].drop_duplicates(["row", "who"])
-    active = table["who"].value_counts().index[:_MOST_ANNOTATORS]
-    while (np.bincount(table["row"][table["who"].isin(active)]) ** 2).sum() > _MOST_PAIRS:
-        active = active[: len(active) * 2 // 3]
-    table, shape = table[table["who"].isin(active)], (len(votes.annotators), len(labels))
+    table = table[most_active(table["row"].to_numpy(), table["who"].to_numpy())]
+    shape = len(votes.annotators), len(labels)
 
     def answered(part: pd.DataFrame) -> csr_array:
         return csr_array((np.ones(len(part)), (part["who"], part["row"])), shape)
@@ -113,7 +119,7 @@ def annotator_pairs(labels: Labels) -> pd.DataFrame:
     present = answered(table)
     shared = triu(present @ present.T, 1).tocsr().tocoo()
     if not shared.nnz:
-        return pd.DataFrame(columns=_PAIR_COLUMNS)
+        return pd.DataFrame(columns=PAIR_COLUMNS)
     first, second, rows = shared.row, shared.col, shared.data
     same, chance, by_row = np.zeros(len(rows)), np.zeros(len(rows)), present.T.tocsr()
     for _, part in table.groupby("label"):
@@ -124,4 +130,4 @@ def annotator_pairs(labels: Labels) -> pd.DataFrame:
     kappa = (same - chance) / np.where(chance < 1 - 1e-9, 1 - chance, np.nan)
     names = np.array(votes.annotators, object)
     values = names[first], names[second], rows.astype(int), same, kappa
-    return pd.DataFrame(dict(zip(_PAIR_COLUMNS, values, strict=True)))
+    return pd.DataFrame(dict(zip(PAIR_COLUMNS, values, strict=True)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from partiallabel.analysis.ranks import rank_accuracies
 from partiallabel.data.labels import Labels
 from partiallabel.data.names import class_finder
 from partiallabel.data.scales import scale_values
@@ -26,9 +27,10 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10)
 
 def measured_accuracy(measured: Measured | None) -> pd.DataFrame:
     """Tabulate what gold measured of the labels, majority, classifier and best annotator."""
-    names = ("labels", "majority", "classifier", "annotator") if measured else ()
+    names = ("labels", "majority", "classifier", "annotator", "macro") if measured else ()
     shares = {name: vars(share) for name in names if (share := getattr(measured, name))}
-    return pd.DataFrame(list(shares.values()), list(shares), ["rows", "accuracy", "low", "high"])
+    table = pd.DataFrame(list(shares.values()), list(shares), ["rows", "accuracy", "low", "high"])
+    return table.rename(columns={"accuracy": "f1"}) if "macro" in shares else table
 
 
 def covered(classes: Sequence[str], predicted: np.ndarray, labels: Labels) -> np.ndarray:
@@ -102,6 +104,11 @@ def resolved_evaluation(resolution: Resolution, rows: np.ndarray, truth: Labels)
         labels = GoldAnswers(labels, resolution.gold).left_out(rows)
     voted = covered(classes, majority(labels)[rows], truth)[known]
     result |= absolute_error(labels.order, classes, chosen, truth)
+    unaided = np.flatnonzero(~gold)  # A gold row's distribution holds its answer.
+    distributions = resolution.distributions[rows[unaided]]
+    result |= rank_accuracies(
+        resolution.labels.taxonomy, classes, distributions, truth.take(unaided)
+    )
     return result | {
         "majority_accuracy": float(voted.mean()) if resolution.labels.votes else None,
         "gold_rows": int((gold & known).sum()),

@@ -23,6 +23,7 @@ from partiallabel.inference.resolution import Resolution, miss_rate
 from partiallabel.support.chunks import row_chunks
 
 SURE = 0.9  # The confidence from which the summary and the report call a row sure.
+AUDIT = "For a measured figure, label random rows with `partiallabel review RUN --audit 50`."
 
 
 def findings(outcome: Outcome, trials: Sequence[TrialScore]) -> list[str]:
@@ -38,44 +39,54 @@ def findings(outcome: Outcome, trials: Sequence[TrialScore]) -> list[str]:
     else:
         sentences = [
             f"{estimate(outcome)} {sure}",
-            "For a measured figure, label random rows with `partiallabel review RUN --audit 50`.",
+            AUDIT,
         ]
     if resolution.gold is not None:
-        if sources := GoldAnswers(resolution.labels, resolution.gold).sources:
-            sentences.append(
-                f"The answers of {' and '.join(sources[:10])} repeat the gold, on more of its rows "
-                "than of the others. The gold rows were scored without that help."
-            )
+        sentences += on_repeated_gold(GoldAnswers(resolution.labels, resolution.gold).sources)
     if suspects := int(is_suspect(resolution).sum()):
         sentences.append(
             f"{counted(suspects, 'row keeps', 'rows keep')} a given label that the model doubts. "
             "Such rows have the status suspect, and come first in the review."
         )
-    if corrected := applied_corrections(resolution):
-        sentences.append(f"{counted(corrected, 'correction was', 'corrections were')} applied.")
-    if final := len(resolution.labels.decisions.adjudicated):
-        sentences.append(f"{counted(final, 'row has', 'rows have')} the adjudicator's answer.")
-    if gone := is_excluded(resolution).sum():
-        sentences.append(
-            f"{counted(gone, 'row is', 'rows are')} excluded, as of none of the classes."
-        )
+    sentences += on_the_decisions(resolution)
     if held := outcome.held_out:
         tested = bool(measured and measured.classifier and measured.classifier.enough)
         sentences += _on_the_classifier(
             held, resolution.labels, trained=bool(trials), tested=tested
         )
-    if len(trials) > 1:
-        chosen = " + ".join(repr(trial.name) for trial in trials if trial.chosen)
-        sentences.append(
-            f"Of {len(trials)} trials, auto chose {chosen}, which best predicted the labels of "
-            "rows that were held out."
-        )
+    sentences += on_the_trials(trials)
     if order := resolution.labels.order:
         sentences.append(
             f"The classes are a scale from {listing(order[:1])} to {listing(order[-1:])}, and "
             "`score` is a row's expected place on it."
         )
     return [*sentences, *_on_the_votes(outcome), *_on_the_sets(resolution)]
+
+
+def on_repeated_gold(sources: Sequence[str]) -> Iterator[str]:
+    if sources:
+        yield (
+            f"The answers of {' and '.join(sources[:10])} repeat the gold, on more of its rows "
+            "than of the others. The gold rows were scored without that help."
+        )
+
+
+def on_the_decisions(resolution: Resolution) -> Iterator[str]:
+    if corrected := applied_corrections(resolution):
+        yield f"{counted(corrected, 'correction was', 'corrections were')} applied."
+    if final := len(resolution.labels.decisions.adjudicated):
+        yield f"{counted(final, 'row has', 'rows have')} the adjudicator's answer."
+    if gone := is_excluded(resolution).sum():
+        yield f"{counted(gone, 'row is', 'rows are')} excluded, as of none of the classes."
+
+
+def on_the_trials(trials: Sequence[TrialScore]) -> Iterator[str]:
+    if len(trials) > 1:
+        chosen = " + ".join(repr(trial.name) for trial in trials if trial.chosen)
+        yield (
+            f"Of {len(trials)} trials, auto chose {chosen}, which best predicted the labels of "
+            "rows that were held out."
+        )
 
 
 def interval(share: Share) -> str:

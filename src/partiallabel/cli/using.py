@@ -87,7 +87,7 @@ def predict(
     with output.writing() as path:
         write_frame(path, rows)
     empty = int((rows["label"] == "").sum())
-    unsure = f" {empty:,} have no label." if empty else ""
+    unsure = f" {empty:,} have no {'tag' if opened.record.tags else 'label'}." if empty else ""
     show(f"{verb} {out} with {len(rows):,} predictions.{unsure}")
 
 
@@ -168,6 +168,7 @@ def evaluate(
     coverage: Coverage = None,
 ) -> None:
     """Score the resolved labels, or the model on DATA, against true labels."""
+    from partiallabel.analysis.tags.scores import score_lines
     from partiallabel.runs.reading import read_like
     from partiallabel.runs.run import RunFolder
 
@@ -190,6 +191,9 @@ def evaluate(
         say(f"{result['unlabelled_rows']:,} rows have no label and are not scored.")
     if as_json:
         print(json.dumps(result))
+    elif opened.record.tags:
+        for line in score_lines(result):
+            show(line)
     else:
         _show_scores(result)
 
@@ -197,19 +201,21 @@ def evaluate(
 def _resolved_scores(
     run: "RunFolder", files: tuple[Path, ...], column: str | None
 ) -> dict[str, Any]:
-    from partiallabel.analysis.scores import resolved_evaluation
+    from partiallabel.analysis.kinds import kind_of
     from partiallabel.runs.reading import truth_for
 
     resolution = run.resolution()
     rows, truth, notes = truth_for(run.record, resolution.labels.ids, files, column)
     say(*notes)
-    result = resolved_evaluation(resolution, rows, truth)
+    result = kind_of(resolution.labels).evaluation(resolution, rows, truth)
     if result["gold_rows"]:
         say(f"{result['gold_rows']:,} rows were gold. Their answers without it are scored.")
     return result
 
 
 def _show_scores(result: dict[str, Any]) -> None:
+    from partiallabel.analysis.ranks import rank_sentences
+
     if result["accuracy"] is None:
         show(f"Covering rate {result['covering_rate']:.2%} on {result['rows']:,} rows.")
         say("Some rows have several candidates, so accuracy cannot be measured.")
@@ -220,6 +226,8 @@ def _show_scores(result: dict[str, Any]) -> None:
             f"{result['balanced_accuracy']:.2%}."
             + ("" if error is None else f" Calibration error {error:.3f}.")
         )
+    for sentence in rank_sentences(result):
+        show(sentence)
     if "mean_absolute_error" in result:
         show(f"Mean absolute error {result['mean_absolute_error']:.3f} on the scale.")
     if result.get("majority_accuracy") is not None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 
 from partiallabel.data.dataset import Dataset
@@ -50,6 +51,7 @@ def write_tasks(run: RunFolder, rows: pd.DataFrame, out: Output, data: Path | No
         raise InputError(f"The data of {run.folder} is not at hand. Give its path with --data.")
     folder, files = (_image_files(run, dataset) if by_link else None) or (None, {})
     position = {id_: row for row, id_ in enumerate(dataset.ids)} if dataset else {}
+    tags, resolution = np.array(run.record.classes, object), run.resolution()
     tasks: list[dict[str, Any]] = []
     for row in rows.itertuples():
         # In its CSV and JSON-MIN exports, Label Studio overwrites `id` with its own.
@@ -69,10 +71,11 @@ def write_tasks(run: RunFolder, rows: pd.DataFrame, out: Output, data: Path | No
             continue
         target = "image" if "image" in fields else "text"
         choice = {"from_name": "label", "to_name": target, "type": "choices"}
+        choices = tags[resolution.chosen[row.Index]].tolist() if run.record.tags else [row.label]
         prediction = {
             "model_version": "partiallabel",
             "score": round(row.confidence, 6),
-            "result": [choice | {"value": {"choices": [row.label]}}],
+            "result": [choice | {"value": {"choices": choices}}],
         }
         tasks.append({"data": fields, "predictions": [prediction]})
     with out.writing() as path:

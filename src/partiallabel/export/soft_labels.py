@@ -16,14 +16,15 @@ def write_soft_labels(run: RunFolder, output: Output, *, of_votes: bool) -> str:
     A row that a person excluded has empty cells. Returns a sentence for the user.
     """
     resolution = run.resolution()
-    labels, shares, meaning = resolution.labels, resolution.distributions, "is the truth"
+    labels, shares = resolution.labels, resolution.distributions
+    unit, meaning = ("tag", "is present") if labels.are_tags else ("class", "is the truth")
     if of_votes:
         shares = expected_votes(labels, read_outcome(run.folder, run.record, resolution).beliefs)
-        meaning = "would be a further annotator's answer"
+        meaning = f"would be {'in ' * labels.are_tags}a further annotator's answer"
     rows = (
         [id_, *([None] * len(row) if excluded else np.round(row.astype(float), 6).tolist())]
         for id_, row, excluded in zip(labels.ids, shares, is_excluded(resolution), strict=True)
     )
     with output.writing() as path:
         write_csv(path, ["id", *labels.classes], rows)
-    return f"Wrote {output.path}. For each row, it has the chance that each class {meaning}."
+    return f"Wrote {output.path}. For each row, it has the chance that each {unit} {meaning}."

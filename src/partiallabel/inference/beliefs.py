@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from partiallabel.data.labels import Labels
 from partiallabel.support.maths import softmax
+
+_MOST_SCORE = 80.0  # The exponential of more would overflow in float32.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,9 @@ class Calibrator:
     Each of `ties` is a group of classes that the labels hardly tell apart. What a classifier
     prefers among them may be chance, so their `tie_shares` (by default all) of their probability
     is spread evenly.
+
+    Tags have the `link` "sigmoid", which gives each the probability
+    (1 − floor / K) sigmoid(scale z + offset) + floor / 2K.
     """
 
     scale: float = 1.0
@@ -37,6 +43,7 @@ class Calibrator:
     ties: Sequence[Sequence[int]] = ()
     offsets: Sequence[float] = ()
     tie_shares: Sequence[float] = ()
+    link: Literal["softmax", "sigmoid"] = "softmax"
 
     def shared_ties(self) -> list[tuple[Sequence[int], float]]:
         return list(zip(self.ties, self.tie_shares or [1.0] * len(self.ties), strict=True))
@@ -46,7 +53,11 @@ class Calibrator:
 
     def before_ties(self, logits: np.ndarray) -> np.ndarray:
         offsets = np.asarray(self.offsets or 0, logits.dtype)
-        chances = softmax(logits * self.scale + offsets)
+        scores = logits * self.scale + offsets
+        if self.link == "sigmoid":
+            floor = self.floor / logits.shape[1]
+            return (1 - floor) / (1 + np.exp(np.minimum(scores * -1, _MOST_SCORE))) + floor / 2
+        chances = softmax(scores)
         return chances * (1 - self.floor) + self.floor / logits.shape[1]
 
     def spread(self, chances: np.ndarray) -> np.ndarray:

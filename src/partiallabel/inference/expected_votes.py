@@ -25,6 +25,7 @@ from partiallabel.data.labels import Labels
 from partiallabel.errors import InputError
 from partiallabel.inference import constants
 from partiallabel.inference.beliefs import Beliefs
+from partiallabel.inference.tags.ticks import Ticks
 from partiallabel.inference.votes.crowd import Crowd
 from partiallabel.support.chunks import row_chunks
 from partiallabel.support.maths import softmax
@@ -34,6 +35,7 @@ _SAMPLE_CELLS = 200_000  # Rows × classes that the parameters are fitted to.
 # Each α has a gamma prior about its first value, with this shape. It keeps α finite where all rows
 # are unanimous, or have one vote, and weighs as much as half a row.
 _PRIOR_SHAPE = 0.5
+_LEAST_KAPPA = 0.01  # This keeps the weight of a tag's mean positive and finite.
 
 
 def expected_votes(labels: Labels, beliefs: Beliefs | None = None) -> np.ndarray:
@@ -43,6 +45,8 @@ def expected_votes(labels: Labels, beliefs: Beliefs | None = None) -> np.ndarray
             "These labels are candidate sets, so they do not show how annotators answer. For the "
             "chance that each class is the truth, use the probabilities."
         )
+    if labels.are_tags:
+        return expected_ticks(Ticks(labels))
     crowd = Crowd(labels, discounts_copies=False)
     counts, logits = _weighted_counts(crowd), np.zeros((crowd.rows, crowd.classes), np.float32)
     if beliefs:
@@ -60,6 +64,18 @@ def expected_votes(labels: Labels, beliefs: Beliefs | None = None) -> np.ndarray
         leaning /= part.sum(axis=1)[:, None] + alpha.sum(axis=1)
         result[rows] = part.toarray() * leaning.sum(axis=1, keepdims=True) + leaning @ alpha
     return result
+
+
+def expected_ticks(ticks: Ticks) -> np.ndarray:
+    """Return the share of further annotators who would tick each tag, (rows, tags).
+
+    Each row's share of a tag comes from a beta distribution with the tag's mean p. Two answers on a
+    row then correlate by Fleiss' κ, and c ticks in m answers give (c + w p) / (m + w), where
+    w = (1 − κ) / κ. Where no row has two answers, κ is taken to be a half.
+    """
+    kappa = np.nan_to_num(ticks.kappa(), nan=0.5).clip(_LEAST_KAPPA, 1 - _LEAST_KAPPA)
+    mean, weight = ticks.ticked.sum(axis=0) / ticks.asked.sum(axis=0).clip(1), 1 / kappa - 1
+    return np.asarray((ticks.ticked + weight * mean) / (ticks.asked + weight), np.float32)
 
 
 def _weighted_counts(crowd: Crowd) -> csr_array:

@@ -4,12 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from partiallabel.data.labels import Labels
+from partiallabel.data.tallies import corrected_rows
+from partiallabel.errors import InputError
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.calibration import CLEAR_GAIN, calibrate, ensemble_weights
 from partiallabel.inference.label_model import LabelModel, fuse, with_corrections
 from partiallabel.inference.sets import SetModel
+from partiallabel.inference.tags import calibration as tag_calibration
+from partiallabel.inference.tags.base import CERTAIN, TagModel
+from partiallabel.inference.tags.candidates import CandidateTagModel
+from partiallabel.inference.tags.decision import tag_thresholds
+from partiallabel.inference.tags.metrics import f1_scores
+from partiallabel.inference.tags.votes import TickModel
 from partiallabel.inference.ties import find_ties
 from partiallabel.inference.votes.model import VoteModel, check_vote_model
 from partiallabel.support.chunks import row_chunks
@@ -53,6 +62,9 @@ class Inference:
     informative: bool = False
     vote_model: str = "auto"
 
+    _calibrate = staticmethod(calibrate)
+    _ensemble_weights = staticmethod(ensemble_weights)
+
     def training_evidence(self, *, balance: bool) -> np.ndarray | None:
         """Return log P(class | votes) of each row for learners, or None for candidate sets.
 
@@ -70,10 +82,10 @@ class Inference:
         calibrator = replace(calibrator, ties=ties, tie_shares=shares)
         likelihood, informative = gain / len(usable), gain > CLEAR_GAIN
         fitted = model, calibrator, beliefs, likelihood, informative
-        return Inference(self.labels, *fitted, self.vote_model)
+        return type(self)(self.labels, *fitted, self.vote_model)
 
     def _usable(self, beliefs: Beliefs) -> np.ndarray:
-        usable = np.flatnonzero(self.labels.sizes[beliefs.rows] > 0)
+        usable = np.flatnonzero(self.labels.answered[beliefs.rows])
         return _sample(usable, max(_SAMPLE_CELLS // len(self.labels.classes), 500))
 
     def judge(self, beliefs: Beliefs) -> tuple[float, float]:
@@ -81,7 +93,9 @@ class Inference:
         if not len(usable := self._usable(beliefs)):
             return 1.0, 0.0
         likelihood = self.label_model.likelihood(beliefs.rows[usable])
-        calibrator, gain = calibrate(beliefs.logits[usable], self.label_model.prior, likelihood)
+        calibrator, gain = self._calibrate(
+            beliefs.logits[usable], self.label_model.prior, likelihood
+        )
         return calibrator.scale, gain / len(usable)
 
     def weigh(self, members: Sequence[Beliefs], scales: Sequence[float]) -> np.ndarray:
@@ -89,7 +103,7 @@ class Inference:
         usable = self._usable(members[0])
         logits = [m.logits[usable] * np.float32(s) for m, s in zip(members, scales, strict=True)]
         likelihood = self.label_model.likelihood(members[0].rows[usable])
-        return ensemble_weights(np.stack(logits), self.label_model.prior, likelihood)
+        return self._ensemble_weights(np.stack(logits), self.label_model.prior, likelihood)
 
     def posterior(self, rows: np.ndarray, logits: np.ndarray | None = None) -> np.ndarray:
         model = self.label_model
@@ -115,16 +129,19 @@ class Inference:
                     beliefs.rows[part], beliefs.logits[part]
                 )
             rest = np.setdiff1d(rest, beliefs.rows, assume_unique=True)
-            if logits_of and len(labelled := rest[labels.sizes[rest] > 0]):
+            if logits_of and len(labelled := rest[labels.answered[rest]]):
                 sample = _sample(labelled, len(beliefs.rows))
-                logits, goal = logits_of(sample), result[beliefs.rows].max(axis=1).mean()
+                logits, goal = logits_of(sample), self._sureness(result[beliefs.rows])
                 for softening in (0.9**power for power in range(16)):
-                    if self.posterior(sample, logits * softening).max(axis=1).mean() <= goal:
+                    if self._sureness(self.posterior(sample, logits * softening)) <= goal:
                         break
         for part in row_chunks(len(rest), len(labels.classes)):
             rows = rest[part]
             result[rows] = self.posterior(rows, logits_of(rows) * softening if logits_of else None)
         return result
+
+    def _sureness(self, posterior: np.ndarray) -> float:
+        return float(posterior.max(axis=1).mean())
 
     def held_out(self) -> HeldOut | None:
         if not (beliefs := self.beliefs):
@@ -138,11 +155,55 @@ class Inference:
         return HeldOut(rows, self.likelihood, covering, right / rows, self.informative)
 
 
+@dataclass(frozen=True, eq=False)
+class TagInference(Inference):
+    """The same for tags, each of which has its own logit and its own probability.
+
+    The `estimated_accuracy` of its `HeldOut` is the expected micro-F1.
+    """
+
+    label_model: TagModel  # type: ignore[assignment]
+
+    _calibrate = staticmethod(tag_calibration.calibrate)  # type: ignore[assignment]
+    _ensemble_weights = staticmethod(tag_calibration.ensemble_weights)  # type: ignore[assignment]
+
+    def training_evidence(self, *, balance: bool) -> np.ndarray | None:
+        """Return the log-odds of each tag given the votes, or None for candidate tags."""
+        log_odds = self.label_model.training_evidence(balance=balance)
+        if log_odds is not None and self.labels.corrections is not None:
+            rows, tags = corrected_rows(self.labels)
+            log_odds[rows] = np.where(tags, CERTAIN, -CERTAIN)
+        return log_odds
+
+    def posterior(self, rows: np.ndarray, logits: np.ndarray | None = None) -> np.ndarray:
+        belief = None if logits is None else self.calibrator(logits)
+        chances = expit(self.label_model.log_odds(rows, belief)).astype(np.float32)
+        return with_corrections(chances, self.labels, rows)
+
+    def _sureness(self, posterior: np.ndarray) -> float:
+        return float(np.abs(posterior - 0.5).mean())
+
+    def held_out(self) -> HeldOut | None:
+        if not (beliefs := self.beliefs):
+            return None
+        chances = self.calibrator(beliefs.logits)
+        predicted = chances >= tag_thresholds(chances, self.labels.threshold)
+        micro, _ = f1_scores(predicted, self.posterior(beliefs.rows, beliefs.logits))
+        covering = beliefs.covering_rate(self.labels)
+        return HeldOut(len(chances), self.likelihood, covering, micro, self.informative)
+
+
 def infer(labels: Labels, beliefs: Beliefs | None = None, vote_model: str = "auto") -> Inference:
     """Fit a label model to the labels, and to a classifier's held-out beliefs if there are any.
 
     `vote_model` is one of `VOTE_MODELS`, or "auto" for their average.
     """
+    if labels.are_tags:
+        if vote_model != "auto":
+            raise InputError("--model is for classes, and has no meaning for tags. Leave it out.")
+        tag_model: TagModel = TickModel.of(labels) if labels.votes else CandidateTagModel.of(labels)
+        inference = TagInference(labels, tag_model, Calibrator(link="sigmoid"))
+        return inference if beliefs is None else inference.with_beliefs(beliefs)
     check_vote_model(vote_model, labels)
     model = VoteModel.of(labels, vote_model) if labels.votes else SetModel.of(labels)
     ties, shares = find_ties(labels)

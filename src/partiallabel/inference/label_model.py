@@ -59,7 +59,7 @@ class LabelSummary:
     Attributes
     ----------
     kind
-        "sets" or "votes".
+        "sets" or "votes", or for tags "candidate tags" or "ticks".
     miss_rate
         The chance that a candidate set misses the truth.
     confusion
@@ -119,9 +119,13 @@ class LabelModel(Protocol):
 def with_corrections(
     values: np.ndarray, labels: Labels, rows: np.ndarray, of_class: np.ndarray | None = None
 ) -> np.ndarray:
-    """Set each corrected row of `values` to 0, except for its class: 1, or its `of_class`."""
+    """Set each corrected row of `values` to 0, except for its class: 1, or its `of_class`.
+
+    With tags, each of the row's tags is set to 1.
+    """
     if labels.corrections is not None:
         corrected, classes = corrected_rows(replace(labels, corrections=labels.corrections[rows]))
-        values[corrected] = 0
-        values[corrected, classes] = 1 if of_class is None else of_class[classes]
+        values[corrected] = classes if labels.are_tags else 0
+        if not labels.are_tags:
+            values[corrected, classes] = 1 if of_class is None else of_class[classes]
     return values

@@ -1,12 +1,13 @@
 """The label of each training row, from its features and its labels together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from partiallabel.data.labels import Labels
 from partiallabel.data.tallies import corrected_rows, training_sets
+from partiallabel.inference.tags.decision import set_confidence, tag_thresholds
 from partiallabel.support.chunks import row_chunks
 
 
@@ -32,6 +33,10 @@ class Resolution:
     groups: Sequence[str] | None = None
 
     @property
+    def is_gold(self) -> np.ndarray:
+        return np.zeros(len(self.chosen), bool) if self.gold is None else is_known(self.gold)
+
+    @property
     def confidence(self) -> np.ndarray:
         return np.asarray(self.distributions[np.arange(len(self.chosen)), self.chosen])
 
@@ -39,6 +44,33 @@ class Resolution:
     def outside(self) -> np.ndarray:
         """The probability that each row's truth is not among its candidates."""
         return outside_probability(self.distributions, self.labels)
+
+
+@dataclass(frozen=True)
+class TagResolution(Resolution):
+    """Each row's probability of each tag, and the tags that it is given.
+
+    `chosen` are (rows, tags) booleans. `gold` and `unaided` have the same shape, with 0 and 1 on a
+    gold row and -1 on the others. `thresholds` are the probabilities from which each tag is given.
+    """
+
+    thresholds: np.ndarray = field(kw_only=True)
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The probability that each row has just the tags that it is given."""
+        return set_confidence(self.distributions, self.chosen)
+
+    @property
+    def outside(self) -> np.ndarray:
+        """The probability that each row has a tag which is in none of its answers."""
+        unlisted = ~self.labels.candidates.toarray()
+        return (1 - (1 - self.distributions).prod(axis=1, where=unlisted)) * self.labels.answered
+
+
+def is_known(gold: np.ndarray) -> np.ndarray:
+    """Mark the rows that have gold, be it a class or a row of tags."""
+    return np.asarray((gold if gold.ndim == 1 else gold[:, 0]) >= 0)
 
 
 def outside_probability(distributions: np.ndarray, labels: Labels) -> np.ndarray:
@@ -69,8 +101,13 @@ def choose_labels(
     """Return each row's likeliest class, after multiplying by `weights`.
 
     A correction is kept. So is a row's one given label, unless it is a vote: features cannot tell a
-    wrong label from a true exception.
+    wrong label from a true exception. Tags are given from `tag_thresholds`.
     """
+    if labels.are_tags:
+        thresholds = tag_thresholds(distributions, labels.threshold)
+        return TagResolution(
+            labels, distributions, distributions >= thresholds, thresholds=thresholds
+        )
     chosen = np.empty(len(labels), np.int64)
     for rows in row_chunks(*distributions.shape):
         part, allowed = distributions[rows], training_sets(labels.take(rows))

@@ -3,18 +3,19 @@
 import json
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from partiallabel.data.labels import Decisions, Labels, Votes
+from partiallabel.data.labels import Decisions, Labels, TagAnswers, Votes
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.inference.beliefs import Beliefs
 from partiallabel.inference.label_model import LabelSummary
 from partiallabel.inference.outcome import Outcome
-from partiallabel.inference.resolution import Resolution
+from partiallabel.inference.resolution import Resolution, TagResolution
 from partiallabel.runs.folder import INFERENCE, ROWS, matching, verified_arrays
 from partiallabel.runs.migration import all_ids_of, with_summary
 from partiallabel.runs.record import Record
@@ -39,11 +40,17 @@ def write_outcome(
         "names": np.frombuffer(text.encode(), np.uint8),
         "distributions": resolution.distributions,
         "chosen": resolution.chosen,
-        "candidates.indices": labels.candidates.indices,
-        "candidates.indptr": labels.candidates.indptr,
+        **_sparse_arrays(labels.candidates, "candidates"),
     }
     if votes:
         rows |= {f"votes.{name}": getattr(votes, name) for name in _VOTE_ARRAYS}
+    if answers := labels.answers:
+        rows |= {"answers.row": answers.row, "answers.annotator": answers.annotator}
+        rows |= _sparse_arrays(answers.ticked, "ticked") | _sparse_arrays(
+            answers.unasked, "unasked"
+        )
+    if isinstance(resolution, TagResolution):
+        rows["thresholds"] = resolution.thresholds
     if hashes is not None:
         rows["hashes"] = hashes.view(np.int64)
     if labels.corrections is not None:
@@ -58,6 +65,19 @@ def write_outcome(
         inference["folds"] = outcome.folds
     files = {ROWS: rows, INFERENCE: inference}
     return {name: write_arrays(folder / name, arrays) for name, arrays in files.items() if arrays}
+
+
+def _sparse_arrays(marks: csr_array, name: str) -> dict[str, np.ndarray]:
+    return {f"{name}.indices": marks.indices, f"{name}.indptr": marks.indptr}
+
+
+def _as_sparse(arrays: dict[str, np.ndarray], name: str, shape: tuple[int, int]) -> csr_array:
+    """Undo `_sparse_arrays`."""
+    # Copies: SciPy cannot index with an array that does not own its memory.
+    indices, bounds = (arrays[f"{name}.{part}"].copy() for part in ("indices", "indptr"))
+    marks = csr_array((np.ones(len(indices), bool), indices, bounds), shape=shape)
+    marks.check_format()
+    return marks
 
 
 def _as_arrays(value: Any, prefix: str) -> dict[str, np.ndarray]:
@@ -76,28 +96,32 @@ def read_resolution(folder: Path, record: Record) -> tuple[Resolution, list[str]
     """Return the resolved rows, and `Run.all_ids`."""
     with matching(path := folder / ROWS):
         arrays = verified_arrays(path, record)
-        # Copies: SciPy cannot index with an array that does not own its memory.
-        indices, bounds = (arrays[f"candidates.{part}"].copy() for part in ("indices", "indptr"))
         names, distributions = json.loads(arrays["names"].tobytes()), arrays["distributions"]
         shape = len(names["ids"]), len(record.classes)
-        candidates = csr_array((np.ones(len(indices), bool), indices, bounds), shape=shape)
-        candidates.check_format()
         if distributions.shape != shape:
             raise ValueError(path)
         votes = None
         if parts := _as_fields(arrays, "votes."):
             votes = Votes(**parts, annotators=tuple(names["annotators"]))
+        answers, kind = None, partial(Resolution)
+        if record.tags:
+            row, annotator = arrays["answers.row"], arrays["answers.annotator"]
+            marks = (_as_sparse(arrays, n, (len(row), shape[1])) for n in ("ticked", "unasked"))
+            answers = TagAnswers(row, annotator, *marks)
+            kind = partial(TagResolution, thresholds=arrays["thresholds"])
         labels = Labels(
             names["ids"],
             tuple(record.classes),
-            candidates,
+            _as_sparse(arrays, "candidates", shape),
             votes,
             arrays.get("corrections"),
             Taxonomy(record.taxonomy) if record.taxonomy else None,
             decisions=Decisions(**names.get("decisions", {})),
             order=tuple(record.order),
+            answers=answers,
+            threshold=record.knowledge.get("threshold"),
         )
-        resolution = Resolution(
+        resolution = kind(
             labels,
             distributions,
             arrays["chosen"],

@@ -100,6 +100,8 @@ class Record(Struct, kw_only=True):
         Whether `X` was a DataFrame.
     min_confidence, given_classes
         The classifier's parameters `min_confidence` and `classes`.
+    tags
+        Whether the classes are tags, of which a row has any number.
     warnings
         The warnings that were given before training.
     cautions
@@ -127,6 +129,7 @@ class Record(Struct, kw_only=True):
     min_confidence: float = 0.0
     given_classes: list[Any] | None = None
     classes: list[str] = []
+    tags: bool = False
     order: list[str] = []
     taxonomy: list[tuple[str, str]] | None = None
     method: str = ""
@@ -148,7 +151,7 @@ class Record(Struct, kw_only=True):
     def __post_init__(self) -> None:
         if self.finished and self.request and not self.model:
             raise ValueError("it has no model")
-        if self.finished and len(set(self.classes)) < max(len(self.classes), 2):
+        if self.finished and len(set(self.classes)) < max(len(self.classes), 2 - self.tags):
             raise ValueError("its classes are missing or repeated")
         if self.order and -1 in map(class_finder(self.order), self.classes):
             raise ValueError("its order lacks a class")

@@ -10,11 +10,7 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from partiallabel.analysis import summary
-from partiallabel.analysis.annotators import annotator_quality, confusions
-from partiallabel.analysis.cautions import cautions
-from partiallabel.analysis.classes import class_counts
-from partiallabel.analysis.reliability import annotator_pairs
+from partiallabel.analysis.kinds import kind_of
 from partiallabel.analysis.rows import resolved_rows
 from partiallabel.data.cells import write_csv
 from partiallabel.errors import InputError, PartialLabelError, warn
@@ -81,18 +77,19 @@ class Run:
             checksums[files.WEIGHTS] = write_weights(folder, self.model)
             if not write_history(folder, self.history):
                 warn(f"{folder / files.HISTORY} is open in another program, so it is not whole.")
-        rows, annotators = resolved_rows(resolution), annotator_quality(self.outcome)
+        kind = kind_of(resolution.labels)
+        rows, annotators = resolved_rows(resolution), kind.annotators(self.outcome)
         whole = with_unreadable(rows, self.all_ids) if self.all_ids else rows
         write_frame(folder / "labels.csv", whole)
-        counts, confused = class_counts(resolution), confusions(self.outcome)
+        counts, confused = kind.counts(resolution), kind.confusions(self.outcome)
         write_frame(folder / "classes.csv", counts)
         if self.golden:
             write_csv(folder / files.OFFERED_GOLD, ["id", "label"], self.golden.items())
         if len(annotators):
             write_frame(folder / "annotators.csv", annotators)
-            write_frame(folder / "pairs.csv", annotator_pairs(resolution.labels))
+            write_frame(folder / "pairs.csv", kind.pairs(resolution.labels))
             write_frame(folder / "confusions.csv", confused)
-        if files.REPORT not in self.kept:
+        if files.REPORT not in self.kept and not record.tags:
             page = render_report(
                 record,
                 self.outcome,
@@ -117,10 +114,12 @@ class Run:
 def finished(start: Record, outcome: Outcome, **classifier_fields: Any) -> Record:
     """Return the record of a run that began as `start` and ended with `outcome`."""
     labels = outcome.resolution.labels
+    kind = kind_of(labels)
     record = replace(
         start,
         finished=True,
         classes=list(labels.classes),
+        tags=labels.are_tags,
         order=list(labels.order),
         taxonomy=labels.taxonomy.edges if labels.taxonomy else None,
         held_out=outcome.held_out,
@@ -130,8 +129,8 @@ def finished(start: Record, outcome: Outcome, **classifier_fields: Any) -> Recor
     )
     return replace(
         record,
-        summary=summary.findings(outcome, record.trials),
-        cautions=[*record.warnings, *cautions(outcome, has_classifier=record.model is not None)],
+        summary=kind.findings(outcome, record.trials),
+        cautions=[*record.warnings, *kind.cautions(outcome, has_classifier=bool(record.model))],
     )
 
 

@@ -72,6 +72,9 @@ class Measured:
         That of the best one, on the gold rows that they answered.
     looks_random
         Whether the gold rows' labels are like those of the other rows.
+    macro
+        With tags, the macro-F1 of the other rows' labels. Each other `Share` is then a micro-F1,
+        and `reliability` counts pairs of a row and a tag.
     """
 
     labels: Share
@@ -81,6 +84,7 @@ class Measured:
     annotator: Share | None = None
     annotator_name: str = ""
     looks_random: bool = True
+    macro: Share | None = None
 
 
 def best_annotator(labels: Labels, truth: np.ndarray, classless: int) -> tuple[str, Share | None]:

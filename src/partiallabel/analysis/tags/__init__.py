@@ -1,0 +1,1 @@
+"""The tables, sentences and scores of a result in which a row has any number of tags."""

@@ -1,0 +1,1 @@
+"""Several tags on a row: their label models, link, decision and metrics."""
