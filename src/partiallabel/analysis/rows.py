@@ -54,8 +54,9 @@ def corrections_against_gold(resolution: Resolution) -> np.ndarray:
     """Return the rows whose correction was not applied, since their gold says otherwise."""
     labels, (rows, classes) = resolution.labels, corrected_rows(resolution.labels)
     against = excluded(labels) & resolution.is_gold
-    differing = np.atleast_2d((resolution.chosen[rows] != classes).T).any(axis=0)
-    against[rows] |= differing | excluded(labels)[rows]
+    if len(rows):
+        differing = (resolution.chosen[rows] != classes).reshape(len(rows), -1).any(axis=1)
+        against[rows] |= differing | excluded(labels)[rows]
     for row, members in zip(*decided_sets(labels), strict=True):
         against[row] |= ~members[resolution.chosen[row]]
     return np.flatnonzero(against)
