@@ -44,7 +44,10 @@ def fit(
     recipe: Annotated[str | None, flags.text("'paper' takes the paper's constants.")] = None,
     overrides: flags.Overrides = None,
     fine_tune: Annotated[
-        bool, flags.switch("--fine-tune", "Train the image backbone too.")
+        bool,
+        flags.switch(
+            "--fine-tune", "Tune the image or text backbone too, and keep that if it helps."
+        ),
     ] = False,
     balance: Annotated[bool, flags.switch("--balance", "Give rare classes equal weight.")] = False,
     time_budget: Annotated[float | None, flags.text("Training time to aim for.", "MINUTES")] = None,

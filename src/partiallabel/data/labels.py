@@ -256,10 +256,15 @@ def with_answers(labels: Labels, answers: TagAnswers) -> Labels:
     return replace(labels, candidates=candidates, votes=votes, answers=answers)
 
 
-def as_tags(labels: Labels) -> Labels:
-    """Return labels in which each row's candidates are its one answer about tags."""
+def as_tags(labels: Labels, unasked: np.ndarray | None = None) -> Labels:
+    """Return labels in which each row's candidates are its one answer about tags.
+
+    `unasked` marks by row the tags of which nothing is known. A row with all of them is unlabelled.
+    """
     rows, ticked = np.arange(len(labels), dtype=np.int32), labels.candidates
-    answers = TagAnswers(rows, rows * 0, ticked, csr_array(ticked.shape, dtype=bool))
+    gaps = csr_array(ticked.shape if unasked is None else unasked, dtype=bool)
+    answers = TagAnswers(rows, rows * 0, ticked, gaps)
+    answers = answers.select(np.diff(gaps.indptr) < max(len(labels.classes), 1))
     return replace(labels, votes=None, answers=answers)
 
 

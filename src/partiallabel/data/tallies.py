@@ -10,12 +10,24 @@ from partiallabel.data.labels import Labels, TagAnswers
 from partiallabel.errors import counted
 
 
+def undecided(labels: Labels, count: int | None = None) -> np.ndarray:
+    """Return gold or corrections that decide no row, for the labels' rows or for `count` rows."""
+    count = len(labels) if count is None else count
+    if labels.are_tags:
+        return np.full((count, len(labels.classes)), -1, np.int8)
+    return np.full(count, -1)
+
+
+def decided_rows(decisions: np.ndarray) -> np.ndarray:
+    """Return the rows that gold or corrections decide, whether as a class or as a row of tags."""
+    return np.flatnonzero((decisions if decisions.ndim == 1 else decisions[:, 0]) >= 0)
+
+
 def corrected_rows(labels: Labels) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows that a person decided, and their classes."""
-    if labels.corrections is None:
-        return np.empty(0, int), np.empty(0, int)
-    rows = np.flatnonzero(labels.corrections >= 0)
-    return rows, labels.corrections[rows]
+    """Return the rows that a person decided, and their classes or their 0/1 rows of tags."""
+    corrections = undecided(labels, 0) if labels.corrections is None else labels.corrections
+    rows = decided_rows(corrections)
+    return rows, corrections[rows]
 
 
 def training_sets(labels: Labels) -> np.ndarray:

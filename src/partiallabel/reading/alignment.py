@@ -48,6 +48,9 @@ _FEWEST_ROWS = 3  # Fewer rows with a new name could be odd rows of a rare class
 _OUTNUMBERS = 3  # A name replaces a class if it is this much commoner on the rows of that class.
 _MOST_NAMES = 100  # Each new name is compared with every class, and one match is enough to stop.
 _MOST_SHOWN = 5  # A message lists this many renamed classes.
+# A unanimous tag is seldom wholly wrong. If it is on most such rows, and on this many, the empty
+# labels are more likely those of a form that was only partly filled in.
+_FEWEST_EMPTY, _MOST_EMPTY = 10, 0.6
 _LAST_NUMBER = re.compile(r"\d{1,18}(?=\D*$)")
 
 
@@ -76,6 +79,29 @@ def check_answers(labels: Labels, answers: Mapping[int, str], path: Path, *, pic
         raise InputError(
             f"{path}: the {'corrections' if picked else 'gold answers'} seem to be about other "
             f"rows. {problem} Correct the ids. {_UNLESS_CONFIRMED}"
+        )
+
+
+def check_tags(
+    labels: Labels, answers: Mapping[int, Sequence[str]], path: Path, *, picked: bool
+) -> None:
+    """Stop if a person's tags are about other rows, or their empty rows were never looked at.
+
+    One tag stands for each row in `check_answers`, because a row's tags are not independent.
+    """
+    tags = {row: names[row % len(names)] for row, names in answers.items() if names}
+    check_answers(labels, tags, path, picked=picked)
+    if picked or journal_of(path).exists():
+        return
+    assert labels.answers
+    counts = np.bincount(labels.answers.row, minlength=len(labels))
+    is_clear = (counts > 1) & (labels.counts().max(axis=1).toarray().ravel() == counts)
+    are_empty = [not names for row, names in answers.items() if is_clear[row]]
+    if sum(are_empty) > max(_FEWEST_EMPTY, _MOST_EMPTY * len(are_empty)):
+        raise InputError(
+            f"{path}: an empty label means that a row has no tag. But {sum(are_empty):,} of the "
+            f"{len(are_empty):,} rows on which all annotators tick the same tag are empty. Remove "
+            f"the rows that nobody checked. {_UNLESS_CONFIRMED}"
         )
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from partiallabel.data.cells import NUMBER
-from partiallabel.data.labels import Labels, Votes
+from partiallabel.data.labels import Labels, Votes, as_tags
 from partiallabel.data.names import class_finder, normalise
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError, listing
@@ -185,11 +185,12 @@ def _is_a_candidate(ballots: Ballots, key: str, classes: set[str]) -> bool | Non
     return False if expected >= FEWEST_ALIKE and not in_sets else None
 
 
-def check_class_count(count: int, source: object) -> None:
-    if count > limits.CLASSES:
+def check_class_count(count: int, source: object, *, tags: bool = False) -> None:
+    kind, limit = ("tags", limits.TAGS) if tags else ("classes", limits.CLASSES)
+    if count > limit:
         raise InputError(
-            f"{source}: {count:,} classes, past the limit of {limits.CLASSES:,}. "
-            "Check that --label-column names the labels."
+            f"{source}: {count:,} {kind}, past the limit of {limit:,}. Check that --label-column "
+            "names the labels" + (", or keep only the commonest tags." if tags else ".")
         )
 
 
@@ -297,6 +298,13 @@ def apply_reading(
     labels: Labels, reading: Reading, source: object, notes: list[str], *, python: bool = False
 ) -> Labels:
     """Leave out what is no answer, and apply the taxonomy, for folders, arrays or Python values."""
+    if reading.tags and not labels.are_tags:
+        if labels.votes:
+            raise InputError(
+                f"{source} holds counts, and tags need 0 or 1. Give each answer a row."
+            )
+        labels = as_tags(labels)
+    check_class_count(len(labels.classes), source, tags=reading.tags)
     declined = abstentions(labels.classes, reading, notes, source, partial(Ballots.of, labels))
     kept = in_order(set(labels.classes) - declined)
     if not reading.classes:
@@ -332,7 +340,14 @@ def remapped(labels: Labels, classes: tuple[str, ...], meanings: Mapping[str, li
         spread = mapping[votes.label].tocoo()
         row, weight, who = (part[spread.row] for part in (votes.row, votes.weight, votes.annotator))
         votes = Votes(row, spread.col, weight * spread.data, who, votes.annotators)
-    if (corrections := labels.corrections) is not None:
+    if answers := labels.answers:
+        ticked, unasked = (
+            csr_array(a @ mapping, dtype=bool) for a in (answers.ticked, answers.unasked)
+        )
+        labels = replace(labels, answers=replace(answers, ticked=ticked, unasked=unasked))
+    if (corrections := labels.corrections) is not None and answers:
+        corrections = np.where(corrections[:, :1] < 0, -1, corrections @ mapping).astype(np.int8)
+    elif corrections is not None:
         corrections = np.array([t[0] if len(t) == 1 else -1 for t in (*targets, [])])[corrections]
     return replace(
         labels, classes=classes, candidates=candidates, votes=votes, corrections=corrections

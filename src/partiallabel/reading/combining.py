@@ -207,6 +207,7 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
         classes = in_order(reading.tree.leaves if reading.tree else set(meaning.values()))
         check_joined_names(classes, reading, source)
         notes += doubts(classes, reading)
+    check_class_count(len(classes), source, tags=reading.tags)
     class_sets = _class_sets(entries, uses, meaning, classes, reading, source)
     if reading.tags:
         labels = _tag_labels(entries, class_sets, meaning, classes, notes)
@@ -351,7 +352,7 @@ def _without_levels(
             lineages[name] = tuple(spelling.setdefault(normalise(p), p) for p in lineages[name])
     names = lineage_names(lineages.values())
     short |= {name: names[lineage] for name, lineage in lineages.items()}
-    if {node[:-1] for node in names} & set(lineages.values()):
+    if not reading.tags and {node[:-1] for node in names} & set(lineages.values()):
         notes.append(f"{source}: an answer that stops at a group stands for the classes below it.")
         reading = replace(reading, tree=Taxonomy.from_lineages(lineages.values()))
     return short, reading

@@ -1,4 +1,4 @@
-"""A person's decisions: one class, a new class, a set, none of the classes, or a skip."""
+"""A person's decisions: one class, a new class, a set, none of the classes, tags, or a skip."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,16 +11,26 @@ from partiallabel.data.cells import parse_literal
 from partiallabel.data.decisions import excluded
 from partiallabel.data.labels import Labels, Rows
 from partiallabel.data.names import class_finder, normalise
+from partiallabel.data.tallies import undecided
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError, counted, listing
 from partiallabel.reading.alignment import (
     check_answers,
     check_run_rows,
+    check_tags,
     is_confirmed,
     look_alike,
 )
 from partiallabel.reading.class_names import abstentions, check_class_count
-from partiallabel.reading.journal import NONE_OF_THESE, Journal, journal_of, restoring_zeros
+from partiallabel.reading.journal import (
+    NONE_OF_THESE,
+    SKIPPED,
+    UNDECIDED,
+    Journal,
+    journal_of,
+    restoring_zeros,
+    skip_label,
+)
 from partiallabel.reading.options import Reading
 from partiallabel.reading.spellings import bare
 
@@ -32,9 +42,9 @@ def is_none_of_these(text: str) -> bool:
     return normalise(text).strip("()") == NONE_OF_THESE
 
 
-def is_comment(id_: str, label: str) -> bool:
+def is_comment(id_: str, label: str, skip: str = "") -> bool:
     """Return whether a row with an unknown id is a comment. An id such as #12 may be a slip."""
-    return id_.startswith("# ") or not label
+    return id_.startswith("# ") or label in (skip, UNDECIDED)
 
 
 class Vocabulary:
@@ -45,6 +55,7 @@ class Vocabulary:
         self._names = [*labels.classes, *(labels.taxonomy.children if labels.taxonomy else ())]
         self._find, self._padded = class_finder(self._names), restoring_zeros(self._names)
         self._reading = Reading(missing=tuple(missing), classes=labels.classes)
+        self._are_tags = labels.are_tags
         self.new: dict[str, str] = {}
 
     def _existing(self, text: str) -> list[str]:
@@ -57,13 +68,18 @@ class Vocabulary:
     def classes(self, text: str) -> list[str] | None:
         """Return the classes that a decision allows: [] for "none of these", and None for a skip.
 
-        A set is written as candidates are, such as `cat|dog` or `!cat`.
+        A set is written as candidates are, such as `cat|dog` or `!cat`. With tags, the result is
+        all the row's tags, and an empty text gives [].
         """
+        if text in (SKIPPED, UNDECIDED):
+            return None
+        if self._are_tags and text.strip() in ("", "[]"):
+            return []
         if existing := self._existing(text) or self._existing(bare(text)):
             return existing
         if is_none_of_these(text):
             return []
-        if text.startswith("!") and (others := self._existing(text[1:])):
+        if not self._are_tags and text.startswith("!") and (others := self._existing(text[1:])):
             return [name for name in self._classes if name not in others]
         parts = parse_literal(text)
         if not isinstance(parts, list):
@@ -80,11 +96,20 @@ class Vocabulary:
 
 def with_classes(labels: Labels, names: Iterable[str]) -> Labels:
     """Return the labels with more classes, which come after the others and are in no group."""
-    old, classes, taxonomy = labels.candidates, (*labels.classes, *names), labels.taxonomy
+    classes, taxonomy = (*labels.classes, *names), labels.taxonomy
     if taxonomy and (roots := [name for name in classes if name not in taxonomy.depth]):
         taxonomy = Taxonomy([*taxonomy.edges, *(("", name) for name in roots)])
-    wider = csr_array((old.data, old.indices, old.indptr), (len(labels), len(classes)))
-    return replace(labels, classes=classes, candidates=wider, taxonomy=taxonomy)
+
+    def wider(old: csr_array) -> csr_array:
+        return csr_array((old.data, old.indices, old.indptr), (old.shape[0], len(classes)))
+
+    if answers := labels.answers:
+        answers = replace(answers, ticked=wider(answers.ticked), unasked=wider(answers.unasked))
+        labels = replace(labels, answers=answers)
+        if (old := labels.corrections) is not None:  # An earlier decision lacks the new tags.
+            added = np.minimum(old[:, :1], 0).repeat(len(classes) - len(labels.classes), axis=1)
+            labels = replace(labels, corrections=np.hstack([old, added]))
+    return replace(labels, classes=classes, candidates=wider(labels.candidates), taxonomy=taxonomy)
 
 
 def with_allowed(labels: Labels, allowed: dict[str, list[str]]) -> Labels:
@@ -107,12 +132,15 @@ def with_decisions(
     vocabulary, position = Vocabulary(labels, missing), {i: n for n, i in enumerate(labels.ids)}
     texts = {id_: cells["label"] for id_, cells in rows.items() if "label" in cells}
     meaning = {text: vocabulary.classes(text) for text in dict.fromkeys(texts.values())}
-    check_class_count(len(labels.classes) + len(vocabulary.new), "With the corrections")
+    check_class_count(
+        len(labels.classes) + len(vocabulary.new), "With the corrections", tags=labels.are_tags
+    )
+    kind = "tag" if labels.are_tags else "class"
     for name in vocabulary.new.values():
         uses = counted(sum(name in (meaning[text] or ()) for text in texts.values()), "row", "rows")
         like = look_alike(name, labels.classes)
         notes.append(
-            f"The corrections add the class {listing([name])}, for {uses}."
+            f"The corrections add the {kind} {listing([name])}, for {uses}."
             + (f" If {listing([like])} was meant, correct them." if like else "")
         )
     labels = with_classes(labels, sorted(vocabulary.new.values()))
@@ -120,12 +148,15 @@ def with_decisions(
         {name: index for index, name in enumerate(labels.classes)},
         labels.corrections,
     )
-    corrections = np.full(len(labels), -1) if previous is None else previous.copy()
+    corrections = undecided(labels) if previous is None else previous.copy()
     earlier, allowed = labels.decisions.reviewed, dict[str, list[str]]()
     reviewed = {id_: {**earlier.get(id_, {}), **cells} for id_, cells in rows.items()}
     for id_, text in texts.items():
         if (names := meaning[text]) is None:
-            reviewed[id_]["label"] = ""
+            reviewed[id_]["label"] = skip_label(labels)
+        elif labels.are_tags:
+            corrections[position[id_]] = [name in names for name in labels.classes]
+            del reviewed[id_]["label"]
         elif len(names) == 1:
             corrections[position[id_]] = column[names[0]]
             del reviewed[id_]["label"]
@@ -145,9 +176,9 @@ def _decisions_in(journal: Journal, labels: Labels, missing: Sequence[str]) -> R
             raise InputError(f"{path} does not exist. Check the path of the corrections.")
         if not path.stat().st_size:
             raise InputError(f"{path} is empty. Restore it from a copy, or leave it out.")
-    rows = journal.rows()
+    rows, skip = journal.rows(), skip_label(labels)
     for id_, cells in rows.items():
-        if id_ not in place and not is_comment(id_, cells.get("label", "")):
+        if id_ not in place and not is_comment(id_, cells.get("label", UNDECIDED), skip):
             raise InputError(f"{journal.where(id_)}: id {id_!r} is not in the data. Correct it.")
     if last := rows.get(journal.unended or "", {}).get("label", "").rpartition("|")[2]:
         whole = [name for name in (*labels.classes, NONE_OF_THESE) if name.startswith(last)]
@@ -158,10 +189,14 @@ def _decisions_in(journal: Journal, labels: Labels, missing: Sequence[str]) -> R
             )
     rows = {id_: cells for id_, cells in rows.items() if id_ in place}
     check_run_rows(path, labels)
-    texts = {i: cells.get("label", "") for i, cells in rows.items() if not is_confirmed(cells)}
-    meaning = {text: vocabulary.classes(text) or [] for text in dict.fromkeys(texts.values())}
-    exact = {place[i]: meaning[text][0] for i, text in texts.items() if len(meaning[text]) == 1}
-    check_answers(labels, exact, path, picked=True)
+    texts = {i: row.get("label", UNDECIDED) for i, row in rows.items() if not is_confirmed(row)}
+    meaning = {text: vocabulary.classes(text) for text in dict.fromkeys(texts.values())}
+    decided = {place[i]: names for i, text in texts.items() if (names := meaning[text]) is not None}
+    if labels.are_tags:
+        check_tags(labels, decided, path, picked=True)
+    else:
+        exact = {row: names[0] for row, names in decided.items() if len(names) == 1}
+        check_answers(labels, exact, path, picked=True)
     return rows
 
 
@@ -170,7 +205,7 @@ def with_corrections(
 ) -> Labels:
     """Attach the decisions in `id,label` files. Those on one row must agree.
 
-    A skip agrees with any decision, and a set with a part of it. The narrower one counts.
+    A skip agrees with any decision, and a set of classes with a part of it. The narrower counts.
     """
     if not paths:
         return labels
@@ -179,13 +214,14 @@ def with_corrections(
     for path in paths:
         journal = Journal(path, labels.ids)
         for id_, cells in _decisions_in(journal, labels, missing).items():
-            merged, text = {**rows.get(id_, {}), **cells}, cells.get("label", "")
+            merged, text = {**rows.get(id_, {}), **cells}, cells.get("label", UNDECIDED)
             if id_ in decided_in:
                 before = rows[id_]["label"]
-                old, new = vocabulary.classes(before), vocabulary.classes(text)
-                if new is None or old == new or (old and set(old) <= set(new)):
+                old, new = vocabulary.classes(before) or [], vocabulary.classes(text)
+                may_narrow = bool(old and new) and not labels.are_tags
+                if new is None or {*old} == {*new} or (may_narrow and {*old} < {*new}):
                     merged["label"] = before
-                elif not (new and set(new) <= set(old or ())):
+                elif not (may_narrow and {*new} < {*old}):
                     disputes.append(
                         f"{id_!r} is {before!r} in {decided_in[id_]} and {text!r} in {path}"
                     )
@@ -196,7 +232,7 @@ def with_corrections(
     if disputes:
         raise InputError(
             f"The corrections disagree on {counted(len(disputes), 'row', 'rows')}: "
-            f"{'; '.join(disputes[:_MOST_DISPUTES])}. Make the files agree, or empty the label in "
+            f"{'; '.join(disputes[:_MOST_DISPUTES])}. Make the files agree, or remove the row from "
             "one. A later round's corrections.csv holds the earlier rounds, so give only that."
         )
     return with_decisions(labels, rows, notes, missing)

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from partiallabel.data.cells import cell_text
 from partiallabel.data.labels import Labels, Votes
 from partiallabel.data.names import class_finder
+from partiallabel.data.tallies import decided_rows, undecided
 from partiallabel.errors import InputError, counted, listing
 from partiallabel.reading.options import Reading
 from partiallabel.reading.tables import read_sheet
@@ -70,7 +71,7 @@ def _named_votes(labels: Labels, flag: str) -> Votes:
 def with_adjudicator(labels: Labels, name: str) -> Labels:
     """Make this annotator's answers the corrections of their rows, unless a person decided those.
 
-    An answer that names several classes stays a vote.
+    An answer that names several classes, or that leaves out some tags, stays a vote.
     """
     votes = _named_votes(labels, "--adjudicator")
     if (annotator := class_finder(votes.annotators)(name)) < 0:
@@ -78,17 +79,21 @@ def with_adjudicator(labels: Labels, name: str) -> Labels:
             f"The adjudicator {name!r} gave no vote. The annotators are "
             f"{listing(votes.annotators)}. Spell the name as the votes do."
         )
-    theirs = np.flatnonzero(votes.annotator == annotator)
-    rows = votes.row[theirs]
-    corrections = np.full(len(labels), -1) if labels.corrections is None else labels.corrections
+    if answers := labels.answers:
+        theirs = answers.select(answers.annotator == annotator)
+        rows, given = theirs.row, theirs.ticked.toarray()
+        is_whole = np.diff(theirs.unasked.indptr) == 0
+    else:
+        rows, given = (part[votes.annotator == annotator] for part in (votes.row, votes.label))
+        is_whole = np.bincount(rows)[rows] == 1
+    corrections = undecided(labels) if labels.corrections is None else labels.corrections.copy()
     is_open = np.array([labels.ids[row] not in labels.decisions.allowed for row in rows], bool)
-    final = theirs[(np.bincount(rows)[rows] == 1) & (corrections[rows] < 0) & is_open]
-    corrections = corrections.copy()
-    corrections[votes.row[final]] = votes.label[final]
+    final = is_whole & is_open & ~np.isin(rows, decided_rows(corrections))
+    corrections[rows[final]] = given[final]
     decisions = replace(
         labels.decisions,
         adjudicator=votes.annotators[annotator],
-        adjudicated=[labels.ids[r] for r in votes.row[final]],
+        adjudicated=[labels.ids[r] for r in rows[final]],
     )
     return replace(labels, corrections=corrections, decisions=decisions)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.images import list_images
+from partiallabel.data.labels import as_tags
 from partiallabel.data.table import Table
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.class_names import apply_reading
@@ -72,6 +73,8 @@ def label_folder(data: Dataset, folder: Path, reading: Reading, *, truth: bool) 
         level = 1 if are_splits else 0
         names = [path[level] if len(path) > level else None for path in parents]
         labels = replace(as_labels(names)[0], ids=data.ids)
+        if reading.tags:  # An image outside the folders is unlabelled, and not without tags.
+            labels = as_tags(labels, (labels.sizes == 0)[:, None].repeat(len(labels.classes), 1))
         data.labels = apply_reading(labels, reading, folder, data.notes)
         if loose := names.count(None):
             data.notes.append(f"{folder}: {loose:,} images outside a class folder are unlabelled.")

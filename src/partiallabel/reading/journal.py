@@ -19,7 +19,7 @@ import msgspec
 import numpy as np
 
 from partiallabel.data.cells import unescape, write_csv
-from partiallabel.data.labels import Rows
+from partiallabel.data.labels import Labels, Rows
 from partiallabel.data.names import normalise
 from partiallabel.errors import InputError, PartialLabelError, counted
 from partiallabel.reading.ids import ROUNDED_ID, read_ids
@@ -29,6 +29,7 @@ from partiallabel.reading.tables.text import open_text
 
 NONE_OF_THESE = "none of these"
 UNDECIDED = "(undecided)"  # The label of a row that is in the file for its notes alone.
+SKIPPED = "(skipped)"  # The label of a skip among tags, where an empty label means no tag.
 UNNAMED = ""  # The column of the cells that have no header.
 _HEADER = re.compile(r' *"?id"? *([,;\t]) *"?label"? *(\1|\r?$)', re.I)
 _PADDED = re.compile(r"0*(\d+)([.,]0)?")
@@ -36,7 +37,12 @@ _MOST_TITLE_LINES = 20  # People put a few lines of notes above the header, but 
 
 _END = "# end"  # As the last row, it says that the file is whole.
 _REVISION = re.compile(r"notes \(revision (\w+)\)")
-_Cells = dict[tuple[str, str], str]  # The key is an id and a column. An empty label is a skip.
+_Cells = dict[tuple[str, str], str]  # The key is an id and a column.
+
+
+def skip_label(labels: Labels) -> str:
+    """Return the label by which a file of decisions on these labels skips a row."""
+    return SKIPPED if labels.are_tags else ""
 
 
 def decision_sheet(path: Path) -> Sheet:

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from partiallabel.data.cells import cell_text
-from partiallabel.data.labels import Labels, Votes, positions
+from partiallabel.data.labels import Labels, Votes, as_tags, positions
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.class_names import check_class_count, in_order
 
-_COLLECTIONS = (set, frozenset, list, tuple, np.ndarray)
+COLLECTIONS = (set, frozenset, list, tuple, np.ndarray)
 
 
 def from_matrix(matrix: Any, classes: Sequence[str], source: str) -> Labels:
@@ -43,7 +43,7 @@ def from_matrix(matrix: Any, classes: Sequence[str], source: str) -> Labels:
 
 def from_votes(matrix: np.ndarray) -> Labels:
     """Read a matrix with a column per annotator, in which NaN, None and "" are gaps."""
-    cells = ["" if _is_missing(value) else cell_text(value) for value in matrix.ravel().tolist()]
+    cells = ["" if is_missing(value) else cell_text(value) for value in matrix.ravel().tolist()]
     classes = in_order(set(cells) - {""})
     check_class_count(len(classes), "The votes")
     column = {name: index for index, name in enumerate(classes)}
@@ -55,13 +55,16 @@ def from_votes(matrix: np.ndarray) -> Labels:
     return Labels(positions(len(matrix)), classes, candidates, votes)
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing(value: Any) -> bool:
+    """Return whether a Python value is None, NaN or pandas' NA."""
+    if isinstance(value, COLLECTIONS):
+        return False
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def _from_sets(items: Sequence[Any], classes: Any, source: str) -> tuple[Labels, np.ndarray]:
     sets = [
-        set(item) if isinstance(item, _COLLECTIONS) else set() if _is_missing(item) else {item}
+        set(item) if isinstance(item, COLLECTIONS) else set() if is_missing(item) else {item}
         for item in items
     ]
     sets = [members - {""} for members in sets]
@@ -70,7 +73,7 @@ def _from_sets(items: Sequence[Any], classes: Any, source: str) -> tuple[Labels,
         raise InputError(f"Unknown label type in {source}: continuous values are not classes.")
     try:
         values = sorted(seen) if classes is None else list(classes)
-        if not any(isinstance(item, _COLLECTIONS) for item in items):
+        if not any(isinstance(item, COLLECTIONS) for item in items):
             values.sort()  # scikit-learn's scorers of plain labels take the columns to be sorted.
     except TypeError:
         raise InputError(f"{source} mixes text and numbers as classes. Use one kind.") from None
@@ -115,6 +118,45 @@ def as_labels(
     classes = columns if classes is None else classes
     values = np.arange(y.shape[1]) if classes is None else np.array(list(classes))
     return from_matrix(y, [str(value) for value in values], source), values
+
+
+def as_tag_labels(
+    y: Any, classes: Any = None, source: str = "y", *, columns: Any = None
+) -> tuple[Labels, np.ndarray]:
+    """Return a list of sets or a 0/1 matrix as labels of tags, and the tags as the caller's values.
+
+    None in place of a set is an unlabelled row. In a matrix, NaN and -1 say nothing of that tag.
+    """
+    if isinstance(y, Labels):
+        return y, np.array(y.classes)
+    if hasattr(y, "columns") and (y.shape[1] > 1 or y.dtypes.iloc[0].kind in "biuf"):
+        y = y[list(classes)] if classes is not None and set(classes) == set(y.columns) else y
+        classes = list(y.columns) if classes is None else classes
+        y = y.to_numpy(float, na_value=np.nan)
+    elif isinstance(y, list | tuple):
+        are_rows = all(isinstance(row, list | tuple | np.ndarray) for row in y)
+        is_matrix = are_rows and len(set(map(len, y))) == 1 and len(y[0]) > 0
+        is_matrix = is_matrix and all(is_missing(c) or c in (-1, 0, 1) for row in y for c in row)
+        y = np.array(y, float) if is_matrix else np.fromiter(y, object, len(y))
+    y = y if issparse(y) else np.asarray(y)
+    if y.ndim == 2 and (y.shape[1] > 1 or y.dtype.kind in "biuf") and y.dtype.kind not in "US":
+        if y.dtype == object:
+            raise InputError(f"{source} must hold 0 and 1, or a set of tags for each row.")
+        is_signed = not issparse(y) and (y == -1).any() and not (y == 0).any()  # -1 is then absent.
+        unasked = None if issparse(y) else (y != y) | ((y == -1) & (not is_signed))
+        y = y if issparse(y) else np.where((y != y) | (y == -1), 0, y)
+        classes = columns if classes is None else classes
+        values = np.arange(y.shape[1]) if classes is None else np.array(list(classes))
+        labels = from_matrix(y, [str(value) for value in values], source)
+        if labels.votes:
+            raise InputError(f"{source} has numbers other than 0 and 1. Give 1 for each tag.")
+    else:
+        labels, values = as_labels(y, classes, source)
+        gaps = np.fromiter(map(is_missing, y.reshape(len(y), -1)[:, 0]), bool)
+        has_sets = any(isinstance(item, COLLECTIONS) for item in y.flat)
+        unasked = (gaps & has_sets)[:, None].repeat(len(labels.classes), axis=1)
+    check_class_count(len(labels.classes), source, tags=True)
+    return as_tags(labels, unasked), values
 
 
 def _from_list(y: Sequence[Any], source: str) -> np.ndarray:

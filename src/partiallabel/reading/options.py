@@ -8,6 +8,7 @@ from typing import Any
 
 from partiallabel.data.names import normalise
 from partiallabel.data.taxonomy import Taxonomy
+from partiallabel.errors import InputError
 
 _NO_FLAG = {"flag": False}
 
@@ -56,6 +57,13 @@ class Reading:
     classes: tuple[str, ...] = ()
     admits_classes: bool = field(default=False, metadata=_NO_FLAG)
     tags: bool = False
+
+    def __post_init__(self) -> None:
+        if self.tags and (self.taxonomy or self.tree):
+            raise InputError(
+                "--taxonomy cannot be used with --tags, since a group stands for one of its "
+                "classes. Leave it out, and a group's name is a tag like any other."
+            )
 
     @property
     def label_files(self) -> tuple[Path, ...]:
@@ -114,6 +122,7 @@ ITEM_NAMES = _names(
 ITEM_WORDS = _names("subject unit question object instance example sample document sentence text")
 SET_NAMES = _names("candidates candidate candidateset candidatelabels partiallabels")
 LABEL_NAMES = _names("label labels class category answer choice vote annotation response")
+TAG_NAMES = _names("tags tag")  # Without --tags, such a column is usually a feature.
 WORKER_NAMES = _names("worker workerid annotator annotatorid rater raterid labeler labeller coder")
 # These may as well describe the example, so they name annotators only where ids repeat.
 PERSON_NAMES = _names(

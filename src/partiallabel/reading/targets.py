@@ -17,7 +17,7 @@ from partiallabel.errors import InputError, listing
 from partiallabel.reading.class_names import abstentions, apply_reading, remapped
 from partiallabel.reading.layouts import Sign, detect
 from partiallabel.reading.layouts.roles import free_columns, label_columns
-from partiallabel.reading.matrices import as_labels, from_votes
+from partiallabel.reading.matrices import as_labels, as_tag_labels, from_votes
 from partiallabel.reading.options import LABEL_NAMES, PERSON_NAMES, WORKER_NAMES, Reading, plain
 from partiallabel.reading.pairing import ids_for
 from partiallabel.reading.reader import in_order_of, sheet_labels
@@ -47,7 +47,14 @@ def read_targets(
     listed = classes if fitted is None else fitted
     names = y.classes if isinstance(y, Labels) else () if listed is None else listed
     reading = replace(reading, classes=tuple(map(cell_text, names)))
-    layout = _layout(y, listed, notes) if is_frame(y) and y.shape[1] > 1 else None
+    if isinstance(y, Labels) and y.are_tags != reading.tags:
+        other = "PartialLabelClassifier" if reading.tags else "PartialMultiLabelClassifier"
+        raise InputError(
+            f"y was read with tags={y.are_tags}. Read it with tags={reading.tags}, or use {other}."
+        )
+    layout = None
+    if is_frame(y) and y.shape[1] > 1:
+        layout = _tag_layout(y) if reading.tags else _layout(y, listed, notes)
     if layout is not None:
         sheet = from_frame(y, "y")
         labels, key = sheet_labels(sheet, replace(reading, layout=layout or None), notes)
@@ -56,6 +63,8 @@ def read_targets(
             ids_name, ids = ids_for(X, count, labels.ids, key)
             labels = in_order_of(labels, ids.values(), "y", notes, ids_name)
         labels, values = _with_values(labels, classes, given_labels(y, labels))
+    elif reading.tags and not _holds_sets(y, listed):
+        labels, values = as_tag_labels(y, classes, columns=fitted)
     elif (matrix := _as_matrix(y)) is not None and _holds_votes(
         matrix, reading.classes, votes_only=X is None
     ):
@@ -208,6 +217,12 @@ def _layout(frame: Any, classes: Any, notes: list[str]) -> str | None:
         )
         return "annotators"
     return "counts" if gaps else None
+
+
+def _tag_layout(frame: Any) -> str | None:
+    """Return "" where the layouts must read a frame of tags, or None for a matrix of tags."""
+    has_keys = any(plain(str(name)) in ("id", "task", *WORKER_NAMES) for name in frame.columns)
+    return "" if has_keys or not all(holds_numbers(cells) for _, cells in frame.items()) else None
 
 
 def numbered_classes(classes: Sequence[str], answers: Iterable[Any]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from partiallabel.data.cells import cell_text
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.knowledge import Knowledge
+from partiallabel.data.labels import Labels
 from partiallabel.data.scales import with_order
 from partiallabel.errors import InputError
 from partiallabel.pipeline.validation import check_labels
@@ -25,6 +27,27 @@ from partiallabel.reading.options import Reading
 from partiallabel.reading.probabilities import probabilities_in
 from partiallabel.reading.tables import read_sheet
 from partiallabel.runs.continuing import EarlierRun
+
+# Why each of these fields of `Knowledge` has no meaning for tags.
+_NOT_FOR_TAGS = {
+    "order": "tags are not a scale",
+    "class_shares": "tags do not divide the rows between them",
+    "prices": "the cheapest panel is found for one class a row only",
+    "probabilities": "a model's probabilities are joined to one class a row only",
+}
+
+
+def _check_kind(knowledge: Knowledge, labels: Labels) -> None:
+    """Stop at an option that is for the other kind of label."""
+    for name, reason in _NOT_FOR_TAGS.items():
+        if labels.are_tags and getattr(knowledge, name) is not None:
+            flag = name.replace("_", "-")
+            raise InputError(f"--{flag} cannot be used with --tags, since {reason}. Leave it out.")
+    if (threshold := knowledge.threshold) is not None:
+        if not labels.are_tags:
+            raise InputError("--threshold is for tags. Add --tags, or leave it out.")
+        if not (isinstance(threshold, Real) and 0 < threshold < 1):
+            raise InputError(f"--threshold is {threshold!r}. Give a number above 0 and below 1.")
 
 
 def assemble(
@@ -58,12 +81,8 @@ def assemble(
     if earlier:
         knowledge = replace(knowledge, **earlier.record.knowledge | knowledge.stored())
 
-    if knowledge.threshold is not None:
-        if not labels.are_tags:
-            raise InputError("--threshold is for tags. Add --tags, or leave it out.")
-        if not 0 < knowledge.threshold < 1:
-            raise InputError("--threshold must be above 0 and below 1, such as 0.5.")
-        labels = replace(labels, threshold=knowledge.threshold)
+    _check_kind(knowledge, labels)
+    labels = replace(labels, threshold=knowledge.threshold)
 
     # What is known of single rows. Each step may add classes, and probabilities may add rows.
     labels = with_silence_as_votes(labels, notes)

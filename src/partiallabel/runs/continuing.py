@@ -1,6 +1,6 @@
 """`fit --from`: finding an earlier run's rows again, and taking over its decisions and networks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from partiallabel.inference.resolution import Resolution
 from partiallabel.pipeline.earlier import Earlier
 from partiallabel.reading.alignment import moved_rows
 from partiallabel.reading.corrections import is_comment, with_decisions
+from partiallabel.reading.journal import skip_label
 from partiallabel.runs.decisions import decided, open_journal
 from partiallabel.runs.examples import is_same_data
 from partiallabel.runs.folder import CORRECTIONS, GOLD
@@ -53,6 +54,12 @@ class EarlierRun:
         run = RunFolder(folder)
         self.folder, self.record, self._resolution = folder, run.record, run.resolution()
         self.descriptions = self.record.request.descriptions if self.record.request else {}
+        assert data.labels is not None
+        if data.labels.are_tags != self._resolution.labels.are_tags:
+            raise InputError(
+                f"Only one of {folder} and this fit is about tags, so its decisions and networks "
+                "mean something else here. Leave out --from, or give --tags for both or neither."
+            )
         places = _places_in(data, run, self._resolution)
         self._places = dict(zip(self._resolution.labels.ids, places.tolist(), strict=True))
         self._kept_rows = np.flatnonzero(places >= 0)
@@ -66,14 +73,15 @@ class EarlierRun:
     def _followed(self, rows: Rows, labels: Labels, notes: list[str]) -> dict[str, dict[str, str]]:
         """Return the run's decisions under the ids that their rows have in `labels`."""
         places = {id_: self._places.get(id_, _GONE) for id_ in rows}
-        labelled = [id_ for id_, cells in rows.items() if cells.get("label")]
+        labelled = [id_ for id_, cells in rows.items() if _decides(cells, labels)]
         if unknown := [id_ for id_ in labelled if places[id_] == _UNKNOWN]:
             raise InputError(
                 f"The corrections of {self.folder} go by row number, and the data has changed so "
                 f"that the rows {listing(unknown)} cannot be found again. {_KEEP_ORDER} If the ids "
                 "are right, give a copy of its corrections.csv with --corrections, without --from."
             )
-        if gone := [i for i in labelled if places[i] < 0 and not is_comment(i, rows[i]["label"])]:
+        gone, skip = [id_ for id_ in labelled if places[id_] < 0], skip_label(labels)
+        if gone := [id_ for id_ in gone if not is_comment(id_, rows[id_]["label"], skip)]:
             what = counted(len(gone), "correction", "corrections")
             notes.append(f"Left out {what} of {self.folder}: the data has no {listing(gone)}.")
         ids = {id_: labels.ids[place] for id_, place in places.items() if place >= 0}
@@ -92,11 +100,12 @@ class EarlierRun:
         for file in (CORRECTIONS, GOLD):  # Gold stands against a correction, as it did there.
             journal = open_journal(self.folder, self._resolution, file)
             for id_, cells in self._followed(journal.rows(), labels, notes).items():
-                if file != GOLD or (id_ not in new_gold and cells.get("label")):
+                if file != GOLD or (id_ not in new_gold and _decides(cells, labels)):
                     rows[id_] = rows.get(id_, {}) | cells
             notes += journal.notes
         newer = decided(labels, labels.corrections)
-        if replaced := [i for i in newer if rows.get(i, {}).get("label", "") not in ("", newer[i])]:
+        both = [id_ for id_ in newer if _decides(rows.get(id_, {}), labels)]
+        if replaced := [id_ for id_ in both if rows[id_]["label"] != newer[id_]]:
             notes.append(f"--corrections overrules {self.folder} on {listing(replaced)}.")
         for id_ in [*newer, *labels.decisions.allowed]:
             rows.get(id_, {}).pop("label", None)
@@ -125,6 +134,11 @@ class EarlierRun:
         )
         table = table[(places >= 0) & (table["before"] != table["after"])]
         return table.sort_values("confidence", ascending=False, kind="stable")
+
+
+def _decides(cells: Mapping[str, str], labels: Labels) -> bool:
+    """Return whether a row of a file of decisions has a label that is no skip."""
+    return cells.get("label") not in (None, skip_label(labels))
 
 
 def _places_in(data: Dataset, run: RunFolder, resolution: Resolution) -> np.ndarray:

@@ -1,19 +1,29 @@
 """The decisions of a run's review and audit: those that it was made with, and those made since."""
 
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from partiallabel.data.cells import set_cell
 from partiallabel.data.labels import Labels, Rows
+from partiallabel.data.tallies import decided_rows
 from partiallabel.inference.resolution import Resolution
 from partiallabel.reading.journal import Journal
 from partiallabel.runs.folder import GOLD
 
 
 def decided(labels: Labels, classes: np.ndarray | None) -> dict[str, str]:
-    """Return by id the class of each row whose index in `classes` is not -1."""
-    pairs = [] if classes is None else zip(labels.ids, classes.tolist(), strict=True)
-    return {id_: labels.classes[index] for id_, index in pairs if index >= 0}
+    """Return by id the label of each row that the gold or the corrections `classes` decide."""
+    if classes is None:
+        return {}
+
+    def label(decision: np.ndarray) -> str:
+        if labels.are_tags:
+            return set_cell(sorted(compress(labels.classes, decision)))
+        return labels.classes[decision]
+
+    return {labels.ids[row]: label(classes[row]) for row in decided_rows(classes)}
 
 
 def made_with(resolution: Resolution, file: str) -> Rows:

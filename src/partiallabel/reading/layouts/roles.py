@@ -18,7 +18,8 @@ from partiallabel.reading.options import (
 )
 from partiallabel.reading.sheet import UNNAMED_FIRST, Sheet
 
-_UNTICKED = frozenset({"", "false", "0"})
+_UNTICKED = frozenset({"", "false", "0", "no", "n", "off", "unchecked", "absent"})
+_TICKED = frozenset({"true", "1", "yes", "y", "on", "x", "checked", "present", "\u2713"})
 
 
 def unclaimed(sheet: Sheet, reading: Reading) -> list[str]:
@@ -87,11 +88,19 @@ def box_groups(
     return {question: options for question, options in questions.items() if len(options) > 1}
 
 
+def holds_ticks(sheet: Sheet, column: str) -> bool:
+    """Return whether each cell of a column is blank or says yes or no, as 1, x and false do."""
+    return sheet.words(column) <= {*_TICKED, *_UNTICKED, normalise(column)}
+
+
 def ticked(sheet: Sheet, options: dict[str, str]) -> list[Answer]:
     """Return each row's ticked classes. `options` has the class of each of a question's columns."""
     rows = list(zip(*map(sheet.text, options), strict=True))
-    answers = {
-        row: allowing(compress(options.values(), (normalise(c) not in _UNTICKED for c in row)))
-        for row in set(rows)
-    }
+
+    def is_ticked(cell: str, name: str) -> bool:
+        """Return whether a cell is a tick. The box of the class `no` may hold that very name."""
+        return normalise(cell) not in _UNTICKED or normalise(cell) == normalise(name) == "no"
+
+    names = list(options.values())
+    answers = {row: allowing(compress(names, map(is_ticked, row, names))) for row in set(rows)}
     return [answers[row] for row in rows]

@@ -18,7 +18,8 @@ def is_frame(value: Any) -> bool:
     return hasattr(value, "columns") and (hasattr(value, "iloc") or hasattr(value, "to_arrow"))
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
+    """Return a collection as a list, and a NumPy scalar as Python's."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, set | frozenset):
@@ -42,7 +43,7 @@ def series_column(series: Any) -> np.ndarray:
             return np.stack(cells)
     if kinds <= {str}:
         return column_of(cells)
-    return column_of(map(_plain, cells))
+    return column_of(map(plain_value, cells))
 
 
 def holds_numbers(series: Any) -> bool:
