@@ -13,6 +13,7 @@ from partiallabel.data.cells import write_csv
 from partiallabel.data.knowledge import Knowledge
 from partiallabel.inference.resolution import Resolution
 from partiallabel.reading.corrections import is_none_of_these
+from partiallabel.reading.journal import SKIPPED
 from partiallabel.runs.decisions import open_journal
 from partiallabel.runs.folder import CORRECTIONS, GOLD
 from partiallabel.runs.reading import stored_flags
@@ -29,9 +30,10 @@ def repeat_command(run: RunFolder, resolution: Resolution, flag: str, path: Path
     folder, record, decision_files = run.folder, run.record, dict[str, Any]()
     for name, file in (("corrections", CORRECTIONS), ("gold", GOLD)):
         (journal := open_journal(folder, resolution, file)).save()
-        labels = [cells.get("label", "") for cells in journal.rows().values()]
+        rows = journal.rows()
+        labels = [cells["label"] for cells in rows.values() if "label" in cells]
         # Skips and notes alone are worth carrying, but they are no gold.
-        if any(text and not is_none_of_these(text) for text in labels) if file == GOLD else labels:
+        if any(_is_gold(text, resolution) for text in labels) if file == GOLD else rows:
             decision_files[name] = journal.path
     if not (source := record.data):
         return ""
@@ -56,6 +58,13 @@ def repeat_command(run: RunFolder, resolution: Resolution, flag: str, path: Path
     names = (place.with_name(f"{place.name}-{number}") for number in count(2))
     flags["out"] = next(name for name in names if not name.exists())
     return command_line(*map(_short, [*words, *_words(flags)]))
+
+
+def _is_gold(label: str, resolution: Resolution) -> bool:
+    """Return whether an audit's answer names a class, or says which tags a row has, if any."""
+    if resolution.labels.are_tags:
+        return label != SKIPPED
+    return bool(label) and not is_none_of_these(label)
 
 
 def _knowledge_flags(knowledge: dict[str, Any], folder: Path) -> dict[str, Any]:

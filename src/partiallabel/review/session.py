@@ -15,7 +15,7 @@ from partiallabel.data.scales import in_scale_order
 from partiallabel.errors import InputError, listing
 from partiallabel.inference.resolution import Resolution
 from partiallabel.reading.corrections import Vocabulary, is_comment
-from partiallabel.reading.journal import NONE_OF_THESE, UNDECIDED
+from partiallabel.reading.journal import NONE_OF_THESE, SKIPPED, UNDECIDED
 from partiallabel.runs.decisions import decided, made_with, open_journal
 from partiallabel.runs.examples import RunExamples
 from partiallabel.runs.folder import CORRECTIONS, GOLD
@@ -47,6 +47,7 @@ class Review:
         labels, self._lock, self._place = resolution.labels, threading.Lock(), run.folder.stat()
         self._missing = run.record.data.reading.get("missing", ()) if run.record.data else ()
         self._journal = open_journal(run.folder, resolution, self.file)
+        self._skip = SKIPPED if labels.are_tags else ""  # An empty cell of tags says "no tag".
         self._row = {id_: row for row, id_ in enumerate(labels.ids)}
         earlier = made_with(resolution, self.file)
         self._earlier = {id_: cells["label"] for id_, cells in earlier.items() if "label" in cells}
@@ -60,7 +61,7 @@ class Review:
         return list(review_queue(resolved_rows(self._resolution)).index)
 
     def _decisions(self) -> dict[str, str]:
-        """Return each id's label, after any edit of the file. A skip is an empty label."""
+        """Return each id's label, after any edit of the file. Skips are among them."""
         with suppress(OSError):
             if os.path.samestat(self._place, self.path.parent.stat()):
                 self._journal.save()
@@ -89,8 +90,15 @@ class Review:
         on_rows = {id_: text for id_, text in decisions.items() if id_ in self._row}
         made = [meaning[text] for id_, text in on_rows.items() if self._earlier.get(id_) != text]
         notes += [self._examples.note, *self._faults(decisions, meaning)]
+        row = None if current is None else self._card(current, decisions.get(current))
+        if row and labels.are_tags:
+            suggested = [option["label"] for option in row["options"] if option["suggested"]]
+            decided_tags = meaning.get(row["decision"])
+            row["ticked"] = suggested if decided_tags is None else decided_tags
         return {
             "token": self.token,
+            "tags": labels.are_tags,
+            "skip": self._skip,
             "classes": [*labels.classes, *vocabulary.new.values()],
             "groups": list(labels.taxonomy.children) if labels.taxonomy else [],
             "left": len(left),
@@ -104,26 +112,33 @@ class Review:
                 [id_, self._title(id_), text, self._earlier.get(id_) == text]
                 for id_, text in on_rows.items()
             ],
-            "row": None if current is None else self._card(current, decisions.get(current)),
+            "row": row,
         }
 
-    def _faults(self, decisions: Mapping[str, str], meaning: Mapping[str, Any]) -> list[str]:
+    def _faults(self, decisions: Mapping[str, str], meaning: Mapping[Any, Any]) -> list[str]:
         """Describe the decisions that deserve a second look. They are left as they are."""
         labels = self._resolution.labels
         gold = decided(labels, self._resolution.gold) if self.file == CORRECTIONS else {}
         named = dict.fromkeys(name for names in meaning.values() for name in names or ())
+
+        def agrees(label: str, names: list[str]) -> bool:
+            return label == set_cell(sorted(names)) if labels.are_tags else label in names
+
         faults = {
             "has ids that the run lacks": [
                 i for i, text in decisions.items() if i not in self._row and not is_comment(i, text)
             ],
-            "adds new classes": [name for name in named if name not in labels.classes],
+            f"adds new {'tags' if labels.are_tags else 'classes'}": [
+                name for name in named if name not in labels.classes
+            ],
             "lacks rows of an earlier round, which come up again": [
                 id_ for id_ in self._earlier if id_ not in decisions
             ],
             "contradicts the gold, which stands, on": [
                 id_
-                for id_, name in gold.items()
-                if (names := meaning.get(decisions.get(id_, ""))) is not None and name not in names
+                for id_, label in gold.items()
+                if (names := meaning.get(decisions.get(id_))) is not None
+                and not agrees(label, names)
             ],
         }
         return [f"{self.file} {fault}: {listing(ids)}." for fault, ids in faults.items() if ids]
@@ -132,21 +147,24 @@ class Review:
         return id_
 
     def _hints(self, row: int) -> dict[str, Any]:
-        """Return the classes to offer for a row, with their probabilities and votes."""
+        """Return the classes or tags to offer for a row, with their probabilities and votes."""
         resolution = self._resolution
         labels, chances = resolution.labels.take(np.array([row])), resolution.distributions[row]
-        counts, votes, present = labels.counts().toarray()[0], labels.votes, resolution.chosen[row]
-        # The likeliest class comes first, and then the label, the candidates and the others.
-        priority = chances + (counts > 0)
-        priority[present] += 2
-        priority[chances.argmax()] += 4
-        offered = [
-            c
-            for c in np.argsort(-priority, kind="stable")[:_OPTIONS]
-            if priority[c] > _LEAST_CHANCE
-        ]
+        counts, votes = labels.counts().toarray()[0], labels.votes
+        present, suggested = np.zeros((2, len(chances)), bool)
+        present[resolution.chosen[row]] = True
+        suggested[present if labels.are_tags else chances.argmax()] = True
+        # The suggestion comes first, and then the label, the candidates and the others.
+        priority = 4 * suggested + 2 * present + (counts > 0) + chances
+        most = max(_OPTIONS, (priority >= 1).sum()) if labels.are_tags else _OPTIONS
+        ranked = np.argsort(-priority, kind="stable")[:most]
+        offered = ranked[priority[ranked] > _LEAST_CHANCE].tolist()
         if scale := in_scale_order(labels):
             offered = [index for index in scale if len(scale) <= _OPTIONS or index in offered]
+        elif labels.are_tags and len(chances) <= _OPTIONS:
+            offered = list(range(len(chances)))  # A tag then has the same key on every row.
+        answers = labels.answers
+        asked = answers and len(answers.row) - answers.unasked.sum(axis=0)
         options = []
         for index in offered:
             voters = votes.annotator[votes.label == index] if votes and votes.annotators else []
@@ -154,10 +172,11 @@ class Review:
                 {
                     "label": labels.classes[index],
                     "probability": float(chances[index]),
-                    "suggested": bool(index == chances.argmax()),
-                    "present": bool(index == present),
+                    "suggested": bool(suggested[index]),
+                    "present": bool(present[index]) and not labels.are_tags,
                     "candidate": bool(counts[index]),
                     "votes": round(float(counts[index]), 2) if votes else None,
+                    "asked": int(asked[index]) if votes and answers else None,
                     "voters": [votes.annotators[who] for who in voters if votes],
                 }
             )
@@ -181,9 +200,14 @@ class Review:
         before = len(vocabulary.new)
         if text == UNDECIDED or (names := vocabulary.classes(text)) is None:
             raise InputError(f"{text!r} would be read as no answer. To give none, use Skip.")
+        are_tags = self._resolution.labels.are_tags
         if (added := list(vocabulary.new.values())[before:]) and not new:
-            raise InputError(f"{listing(added)} is not one of the classes.")
+            raise InputError(
+                f"{listing(added)} is not one of the {'tags' if are_tags else 'classes'}."
+            )
         self._check(names, added)
+        if are_tags:
+            return set_cell(sorted(names))
         if not names:
             return NONE_OF_THESE if vocabulary.classes(NONE_OF_THESE) == [] else text
         return names[0] if len(names) == 1 else set_cell(names)
@@ -191,10 +215,10 @@ class Review:
     def decide(
         self, id_: str, label: str | None, was: str | None = None, *, new: bool = False
     ) -> str | None:
-        """Record a label, "" to skip, or None for no decision. It is on disk when this returns.
+        """Record a label, a skip, or None for no decision. It is on disk when this returns.
 
         `was` is what the page took the row's decision to be, so that none is replaced unseen. With
-        `new`, the label may add a class. The result is the label as it was written.
+        `new`, the label may add a class or a tag. The result is the label as it was written.
         """
         if id_ not in self._row:
             raise InputError(f"The run has no row {id_!r}.")
@@ -205,7 +229,8 @@ class Review:
                     f"Nothing was saved: {self._title(id_)} was changed in another tab or in "
                     f"{self.file}. The page has caught up."
                 )
-            label = label and self._label(label.strip(), decisions, new=new)
+            if label and label != self._skip:
+                label = self._label(label.strip(), decisions, new=new)
             self._journal.decide(id_, label)
         return label
 
@@ -234,7 +259,10 @@ class Audit(Review):
         return sorted(draws, key=draws.__getitem__)[: self._rows]
 
     def _check(self, names: list[str], new: list[str]) -> None:
-        if len(names) > 1:
+        are_tags = self._resolution.labels.are_tags
+        if new and are_tags:
+            raise InputError(f"Gold cannot add the tag {listing(new)}. Tick the others that apply.")
+        if len(names) > 1 and not are_tags:
             raise InputError("An audit needs one class a row. Choose the likeliest, or skip.")
         if new and (self._resolution.labels.taxonomy or set(new[0]) & set("|;")):
             raise InputError(f"Gold cannot add the class {listing(new)}. Choose None of these.")
