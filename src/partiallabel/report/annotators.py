@@ -1,4 +1,4 @@
-"""The annotators of a report: what each does wrong, with counts, and a bounded matrix."""
+"""The annotators of a report: what each does wrong, with counts, and a bounded table."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -19,6 +19,7 @@ _FEWEST_MISTAKES = 3  # A mistake that was made less often may be a slip, and is
 _MOST_CLASSES, _PART_CLASSES = 11, 8
 # Columns are numbered if the names are longer than this each, and than this together.
 _SHORT_NAME, _HEADER_LENGTH = 5, 24
+_MOST_TAGS = 12  # An annotator's table has the tags of their most mistakes.
 
 _Chances = Mapping[tuple[str, str], float]  # P(answer | truth), by (truth, answer).
 
@@ -26,10 +27,10 @@ _Chances = Mapping[tuple[str, str], float]  # P(answer | truth), by (truth, answ
 def annotator_cards(
     outcome: Outcome, annotators: pd.DataFrame, confusions: pd.DataFrame, sizes: Mapping[str, float]
 ) -> list[dict[str, Any]]:
-    """Return the rows of `annotators.csv`, each with a `role`, a `reason` and a `matrix`.
+    """Return the rows of `annotators.csv`, each with a `role`, a `reason` and `details`.
 
-    The reason says why they have a flag, or else names their commonest mistake. `sizes` counts the
-    rows of each class.
+    The reason says why they have a flag, or else names their commonest mistake. The details are
+    a confusion matrix, or a table by tag. `sizes` counts the rows of each class.
     """
     cards: list[Any] = annotators.to_dict("records")
     labels = outcome.resolution.labels
@@ -45,10 +46,13 @@ def annotator_cards(
     for card in cards:
         name = card["annotator"]
         card["role"] = roles.get(name, "")
-        card["reason"] = ", and ".join(_reasons(card, outcome, entries, numbers[name])) or _habit(
-            outcome.resolution, entries[numbers[name]]
-        )
-        card["matrix"] = _matrix(tables[name], sizes) if name in tables else None
+        if labels.are_tags:
+            card["reason"] = card["commonest_mistake"]
+            card["details"] = _by_tag(tables[name]) if name in tables else None
+        else:
+            reasons = ", and ".join(_reasons(card, outcome, entries, numbers[name]))
+            card["reason"] = reasons or _habit(outcome.resolution, entries[numbers[name]])
+            card["details"] = _matrix(tables[name], sizes) if name in tables else None
     return cards
 
 
@@ -99,6 +103,16 @@ def _habit(resolution: Resolution, entries: np.ndarray) -> str:
         f"says {listing([classes[answer]])} for {times.max():,.0f} of their "
         f"{weight @ (truth == label):,.0f} rows of {listing([classes[label]])}"
     )
+
+
+def _by_tag(table: pd.DataFrame) -> dict[str, Any]:
+    """Count an annotator's expected misses and false ticks of each tag, from the most mistakes."""
+    absent = table["answers"] - table["present"]
+    missed, invented = table["present"] * (1 - table["recall"]), absent * table["false_tick_rate"]
+    table = table.assign(absent=absent, missed=missed.fillna(0), invented=invented.fillna(0))
+    worst = np.argsort(-(table["missed"] + table["invented"]).to_numpy(), kind="stable")
+    rows = table.iloc[worst[:_MOST_TAGS]].to_dict("records")
+    return {"rows": rows, "partial": len(rows) < len(table)}
 
 
 def _classes(chances: _Chances, sizes: Mapping[str, float]) -> Sequence[str]:

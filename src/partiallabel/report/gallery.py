@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from partiallabel.analysis.rows import is_decided, is_excluded
+from partiallabel.analysis.summary import SURE
 from partiallabel.errors import shorten
 from partiallabel.inference.resolution import Resolution
 from partiallabel.report.tsne import tsne
@@ -38,7 +39,8 @@ class Gallery:
     classes
         The typical and the doubtful rows of each class, from the largest class.
     suspects
-        The open rows whose truth is most likely outside their candidates.
+        The open rows whose truth is most likely outside their candidates. With tags, they are the
+        least sure ones.
     embeddings
         The embeddings of `points`, until `laid_out` has placed them.
     """
@@ -51,6 +53,15 @@ class Gallery:
     embeddings: np.ndarray | None = None
 
 
+def class_members(resolution: Resolution) -> dict[int, np.ndarray]:
+    """Return the rows that were given each class or tag, from the surest of it."""
+    chosen, kept = resolution.chosen, np.flatnonzero(~is_excluded(resolution))
+    rows, classes = np.nonzero(chosen) if resolution.labels.are_tags else (kept, chosen[kept])
+    order = np.lexsort((-resolution.distributions[rows, classes], classes))
+    counts = np.bincount(classes, minlength=len(resolution.labels.classes))
+    return dict(enumerate(np.split(rows[order], np.cumsum(counts)[:-1])))
+
+
 def collect_gallery(
     resolution: Resolution,
     preview: Preview = lambda row, side, length: {},
@@ -58,21 +69,21 @@ def collect_gallery(
 ) -> Gallery:
     """Pick the examples of a report. Without `embed`, which embeds rows, it has no map."""
     gallery = Gallery()
-    confidence, outside, gone = resolution.confidence, resolution.outside, is_excluded(resolution)
-    counts = np.bincount(resolution.chosen[~gone])
-    largest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    members = np.split(np.lexsort((-confidence, resolution.chosen, gone)), np.cumsum(counts))
-    shown = int(np.clip(_CLASS_EXAMPLES // (2 * len(largest)), 1, _PER_CLASS))
-    for index in largest[: _CLASS_EXAMPLES // 2].tolist():
+    labels, confidence, gone = resolution.labels, resolution.confidence, is_excluded(resolution)
+    members = class_members(resolution)
+    largest = sorted((k for k in members if len(members[k])), key=lambda k: -len(members[k]))
+    shown = int(np.clip(_CLASS_EXAMPLES // max(2 * len(largest), 1), 1, _PER_CLASS))
+    for index in largest[: _CLASS_EXAMPLES // 2]:
         rows = members[index]
         gallery.classes[index] = rows[:shown].tolist(), rows[shown:][::-1][:shown].tolist()
-    suspects = np.flatnonzero(~is_decided(resolution) & (outside > 0.5))
-    gallery.suspects = suspects[np.argsort(-outside[suspects], kind="stable")][:_SUSPECTS].tolist()
+    doubt, least = (1 - confidence, 1 - SURE) if labels.are_tags else (resolution.outside, 0.5)
+    suspects = np.flatnonzero(~is_decided(resolution) & labels.answered & (doubt > least))
+    gallery.suspects = suspects[np.argsort(-doubt[suspects], kind="stable")][:_SUSPECTS].tolist()
     cards = [*gallery.suspects, *(r for pair in gallery.classes.values() for s in pair for r in s)]
     lengths = dict.fromkeys(cards, _CARD_LENGTH)
     if embed:
         # Unlabelled rows are all unsure, and would take the place of labels that may be wrong.
-        doubtful = np.lexsort((confidence, resolution.labels.sizes == 0))[:_MAP_DOUBTFUL]
+        doubtful = np.lexsort((confidence, ~labels.answered))[:_MAP_DOUBTFUL]
         typical = [int(members[index][0]) for index in largest[:_MAP_CLASSES]]
         wanted = dict.fromkeys([*typical, *gallery.suspects, *doubtful.tolist()])
         drawn = np.random.default_rng(0).permutation(len(confidence))[:MAP_POINTS].tolist()
@@ -88,13 +99,14 @@ def collect_gallery(
     return gallery
 
 
-def laid_out(gallery: Gallery, chosen: np.ndarray) -> Gallery:
+def laid_out(gallery: Gallery, members: dict[int, np.ndarray]) -> Gallery:
     """Place the points and prototypes with t-SNE, which waits until a report is written."""
     if (embeddings := gallery.embeddings) is None or len(embeddings) < _FEWEST_POINTS:
         return gallery
     rows = [row for row, _, _ in gallery.points]
-    classes = [index for index in gallery.classes if (chosen[rows] == index).any()][:_PROTOTYPES]
-    means = [embeddings[chosen[rows] == index].mean(axis=0) for index in classes]
+    on_map = {index: np.isin(rows, members[index]) for index in gallery.classes}
+    classes = [index for index, mask in on_map.items() if mask.any()][:_PROTOTYPES]
+    means = [embeddings[on_map[index]].mean(axis=0) for index in classes]
     vectors = np.vstack([embeddings, *(mean / (np.linalg.norm(mean) + 1e-9) for mean in means)])
     places = tsne(vectors)
     places = (places - places.min(axis=0)) / (np.ptp(places, axis=0) + 1e-9)

@@ -10,11 +10,14 @@ from scipy.special import bdtr, bdtrc
 from partiallabel.analysis.ranges import accuracy_range
 from partiallabel.analysis.rows import review_queue
 from partiallabel.analysis.summary import SURE, estimate
+from partiallabel.analysis.tags import summary as tag_summary
 from partiallabel.data.decisions import classless_rows
 from partiallabel.data.tallies import majority
 from partiallabel.errors import counted
 from partiallabel.inference.gold.measuring import Measured, Share
 from partiallabel.inference.outcome import Outcome
+from partiallabel.inference.tags.metrics import f1_scores
+from partiallabel.inference.tags.ticks import Ticks
 
 # The verdict changes at these accuracies. They were set by hand, so the figures stand beside it.
 _GOOD, _POOR = 0.9, 0.75
@@ -48,9 +51,13 @@ def measurement(outcome: Outcome) -> Measured | None:
 def opening(outcome: Outcome, rows: pd.DataFrame, *, has_classifier: bool) -> Opening:
     """Answer a reader's first questions. `rows` is the content of `labels.csv`."""
     measured, labelled = measurement(outcome), rows[rows["status"] != "excluded"]
-    accuracy = measured.labels.accuracy if measured else labelled["confidence"].mean()
-    if not measured and (bounds := accuracy_range(outcome.resolution)):
-        accuracy = bounds[1]  # Only a range that is poor throughout condemns the labels.
+    resolution, labels = outcome.resolution, outcome.resolution.labels
+    if measured:
+        accuracy = measured.labels.accuracy
+    elif labels.are_tags:
+        accuracy = f1_scores(resolution.chosen, resolution.distributions)[0]
+    else:  # Only a range that is poor throughout condemns the labels.
+        accuracy = (accuracy_range(resolution) or [labelled["confidence"].mean()])[-1]
     if accuracy < _POOR:
         grade, verdict = "poor", "Do not use these labels as they are: too many are wrong."
     elif not (measured and measured.looks_random):
@@ -59,9 +66,10 @@ def opening(outcome: Outcome, rows: pd.DataFrame, *, has_classifier: bool) -> Op
         grade, verdict = "mixed", "Review the doubtful labels before you use them all."
     else:
         grade, verdict = "good", "Use these labels, if your work can bear a few wrong ones."
-    answers = [_wrong(outcome, labelled), _safe(measured, labelled), _gain(measured, labelled)]
-    if outcome.resolution.labels.votes:
-        answers.append(_against_majority(outcome))
+    answers = [_f1(outcome) if labels.are_tags else _wrong(outcome, labelled)]
+    answers += [_safe(outcome, labelled), _gain(outcome, labelled)]
+    if labels.votes:
+        answers.append((_tags_against_majority if labels.are_tags else _against_majority)(outcome))
     return Opening(grade, verdict, [*answers, *(_new_data(outcome) if has_classifier else ())])
 
 
@@ -100,7 +108,25 @@ def _wrong(outcome: Outcome, rows: pd.DataFrame) -> Answer:
     return Answer(question, f"{how} {others * (1 - right):,.0f} of {others:,}", reason)
 
 
-def _safe(measured: Measured | None, rows: pd.DataFrame) -> Answer:
+def _f1(outcome: Outcome) -> Answer:
+    """Give the tags' F1 by the gold rows, or else what their probabilities expect."""
+    question, measured = "How good are the tags?", measurement(outcome)
+    if outcome.resolution.is_gold.all():
+        return Answer(question, "All are right", "A person checked every row.")
+    if not (measured and measured.macro):
+        reason = tag_summary.estimate(outcome).replace(" No row was checked.", "")
+        return Answer(question, "Not known", f"Nothing was measured. {reason}")
+    micro, macro = measured.labels, measured.macro
+    return Answer(
+        question,
+        f"An F1 of {micro.accuracy:.0%}",
+        f"F1 is 100% if no tag is missing and none is wrong. By {micro.rows:,} random rows that a "
+        f"person checked, it is {_between(micro)}. If rare tags count as much as common ones, it "
+        f"is {macro.accuracy:.0%} ({_between(macro)}).",
+    )
+
+
+def _safe(outcome: Outcome, rows: pd.DataFrame) -> Answer:
     """Name the sure rows as safe, unless the gold rows show that their confidences fail."""
     question, sure = "Which are safe to use?", rows["confidence"] >= SURE
     decided = int((sure & rows["status"].isin(["corrected", "gold"])).sum())
@@ -108,18 +134,27 @@ def _safe(measured: Measured | None, rows: pd.DataFrame) -> Answer:
     which = f"the {counted(sure.sum(), 'row', 'rows')} with a confidence of {SURE} or more"
     if sure.sum() == decided:
         return Answer(question, only, f"No other row has a confidence of {SURE} or more.")
-    bins = (
-        [(right, n) for claimed, right, n in measured.reliability if claimed >= SURE]
-        if measured
-        else []
+    resolution, measured = outcome.resolution, measurement(outcome)
+    probably = f"Probably the surest {sure.sum():,}"
+    claim = (
+        f"Those are {which}. About {(1 - rows['confidence'][sure]).sum():,.0f} of them should "
+        + ("have a wrong or missing tag" if resolution.labels.are_tags else "be wrong")
     )
-    if not bins:
-        return Answer(
-            question,
-            f"Probably the surest {sure.sum():,}",
-            f"Those are {which}. About {(1 - rows['confidence'][sure]).sum():,.0f} of them should "
-            "be wrong, but no sample of such rows was checked.",
+    if measured and resolution.labels.are_tags and not (gold := resolution.is_gold).all():
+        # The bins are of single tags, so whole rows are tested against their mean confidence.
+        assert resolution.gold is not None and resolution.unaided is not None
+        exact = (resolution.unaided[gold] == resolution.gold[gold]).all(axis=1)
+        expected = rows["confidence"][~gold].mean()
+        evidence = (
+            f"Of the checked rows, {exact.mean():.0%} had just the right tags, where the "
+            f"confidences expect {expected:.0%}."
         )
+        if bdtr(exact.sum(), len(exact), expected) < _BY_CHANCE:
+            return Answer(question, only, f"The confidences are too high. {evidence}")
+        return Answer(question, probably, f"{claim}. {evidence}")
+    reliability = measured.reliability if measured else []
+    if not (bins := [(right, n) for claimed, right, n in reliability if claimed >= SURE]):
+        return Answer(question, probably, f"{claim}, but no sample of such rows was checked.")
     right, checked = round(sum(share * n for share, n in bins)), sum(n for _, n in bins)
     evidence = f"Of the {checked:,} surest rows that a person checked, {right:,} were right."
     if bdtr(right, checked, SURE) < _BY_CHANCE:
@@ -127,7 +162,7 @@ def _safe(measured: Measured | None, rows: pd.DataFrame) -> Answer:
     return Answer(question, f"The surest {sure.sum():,}", f"Those are {which}. {evidence}")
 
 
-def _gain(measured: Measured | None, rows: pd.DataFrame) -> Answer:
+def _gain(outcome: Outcome, rows: pd.DataFrame) -> Answer:
     """Estimate a review's gain, where a look at a row fixes it with the chance 1 − confidence."""
     question, queue = "What would a review gain?", review_queue(rows)
     fixed = (1 - queue["confidence"][queue["status"] != "unlabelled"]).cumsum().to_numpy()
@@ -135,13 +170,16 @@ def _gain(measured: Measured | None, rows: pd.DataFrame) -> Answer:
         return Answer(question, "Little", "No doubtful label is left. Any wrong ones look right.")
     half = np.searchsorted(fixed, fixed[-1] / 2) + 1
     first = int(min(np.ceil(half / 10) * 10, _MOST_REVIEWED, len(fixed)))
-    gain = fixed[first - 1]
+    gain, measured = fixed[first - 1], measurement(outcome)
+    right = (
+        "rows with just the right tags" if outcome.resolution.labels.are_tags else "right labels"
+    )
     return Answer(
         question,
         f"{'About' if measured else 'Perhaps'} {counted(gain, 'fix', 'fixes')} in "
         + counted(first, "row", "rows"),
         f"The review shows the most doubtful rows first. Deciding the first {first:,} should raise "
-        f"the share of right labels by {100 * gain / len(rows):.1f} points.",
+        f"the share of {right} by {100 * gain / len(rows):.1f} points.",
     )
 
 
@@ -168,9 +206,29 @@ def _against_majority(outcome: Outcome) -> Answer:
     )
 
 
+def _tags_against_majority(outcome: Outcome) -> Answer:
+    """Compare the tags' F1 with the majority's. A lead is clear if the interval lies above that."""
+    question, labels = "Do they beat the majority vote?", outcome.resolution.labels
+    differs = (Ticks(labels).majority() != outcome.resolution.chosen).any(axis=1) & labels.answered
+    count = f"They differ from it on {counted(differs.sum(), 'row', 'rows')}."
+    if not differs.any():
+        return Answer(question, "They are the same", "Each row has the tags that most ticked.")
+    if not ((measured := measurement(outcome)) and measured.majority):
+        return Answer(question, "Not known", f"{count} Only a checked sample shows which is right.")
+    ours, theirs = measured.labels, measured.majority.accuracy
+    return Answer(
+        question,
+        "Yes" if ours.low > theirs else "Perhaps" if ours.accuracy > theirs else "No sign of it",
+        f"On the checked rows their F1 was {ours.accuracy:.0%}, and the majority's {theirs:.0%}"
+        f"{', which could be chance' if ours.low <= theirs <= ours.high else ''}. {count}",
+    )
+
+
 def _new_data(outcome: Outcome) -> Iterator[Answer]:
     """Yield the classifier's measured accuracy, or else its estimate, if the run has either."""
     question = "How often is the model right on new data?"
+    if outcome.resolution.labels.are_tags:
+        question = "What is the model's F1 on new data?"
     if (tested := outcome.measured and outcome.measured.classifier) and tested.enough:
         reason = f"It is {_between(tested)}, by {tested.rows:,} checked rows that it never saw."
         yield Answer(question, f"{tested.accuracy:.0%}", reason)
@@ -179,10 +237,13 @@ def _new_data(outcome: Outcome) -> Iterator[Answer]:
         yield Answer(question, f"Perhaps {held.estimated_accuracy:.0%}", reason)
 
 
-def calibration(measured: Measured) -> tuple[str, list[tuple[float, Share]]]:
+def calibration(
+    measured: Measured, *, are_tags: bool = False
+) -> tuple[str, list[tuple[float, Share]]]:
     """Say whether the confidences hold, and give each bin's mean confidence and accuracy.
 
     Each bin, and all of them together, get an exact binomial test, with Bonferroni's correction.
+    With tags, a bin holds single tags of rows, with their mean probability and the share present.
     """
     claimed, shares, sizes = map(np.array, zip(*measured.reliability, strict=True))
     right = np.round(shares * sizes).astype(int)
@@ -192,13 +253,23 @@ def calibration(measured: Measured) -> tuple[str, list[tuple[float, Share]]]:
     hits, rows = np.append(right, right.sum()), np.append(sizes, whole.rows)
     chance = np.append(claimed.clip(0, 1), mean)
     limit = _BY_CHANCE / np.append(np.full(len(bins), len(bins)), 1)
+    less, more = bdtr(hits, rows, chance) < limit, bdtrc(hits - 1, rows, chance) < limit
     answer = "Yes, as far as this many rows can show."
-    if (bdtr(hits, rows, chance) < limit).any():
-        answer = "No: some labels are right less often than their confidence says."
-    elif (bdtrc(hits - 1, rows, chance) < limit).any():
-        answer = "They are too modest: some labels are right more often than their confidence says."
-    return (
-        f"{answer} The {whole.rows:,} checked rows were {mean:.0%} sure on average, and "
-        f"{whole.accuracy:.0%} right ({_between(whole)}).",
-        list(zip(claimed.tolist(), bins, strict=True)),
+    evidence = (
+        f"The {whole.rows:,} checked rows were {mean:.0%} sure on average, and "
+        f"{whole.accuracy:.0%} right ({_between(whole)})."
     )
+    if are_tags:
+        evidence = (
+            f"The {measured.labels.rows:,} checked rows had {right.sum():,} tags, where the "
+            f"probabilities expected {claimed @ sizes:,.0f}."
+        )
+        if sides := " or ".join(
+            word for word, off in (("less", less), ("more", more)) if off.any()
+        ):
+            answer = f"No: some tags are present {sides} often than their probability says."
+    elif less.any():
+        answer = "No: some labels are right less often than their confidence says."
+    elif more.any():
+        answer = "They are too modest: some labels are right more often than their confidence says."
+    return f"{answer} {evidence}", list(zip(claimed.tolist(), bins, strict=True))

@@ -11,15 +11,16 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from partiallabel.analysis.rows import is_excluded, resolved_rows, review_queue, suspect_rows
+from partiallabel.analysis.rows import resolved_rows, review_queue, suspect_rows
 from partiallabel.analysis.summary import SURE, confused_pairs
 from partiallabel.data.scales import in_scale_order
 from partiallabel.data.tallies import describe_labels
 from partiallabel.errors import counted, shorten
 from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
+from partiallabel.inference.tags.decision import set_confidence
 from partiallabel.report.annotators import annotator_cards
-from partiallabel.report.gallery import Gallery, laid_out
+from partiallabel.report.gallery import Gallery, class_members, laid_out
 from partiallabel.report.opening import calibration, measurement, opening
 from partiallabel.support.commands import command_line, naming
 
@@ -33,6 +34,7 @@ _GOLDEN_ANGLE = 137.5  # Steps of this many degrees keep any number of further h
 # These keep the page small whatever the data: a name's characters, a row's candidates, the listed
 # annotators or columns, and the points of a training curve.
 _LONGEST_NAME, _MOST_CANDIDATES, _MOST_LISTED, _CURVE_POINTS = 500, 100, 10_000, 200
+_MOST_TAGS = 12  # A card lists so many of a row's tags, and stays a card.
 _RINGED_ONE_IN = 6  # If more of the map's points had a ring, none would stand out.
 
 
@@ -93,18 +95,30 @@ def _data_name(record: Any) -> str:
 
 
 def _example(resolution: Resolution, gallery: Gallery, row: int) -> dict[str, Any]:
-    """Describe a row for its card, or for its point on the map."""
+    """Describe a row for its card, or for its point on the map.
+
+    `classes` holds its label, or its tags. `tags` lists the tags that it was given or offered, each
+    with its probability and whether it was given.
+    """
     labels, chances = resolution.labels, resolution.distributions[row]
     candidates = labels.candidates.indices[slice(*labels.candidates.indptr[row : row + 2])]
     names = [shorten(labels.classes[k], _LONGEST_NAME) for k in candidates[:_MOST_CANDIDATES]]
     more = [f"and {len(candidates) - len(names):,} more"] if len(candidates) > len(names) else []
+    chosen = resolution.chosen[row]
+    classes = np.flatnonzero(chosen).tolist() if labels.are_tags else [int(chosen)]
+    confidence = set_confidence(chances[None], chosen)[0] if labels.are_tags else chances[chosen]
+    listed = {*classes, *candidates.tolist()} if labels.are_tags else ()
     return gallery.previews[row] | {
         "id": shorten(labels.ids[row], _LONGEST_NAME),
-        "label": shorten(labels.classes[resolution.chosen[row]], _LONGEST_NAME),
+        "label": shorten(" | ".join(labels.classes[k] for k in classes) or "no tag", _LONGEST_NAME),
         "candidates": names + more,
         "candidate_count": len(candidates),
-        "confidence": round(float(chances[resolution.chosen[row]]), 3),
-        "class": int(resolution.chosen[row]),
+        "confidence": round(float(confidence), 3),
+        "classes": classes,
+        "tags": [
+            (shorten(labels.classes[k], _LONGEST_NAME), round(float(chances[k]), 3), k in classes)
+            for k in sorted(listed, key=lambda k: -chances[k])[:_MOST_TAGS]
+        ],
     }
 
 
@@ -129,15 +143,15 @@ def render_report(
 ) -> str:
     """Return the report's HTML. `run` is its folder's name, for the commands that it shows."""
     resolution, measured = outcome.resolution, measurement(outcome)
-    gallery, names = laid_out(gallery, resolution.chosen), resolution.labels.classes
-    kept = ~is_excluded(resolution)
-    counts = np.bincount(resolution.chosen[kept], minlength=len(names))
-    sureness = np.bincount(resolution.chosen[kept], resolution.confidence[kept], len(names))
+    members, are_tags = class_members(resolution), resolution.labels.are_tags
+    gallery, names = laid_out(gallery, members), resolution.labels.classes
+    counts = np.array([len(members[index]) for index in range(len(names))])
     estimates = totals[totals["group"] == ""].to_dict("records")
     example = partial(_example, resolution, gallery)
     classes = []
     for rank, index in enumerate(np.argsort(-counts, kind="stable").tolist()):
         typical, doubtful = gallery.classes.get(index, ([], []))
+        sureness = resolution.distributions[members[index], index].sum(dtype=float)
         classes.append(
             {
                 "index": index,
@@ -145,14 +159,16 @@ def render_report(
                 "colour": _colour(rank),
                 "count": int(counts[index]),
                 "estimate": estimates[index],
-                "confidence": float(sureness[index] / max(counts[index], 1)),
+                "confidence": float(sureness / max(counts[index], 1)),
                 "typical": [*map(example, typical)],
                 "doubtful": [*map(example, doubtful)],
             }
         )
-    mapped = {int(resolution.chosen[row]) for row, _, _ in gallery.points}
-    legend = [one for one in classes if one["index"] in mapped]
     points = [example(row) | {"x": x, "y": y} for row, x, y in gallery.points]
+    for point in points:  # A row with several tags takes the colour of its rarest.
+        point["class"] = min(point["classes"], key=counts.__getitem__, default=None)
+    mapped = {index for point in points for index in point["classes"]}
+    legend = [one for one in classes if one["index"] in mapped]
     points.sort(key=lambda point: point["confidence"])
     ringed = sum(
         point["confidence"] < SURE for point in points[: -(-len(points) // _RINGED_ONE_IN)]
@@ -174,7 +190,8 @@ def render_report(
         record=record,
         name=_data_name(record),
         opening=opening(outcome, rows, has_classifier=record.model is not None),
-        calibration=measured and calibration(measured),
+        calibration=measured and calibration(measured, are_tags=are_tags),
+        are_tags=are_tags,
         run=run,
         naming=partial(naming, run),
         command_line=command_line,
@@ -189,8 +206,10 @@ def render_report(
         legend=legend,
         curves=_curves(history),
         epochs=len(history),
-        pairs=confused_pairs(resolution),
-        suspects=[_suspect(resolution, gallery, row) for row in gallery.suspects],
+        pairs=[] if are_tags else confused_pairs(resolution),
+        suspects=[
+            *map(example if are_tags else partial(_suspect, resolution, gallery), gallery.suspects)
+        ],
         suspect_count=len(suspect_rows(rows)),
         annotators=annotator_cards(outcome, annotators, confusions, sizes),
         most_listed=_MOST_LISTED,

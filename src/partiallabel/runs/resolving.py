@@ -11,7 +11,7 @@ from partiallabel.inference.infer import infer
 from partiallabel.inference.outcome import outcome_of
 from partiallabel.pipeline.decided import within_decided_sets
 from partiallabel.pipeline.validation import check_labels, check_memory
-from partiallabel.report.gallery import Gallery, collect_gallery
+from partiallabel.report.gallery import collect_gallery
 from partiallabel.runs.record import Record, Source
 from partiallabel.runs.run import Run, finished
 
@@ -50,5 +50,5 @@ def resolved_run(data: Dataset, model: str = "auto", source: Source | None = Non
         knowledge=data.knowledge.stored(),
         settings={} if model == "auto" else {"model": model},
     )
-    gallery = Gallery() if labels.are_tags else collect_gallery(outcome.resolution)
+    gallery = collect_gallery(outcome.resolution)
     return Run(finished(start, outcome), outcome, gallery=gallery, golden=data.golden)

@@ -89,7 +89,7 @@ class Run:
             write_frame(folder / "annotators.csv", annotators)
             write_frame(folder / "pairs.csv", kind.pairs(resolution.labels))
             write_frame(folder / "confusions.csv", confused)
-        if files.REPORT not in self.kept and not record.tags:
+        if files.REPORT not in self.kept:
             page = render_report(
                 record,
                 self.outcome,

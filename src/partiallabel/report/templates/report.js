@@ -33,7 +33,7 @@ const map = document.getElementById("map");
 if (map) {
   const chart = JSON.parse(document.getElementById("chart").textContent);
   const buttons = [...document.querySelectorAll("#legend button")];
-  const colour = (item) => chart.colours[item.class] ?? "#8b919c";
+  const colour = (item) => chart.colours[only !== null && isVisible(item) ? only : item.class] ?? "#8b919c";
   let only = null;
   let ring;
   let current = null;
@@ -41,7 +41,7 @@ if (map) {
   // Long names would cover the points, and cut short they look alike. The legend has them whole.
   const named = (prototype) => prototype.label.length <= 24;
 
-  const isVisible = (item) => only === null || item.class === only;
+  const isVisible = (item) => only === null || (item.classes ?? [item.class]).includes(only);
   const place = (item) => [30 + item.x * (map.clientWidth - 60), 28 + item.y * (map.clientHeight - 42)];
 
   function shape(tag, attributes, item) {
