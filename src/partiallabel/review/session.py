@@ -15,7 +15,7 @@ from partiallabel.data.scales import in_scale_order
 from partiallabel.errors import InputError, listing
 from partiallabel.inference.resolution import Resolution
 from partiallabel.reading.corrections import Vocabulary, is_comment
-from partiallabel.reading.journal import NONE_OF_THESE, SKIPPED, UNDECIDED
+from partiallabel.reading.journal import NONE_OF_THESE, skip_label
 from partiallabel.runs.decisions import decided, made_with, open_journal
 from partiallabel.runs.examples import RunExamples
 from partiallabel.runs.folder import CORRECTIONS, GOLD
@@ -47,7 +47,7 @@ class Review:
         labels, self._lock, self._place = resolution.labels, threading.Lock(), run.folder.stat()
         self._missing = run.record.data.reading.get("missing", ()) if run.record.data else ()
         self._journal = open_journal(run.folder, resolution, self.file)
-        self._skip = SKIPPED if labels.are_tags else ""  # An empty cell of tags says "no tag".
+        self._skip = skip_label(labels)
         self._row = {id_: row for row, id_ in enumerate(labels.ids)}
         earlier = made_with(resolution, self.file)
         self._earlier = {id_: cells["label"] for id_, cells in earlier.items() if "label" in cells}
@@ -126,7 +126,9 @@ class Review:
 
         faults = {
             "has ids that the run lacks": [
-                i for i, text in decisions.items() if i not in self._row and not is_comment(i, text)
+                i
+                for i, text in decisions.items()
+                if i not in self._row and not is_comment(i, text, self._skip)
             ],
             f"adds new {'tags' if labels.are_tags else 'classes'}": [
                 name for name in named if name not in labels.classes
@@ -198,7 +200,7 @@ class Review:
         """Check a typed label, and return it as the file will have it."""
         vocabulary, _ = self._vocabulary(decisions)
         before = len(vocabulary.new)
-        if text == UNDECIDED or (names := vocabulary.classes(text)) is None:
+        if (names := vocabulary.classes(text)) is None:
             raise InputError(f"{text!r} would be read as no answer. To give none, use Skip.")
         are_tags = self._resolution.labels.are_tags
         if (added := list(vocabulary.new.values())[before:]) and not new:
