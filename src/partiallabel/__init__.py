@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from partiallabel.consensus import resolve
     from partiallabel.data.labels import Labels
     from partiallabel.errors import InputError, PartialLabelError, PartialLabelWarning
-    from partiallabel.estimator import PartialLabelClassifier, load
+    from partiallabel.estimator import PartialLabelClassifier, PartialMultiLabelClassifier, load
     from partiallabel.experiments.simulating import simulate
     from partiallabel.reading.reader import read_labels
 
@@ -21,6 +21,7 @@ __all__ = [
     "PartialLabelClassifier",
     "PartialLabelError",
     "PartialLabelWarning",
+    "PartialMultiLabelClassifier",
     "load",
     "read_labels",
     "resolve",
@@ -33,6 +34,7 @@ _HOMES = {
     "PartialLabelClassifier": "estimator",
     "PartialLabelError": "errors",
     "PartialLabelWarning": "errors",
+    "PartialMultiLabelClassifier": "estimator",
     "load": "estimator",
     "read_labels": "reading.reader",
     "resolve": "consensus",

@@ -11,11 +11,13 @@ import pandas as pd
 
 from partiallabel.analysis.ranks import rank_accuracies, rank_columns
 from partiallabel.analysis.scores import absolute_error, evaluation, set_scores
+from partiallabel.analysis.tags.scores import tag_evaluation
 from partiallabel.data.cells import set_cell
 from partiallabel.data.labels import Labels
 from partiallabel.data.scales import scale_values
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError
+from partiallabel.inference.tags.decision import set_confidence, tag_cells
 from partiallabel.pipeline.familiarity import UNFAMILIAR
 from partiallabel.pipeline.model import Model
 
@@ -24,7 +26,9 @@ def prediction_rows(
     model: Model, ids: Sequence[str], probabilities: np.ndarray, min_confidence: float = 0.0
 ) -> pd.DataFrame:
     """Tabulate predictions. Below `min_confidence`, a row gets a group of classes or no label."""
-    best = model.weighted(probabilities).argmax(axis=1)
+    if model.thresholds is not None:
+        return _tag_rows(model, ids, probabilities, min_confidence)
+    best = model.chosen(probabilities)
     names = np.array(model.classes, dtype=object)[best]
     highest = probabilities[np.arange(len(best)), best].astype(float)
     unsure = np.flatnonzero(highest < min_confidence)
@@ -44,6 +48,25 @@ def prediction_rows(
     return pd.DataFrame(columns | {"best_class": names, "best_class_confidence": highest})
 
 
+def _tag_rows(
+    model: Model, ids: Sequence[str], probabilities: np.ndarray, min_confidence: float
+) -> pd.DataFrame:
+    """Tabulate each row's tags, the chance that they are just right, and each tag's probability."""
+    _refuse_for_tags("--min-confidence", min_confidence)
+    chosen = model.chosen(probabilities)
+    label, confidence = tag_cells(model.classes, chosen), set_confidence(probabilities, chosen)
+    by_tag = {f"probability_{tag}": probabilities[:, k] for k, tag in enumerate(model.classes)}
+    return pd.DataFrame({"id": ids, "label": label, "confidence": confidence} | by_tag)
+
+
+def _refuse_for_tags(flag: str, value: float | None) -> None:
+    if value:
+        raise InputError(
+            f"{flag} works only with one class a row, and this run has tags. For surer tags, raise "
+            "--threshold, and to miss fewer, lower it."
+        )
+
+
 @dataclass(frozen=True)
 class Predictions:
     """A model's answers for `inputs`. With a `coverage`, each row also has a set of classes."""
@@ -55,6 +78,8 @@ class Predictions:
     def __post_init__(self) -> None:
         if self.coverage is not None and not 0 < self.coverage < 1:
             raise InputError(f"The coverage is {self.coverage}. Give a share, such as 0.95.")
+        if self.model.thresholds is not None:
+            _refuse_for_tags("--coverage", self.coverage)
         if self.coverage is not None and self.model.conformal is None:
             raise InputError(
                 "This run cannot give sets: it kept no held-out rows. Fit again, best with --gold."
@@ -77,7 +102,7 @@ class Predictions:
         assert self.model.conformal is not None
         assert self.coverage is not None
         sets = self.model.conformal.sets(self._logits, self.coverage)
-        sets[np.arange(len(sets)), self.model.weighted(self.probabilities).argmax(axis=1)] = True
+        sets[np.arange(len(sets)), self.model.chosen(self.probabilities)] = True
         return sets
 
     @cached_property
@@ -135,7 +160,10 @@ class Predictions:
 
     def scores(self, labels: Labels, min_confidence: float = 0.0) -> dict[str, Any]:
         classes, taxonomy = self.model.classes, self.model.taxonomy
-        best = self.model.weighted(self.probabilities).argmax(axis=1)
+        best = self.model.chosen(self.probabilities)
+        if self.model.thresholds is not None:
+            _refuse_for_tags("--min-confidence", min_confidence)
+            return tag_evaluation(classes, best, self.probabilities, labels)
         result = evaluation(classes, best, self.probabilities[np.arange(len(best)), best], labels)
         result |= absolute_error(self.model.order, classes, best, labels)
         result |= rank_accuracies(

@@ -93,6 +93,8 @@ def write_onnx(
         "class_weights": None if model.class_weights is None else model.class_weights.tolist(),
         "preprocessing": {},
     }
+    if model.thresholds is not None:  # A row has each tag whose probability reaches its threshold.
+        description["thresholds"] = model.thresholds.tolist()
     contents = {out.path: _graph(model, description)}
     if not (with_rows or with_values):
         _hide_levels(description["preprocessing"])

@@ -10,7 +10,12 @@ import numpy as np
 
 from partiallabel.data.labels import Labels
 from partiallabel.errors import InputError
-from partiallabel.learners.em import expectation_maximisation, label_evidence, tempered
+from partiallabel.learners.em import (
+    expectation_maximisation,
+    label_evidence,
+    labelled_rows,
+    tempered,
+)
 from partiallabel.support.chunks import row_chunks
 from partiallabel.support.fields import validate
 from partiallabel.support.progress import SILENT, Progress
@@ -95,7 +100,7 @@ class Problem:
         The settings of `request`, with every default filled.
     evidence
         (rows, classes): log P(class | the row's votes, or its set and the class names). It is None
-        where the candidate sets say everything.
+        where the candidate sets say everything. For tags, it is their log-odds given the labels.
     weights
         Each row's weight in the loss, positive and with mean 1, or None if all rows count alike.
     pixels
@@ -173,7 +178,8 @@ class Learner:
 
     Training has three levels, and a subclass overrides the lowest that it can. `train` loops over
     the folds. `fit_labels` learns from ambiguous labels by EM, which calls `fit` and `believe`.
-    `fit` learns from a distribution over the classes for each row.
+    `fit` learns from a distribution over the classes for each row. For tags, `fit_tags` takes the
+    place of `fit_labels`, and a learner without it refuses them.
 
     Attributes
     ----------
@@ -217,6 +223,10 @@ class Learner:
         )
         return self.fit(X, targets, weights)
 
+    def fit_tags(self, X: np.ndarray, evidence: np.ndarray, weights: np.ndarray) -> Predictor:
+        """Learn each tag's log-odds, from those that the labels give, for rows in random order."""
+        raise NotImplementedError
+
     def train(
         self, problem: Problem, folds: Mapping[int, np.ndarray], runtime: Runtime
     ) -> list[Trained]:
@@ -228,10 +238,15 @@ class Learner:
         weights = np.ones(len(problem.labels), "f") if problem.weights is None else problem.weights
         for fold, rows in folds.items():
             rows = np.random.default_rng([problem.request.seed, fold]).permutation(rows)
-            evidence, labelled = label_evidence(
-                problem.labels, rows, problem.evidence if self.takes_evidence else None
-            )
-            predictor = self.fit_labels(problem.X[rows], evidence, labelled, weights[rows])
+            if problem.labels.are_tags and problem.evidence is not None:
+                labelled = labelled_rows(problem.labels)[rows]
+                rows = rows[labelled] if labelled.any() else rows
+                predictor = self.fit_tags(problem.X[rows], problem.evidence[rows], weights[rows])
+            else:
+                evidence, labelled = label_evidence(
+                    problem.labels, rows, problem.evidence if self.takes_evidence else None
+                )
+                predictor = self.fit_labels(problem.X[rows], evidence, labelled, weights[rows])
             trained.append(Trained(predictor, self.settings()))
         return trained
 
@@ -262,6 +277,11 @@ class Learner:
     def takes_evidence(self) -> bool:
         """Whether the learner trains on `Problem.evidence`, and not just on the candidate sets."""
         return True
+
+    @property
+    def learns_tags(self) -> bool:
+        """Whether the learner can give a row several tags."""
+        return type(self).fit_tags is not Learner.fit_tags
 
     def settings(self) -> dict[str, Any]:
         """Return the learner's settings, which `--set` can change."""

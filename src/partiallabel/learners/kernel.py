@@ -8,8 +8,12 @@ their mean, the smoother is H = G (G + λW⁻¹)⁻¹, and row i's prediction wi
 The logits are T f_i + log prior. The kernel's width, λ and T are those under which the labels are
 likeliest. G is Nyström's approximation (Williams and Seeger 2001), from landmarks that are drawn
 from a Gaussian and are no training rows.
+
+For tags, each tag's f is divided by the variance of its errors, which makes it log-odds as in
+linear discriminant analysis, and λ is the one with the least squared error.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, ClassVar
@@ -17,7 +21,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from partiallabel.learners.base import Learner, Predictor
-from partiallabel.learners.em import expectation_maximisation, log_prior_of, weighted
+from partiallabel.learners.em import TagTargets, expectation_maximisation, log_prior_of, weighted
 from partiallabel.support.fields import number, whole
 from partiallabel.support.maths import softmax, squared_distances
 
@@ -26,6 +30,8 @@ _WIDTHS = (0.3, 1.0, 4.0)
 _RIDGES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _TEMPERATURES = (1.0, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0, 18.0)
 _TUNE_EVERY = 4  # Rounds of EM between searches of the grid, which cost more than a round.
+_TAG_ROUNDS = 4  # Each round of EM for tags searches the ridges and calibrates anew.
+_LEAST_VARIANCE = 1e-3  # This keeps the logits of a tag that hardly any row has from being noise.
 _EXPLAINED = 1e-4  # A landmark with less variance left adds only float32 rounding errors.
 _MOST_LEVERAGE = 1 - 1e-4  # H_ii stays below 1, since the formula divides by 1 − H_ii.
 _MOST_CELLS, _FEWEST_LANDMARKS = 20_000_000, 100  # These bound the memory of rows × landmarks.
@@ -118,10 +124,18 @@ class Kernel(Learner):
     def fit_labels(
         self, X: np.ndarray, evidence: np.ndarray, labelled: np.ndarray, weights: np.ndarray
     ) -> Predictor:
-        X, evidence, weights = X[labelled], evidence[labelled], weights[labelled]
+        return self._likeliest(solve, X[labelled], evidence[labelled], weights[labelled])
+
+    def fit_tags(self, X: np.ndarray, evidence: np.ndarray, weights: np.ndarray) -> Predictor:
+        return self._likeliest(_solve_tags, X, evidence, weights)
+
+    def _likeliest(
+        self, solver: Callable[..., Any], X: np.ndarray, evidence: np.ndarray, weights: np.ndarray
+    ) -> KernelPredictor:
+        """Return the predictor of the best width, and keep that width for the other folds."""
         size = min(self.landmarks, 2 * len(X), max(_MOST_CELLS // len(X), _FEWEST_LANDMARKS))
         landmarks, widths = _landmarks(X[:_PCA_ROWS], size), [self.width] if self.width else _WIDTHS
-        solutions = [(*solve(X, landmarks, width, evidence, weights), width) for width in widths]
+        solutions = [(*solver(X, landmarks, width, evidence, weights), width) for width in widths]
         _, predictor, self.width = max(solutions, key=lambda solution: solution[0])
         return predictor
 
@@ -137,14 +151,25 @@ def _landmarks(X: np.ndarray, size: int) -> np.ndarray:
     return mean + rest * noise + noise @ axes[:kept].T * (spread[:kept] - rest) @ axes[:kept]
 
 
+def _smoother(
+    X: np.ndarray, landmarks: np.ndarray, width: float, weights: np.ndarray
+) -> tuple[Smoother, np.ndarray]:
+    """Return the smoother for a kernel of this width, and its bandwidth."""
+    distances = squared_distances(X, landmarks)
+    bandwidth = np.array(width * distances.mean() + 1e-12, np.float32)
+    among = np.exp(-squared_distances(landmarks, landmarks) / bandwidth)
+    return Smoother(np.exp(-distances / bandwidth), among, weights), bandwidth
+
+
+def _centred(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return targets - weighted(targets, weights).mean(axis=0)
+
+
 def solve(
     X: np.ndarray, landmarks: np.ndarray, width: float, evidence: np.ndarray, weights: np.ndarray
 ) -> tuple[float, KernelPredictor]:
     """Return the labels' leave-one-out log-likelihood, up to a constant, and the predictor."""
-    distances = squared_distances(X, landmarks)
-    bandwidth = np.array(width * distances.mean() + 1e-12, np.float32)
-    among = np.exp(-squared_distances(landmarks, landmarks) / bandwidth)
-    smoother = Smoother(np.exp(-distances / bandwidth), among, weights)
+    smoother, bandwidth = _smoother(X, landmarks, width, weights)
     posterior = softmax(evidence)
     log_prior = log_prior_of(weighted(posterior, weights))
     likelihood = posterior / np.exp(log_prior_of(posterior))
@@ -154,12 +179,9 @@ def solve(
         by_row = (softmax(scores + log_prior) * likelihood).sum(axis=1) + 1e-30
         return float((weights * np.log(by_row)).sum())
 
-    def centred(targets: np.ndarray) -> np.ndarray:
-        return targets - weighted(targets, weights).mean(axis=0)
-
     def believe(targets: np.ndarray) -> np.ndarray:
         nonlocal best, ridge, temperature
-        targets = centred(targets)
+        targets = _centred(targets, weights)
         if next(rounds) % _TUNE_EVERY == 0:
             tried = ((r, smoother.left_out(targets, r)) for r in _RIDGES)
             best, ridge, temperature = max(
@@ -169,5 +191,21 @@ def solve(
 
     targets = expectation_maximisation(believe, evidence, Kernel.rounds)
     believe(targets)  # This tunes the ridge and the temperature to the final targets.
-    coefficients = temperature * smoother.coefficients(centred(targets), ridge)
+    coefficients = temperature * smoother.coefficients(_centred(targets, weights), ridge)
     return best, KernelPredictor(landmarks, bandwidth, coefficients, log_prior)
+
+
+def _solve_tags(
+    X: np.ndarray, landmarks: np.ndarray, width: float, evidence: np.ndarray, weights: np.ndarray
+) -> tuple[float, KernelPredictor]:
+    """Return the same as `solve`, for tags."""
+    smoother, bandwidth = _smoother(X, landmarks, width, weights)
+    step = TagTargets(evidence, weights)
+    for _ in range(_TAG_ROUNDS):
+        targets = _centred(step.targets, weights)
+        errors = {r: weights @ (smoother.left_out(targets, r) - targets) ** 2 for r in _RIDGES}
+        ridge = min((error.sum(), r) for r, error in errors.items())[1]
+        variances = errors[ridge] / weights.sum() + _LEAST_VARIANCE
+        step.update(smoother.left_out(targets, ridge) / variances)
+    coefficients = smoother.coefficients(targets, ridge) * step.scale / variances
+    return step.likelihood, KernelPredictor(landmarks, bandwidth, coefficients, step.offsets)

@@ -212,6 +212,8 @@ class NetworkTraining:
             return torch.from_numpy(values).to(self.runtime.world.device)
 
         labels, request, evidence = self.problem.labels, self.problem.request, self.problem.evidence
+        if are_tags := labels.are_tags:  # The evidence already holds the corrections.
+            labels = replace(labels, corrections=None, answers=None)
         winners, (corrected, classes) = majority(labels), corrected_rows(labels)
         winners[corrected] = classes
         return Task(
@@ -227,6 +229,7 @@ class NetworkTraining:
             certain=tensor(np.isin(rows, corrected)) if len(corrected) else None,
             balance=request.balance,
             networks=schedule.networks,
+            tags=are_tags,
         )
 
     def seconds_per_epoch(self) -> float:

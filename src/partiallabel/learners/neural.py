@@ -71,6 +71,10 @@ class Neural(Learner):
     def takes_evidence(self) -> bool:
         return self.method_name == "em"
 
+    @property
+    def learns_tags(self) -> bool:
+        return getattr(self.method, "learns_tags", False)
+
     def settings(self) -> dict[str, Any]:
         return settings_of(self.method)
 

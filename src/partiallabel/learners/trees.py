@@ -7,12 +7,13 @@ least five rows, so no row is stored.
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from partiallabel.learners.base import Learner, Predictor
+from partiallabel.learners.em import TagTargets
 from partiallabel.support.chunks import look_up
 from partiallabel.support.fields import whole
 from partiallabel.support.limits import FEWEST_ALIKE
@@ -22,6 +23,7 @@ from partiallabel.support.machine import threads
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 400_000, 1000
 _MOST_TRIED = 48  # Features that a split tries, which bounds the time on wide tables.
 _DEEPEST = 24  # Splits above a leaf. Prediction takes a step for each.
+_TAG_ROUNDS = 2  # Rounds of EM for tags. A tree with many outputs is slow to grow.
 _SMOOTHING = 0.01  # This keeps the logit finite for a class that none of a row's leaves holds.
 
 
@@ -29,7 +31,8 @@ _SMOOTHING = 0.01  # This keeps the logit finite for a class that none of a row'
 class Forest(Predictor):
     """The nodes of all trees. Node i goes on to `children[2 i + (x[feature] > threshold)]`.
 
-    The leaves come first, lead to themselves, and have a row of `values` each.
+    The leaves come first, lead to themselves, and have a row of `values` each. With `of_tags`, the
+    logits are log-odds.
     """
 
     roots: np.ndarray
@@ -38,6 +41,7 @@ class Forest(Predictor):
     children: np.ndarray
     values: np.ndarray
     depth: int
+    of_tags: bool = False
 
     @staticmethod
     def of(trees: Sequence[Any]) -> "Forest":
@@ -71,7 +75,16 @@ class Forest(Predictor):
             value = np.take_along_axis(X, look_up(self.feature, node), axis=1)
             right = (value > look_up(self.threshold, node)).astype(np.int32)
             node = look_up(self.children, node + node + right)
-        return np.log(look_up(self.values, node).astype(np.float32).mean(axis=1) + _SMOOTHING)
+        means = look_up(self.values, node).astype(np.float32).mean(axis=1)
+        return _log_odds(means) if self.of_tags else np.log(means + _SMOOTHING)
+
+
+def _log_odds(means: Any) -> Any:
+    return np.log((means + _SMOOTHING) / (1 + _SMOOTHING - means))
+
+
+def _most_rows(classes: int) -> int:
+    return min(_MOST_ROWS, _MOST_CELLS // classes + _FEWEST_ROWS)
 
 
 @dataclass
@@ -91,8 +104,15 @@ class Trees(Learner):
     def fit_labels(
         self, X: np.ndarray, evidence: np.ndarray, labelled: np.ndarray, weights: np.ndarray
     ) -> Predictor:
-        most_rows = min(_MOST_ROWS, _MOST_CELLS // evidence.shape[1] + _FEWEST_ROWS)
-        return super().fit_labels(X, evidence, labelled & (labelled.cumsum() <= most_rows), weights)
+        kept = labelled & (labelled.cumsum() <= _most_rows(evidence.shape[1]))
+        return super().fit_labels(X, evidence, kept, weights)
+
+    def fit_tags(self, X: np.ndarray, evidence: np.ndarray, weights: np.ndarray) -> Predictor:
+        X, evidence, weights = (a[: _most_rows(evidence.shape[1])] for a in (X, evidence, weights))
+        step = TagTargets(evidence, weights)
+        for _ in range(_TAG_ROUNDS):
+            step.update(_log_odds(self._out_of_bag(X, step.targets, weights)))
+        return replace(self.fit(X, step.targets, weights), of_tags=True)
 
     def _grown(self, X: np.ndarray, targets: np.ndarray, counts: np.ndarray) -> list[Any]:
         """Grow a tree for each row of `counts`, which holds the training rows' weights in it.
@@ -114,17 +134,21 @@ class Trees(Learner):
         with ThreadPoolExecutor(threads()) as pool:
             return list(pool.map(grow, _draws(targets).integers(2**32, size=len(counts)), counts))
 
-    def fit(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Predictor:
+    def fit(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Forest:
         return Forest.of(self._grown(X, targets, np.tile(weights.astype(float), (self.trees, 1))))
 
     def believe(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.log(self._out_of_bag(X, targets, weights) + _SMOOTHING)
+
+    def _out_of_bag(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return each row's mean prediction by the trees that did not train on it."""
         samples = _draws(targets).multinomial(len(X), np.full(len(X), 1 / len(X)), self.trees // 2)
         sums = np.tile(np.average(targets, axis=0, weights=weights), (len(X), 1))
         counts, samples = np.ones((len(X), 1), np.float32), samples * weights
         for tree, out in zip(self._grown(X, targets, samples), samples == 0, strict=True):
             sums[out] += tree.predict(X[out])[:, :, 0]
             counts[out] += 1
-        return np.log(sums / counts + _SMOOTHING)
+        return sums / counts
 
 
 def _draws(targets: np.ndarray) -> np.random.Generator:

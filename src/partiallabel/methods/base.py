@@ -48,6 +48,8 @@ class Task:
         The rows of one network then follow those of another.
     fine_tune : bool, default=False
         Whether the network starts from a pretrained backbone.
+    tags : bool, default=False
+        Whether a row has any number of tags. `evidence` then holds the log-odds of each.
 
     Examples
     --------
@@ -69,6 +71,7 @@ class Task:
     balance: bool = False
     networks: int = 1
     fine_tune: bool = False
+    tags: bool = False
 
     @property
     def rows(self) -> int:
@@ -286,6 +289,8 @@ class BaseMethod:
         Whether the folds of a small network may train as one batch. A row's loss and state must
         then depend only on the rows of the same network, as they do with `batch.mixup`. A subclass
         does not inherit this promise either.
+    learns_tags : bool
+        Whether the method can train on a `Task` with `tags`. Nor is this inherited.
 
     Examples
     --------
@@ -304,12 +309,14 @@ class BaseMethod:
     contrastive: ClassVar[bool] = False
     replayable: ClassVar[bool] = False
     stackable: ClassVar[bool] = False
+    learns_tags: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         """Withdraw the promises that the subclass does not make itself."""
         super().__init_subclass__(**options)
         cls.replayable = vars(cls).get("replayable", False)
         cls.stackable = vars(cls).get("stackable", False)
+        cls.learns_tags = vars(cls).get("learns_tags", False)
 
     def setup(self, network: Any, task: Task) -> nn.Module | None:
         """Prepare a run, and return a module that holds all state, which checkpoints save."""

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from partiallabel import losses
 from partiallabel.methods.base import BaseMethod, Batch, Forward, State, Task
@@ -21,12 +22,12 @@ class EM(BaseMethod):
 
     The posterior is the network's belief times the evidence of the labels, which is that of the
     annotator model where there are votes. Mixup keeps the network from memorising a target and
-    then confirming it.
+    then confirming it. For tags, a sigmoid for each takes the place of the softmax.
 
     Parameters
     ----------
     miss_rate : float, default=0.0
-        The assumed chance η that a candidate set misses the truth. Votes do not use it.
+        The assumed chance η that a candidate set misses the truth. Votes and tags do not use it.
     mixup : float, default=1.0
         The α of mixup's Beta(α, α). Zero turns mixup off.
     target_momentum : float, optional
@@ -38,6 +39,7 @@ class EM(BaseMethod):
     target_momentum: float = number(None, 0, 1)
 
     stackable: ClassVar[bool] = True
+    learns_tags: ClassVar[bool] = True
 
     @property
     def replayable(self) -> bool:  # type: ignore[override]
@@ -49,14 +51,24 @@ class EM(BaseMethod):
         momentum = max(1 - _MEMORIES_PER_RUN / task.epochs, 0.0)
         self._default(target_momentum=min(momentum, _MOST_TARGET_MOMENTUM))
         self.task = task
-        targets = task.uniform_targets() if task.evidence is None else task.evidence.softmax(dim=1)
+        targets = task.uniform_targets() if task.evidence is None else self._link(task.evidence)
         self.state = State(targets=targets, log_prior=targets.new_zeros(task.classes))
+        if task.tags:  # The evidence holds these prior log-odds, and so does the network.
+            self.state.log_prior.copy_(((targets.sum(dim=0) + 0.5) / (task.rows + 1)).logit())
         return self.state
+
+    def _link(self, scores: Tensor) -> Tensor:
+        return scores.sigmoid() if self.task.tags else scores.softmax(dim=1)
+
+    def _loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        if self.task.tags:
+            return binary_cross_entropy_with_logits(logits, targets) * self.task.classes
+        return losses.soft_cross_entropy(logits, targets)
 
     def begin_epoch(self, epoch: int) -> None:
         """Estimate the class prior π that the network has learnt, so that `step` can remove it."""
         # Votes bring a class prior. Counting the network's too would let frequent classes grow.
-        if epoch and (self.task.balance or self.task.evidence is not None):
+        if epoch and not self.task.tags and (self.task.balance or self.task.evidence is not None):
             self.state.log_prior.copy_((self.state.targets.sum(dim=0) + 1).log())
 
     def _evidence(self, batch: Batch) -> Tensor:
@@ -84,11 +96,11 @@ class EM(BaseMethod):
             with torch.no_grad():
                 logits, _ = network(inputs)
             inputs, mixed = batch.mixup(inputs, targets, self.mixup)
-            loss = losses.soft_cross_entropy(network(inputs)[0], mixed)
+            loss = self._loss(network(inputs)[0], mixed)
         else:
             logits, _ = network(inputs)
-            loss = losses.soft_cross_entropy(logits, targets)
+            loss = self._loss(logits, targets)
         belief = logits.detach() - self.state.log_prior
-        posterior = (belief + self._evidence(batch)).softmax(dim=1)
+        posterior = self._link(belief + self._evidence(batch))
         self.state.targets[batch.rows] = targets.lerp(posterior, 1 - self.target_momentum)
         return loss

@@ -36,7 +36,7 @@ UNUSED_DESCRIPTIONS = (
 
 def class_words(labels: Labels, request: Request) -> list[str] | None:
     """Return the words for each class, if there are descriptions or classes that are tied."""
-    if not (request.descriptions or find_ties(labels)[0]):
+    if labels.are_tags or not (request.descriptions or find_ties(labels)[0]):
         return None
     words = [request.descriptions.get(name) or _spelt_out(name) for name in labels.classes]
     # Codes such as c1 and c2 could fit the labels only by chance.

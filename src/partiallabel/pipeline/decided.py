@@ -15,6 +15,8 @@ def within_decided_sets(outcome: Outcome, labels: Labels) -> Outcome:
     A row that was corrected to the set S gets q(k | k ∈ S) ∝ q(k) [k ∈ S], unless it is a gold row.
     """
     resolution, (rows, sets) = outcome.resolution, decided_sets(labels)
+    if not len(rows):
+        return replace(outcome, resolution=replace(resolution, labels=labels))
     if resolution.gold is not None:
         sets, rows = sets[resolution.gold[rows] < 0], rows[resolution.gold[rows] < 0]
     inside = (resolution.distributions[rows] + 1e-9) * sets

@@ -19,6 +19,9 @@ from partiallabel.inference.gold.measuring import Share
 from partiallabel.inference.infer import Inference, infer
 from partiallabel.inference.outcome import Outcome, TrialScore, outcome_of
 from partiallabel.inference.resolution import balancing_weights, choose_labels
+from partiallabel.inference.tags.calibration import with_frequencies
+from partiallabel.inference.tags.decision import tag_thresholds
+from partiallabel.inference.tags.metrics import measured_f1
 from partiallabel.learners.base import History, Learner, Problem, Runtime
 from partiallabel.learners.registry import requested_learner
 from partiallabel.pipeline.budget import within_budget
@@ -34,6 +37,7 @@ from partiallabel.pipeline.search import Search
 from partiallabel.pipeline.validation import (
     check_labels,
     check_memory,
+    check_tag_request,
     leaking_columns,
     weighted_rows,
 )
@@ -100,10 +104,12 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
 
     # 1. Check the input. Rows of weight zero are set aside until the last step.
     named_learner = requested_learner(request)
+    if data.labels.are_tags:
+        check_tag_request(request, named_learner)
     if named_learner and named_learner.name == "records":  # Its paper's aim is balanced accuracy.
         request = replace(request, balance=True)
     original_labels = with_order(data.labels)
-    all_labels = narrowed(original_labels)
+    all_labels = narrowed(original_labels)  # A correction to a set replaces the row's candidates.
     check_labels(all_labels)
     check_memory(all_labels, data.examples)
     rows, weights = weighted_rows(all_labels, data.sample_weight)
@@ -130,7 +136,8 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
     plan, search = _planned_search(named_learner, features, problem, folds, runtime)
     if request.descriptions and not search.names:
         warnings.append(UNUSED_DESCRIPTIONS)
-        warn(UNUSED_DESCRIPTIONS)
+        if runtime.world.leads:
+            warn(UNUSED_DESCRIPTIONS)
     trials = search.run(plan)
 
     # 4. Join the best trials into a calibrated model.
@@ -142,7 +149,9 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
     if request.balance:
         distributions = inference.distributions(partial(model.logits, X))
         model = replace(model, class_weights=balancing_weights(distributions))
-    model, accuracy = _completed(model, X, inference, folds, training.gold)
+    model, accuracy = model.with_reference(X), None
+    if not labels.are_tags:
+        model, accuracy = _with_sets(model, X, inference, folds, training.gold)
 
     # 5. Resolve every row's label.
     fold_numbers = np.full(len(all_labels), -1, np.int8)
@@ -153,6 +162,8 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
         inference = _with_weightless_rows(inference, all_labels, rows)
     decide = partial(choose_labels, weights=model.class_weights)
     outcome = outcome_of(inference, decide, partial(model.logits, X), data.gold, data.groups)
+    if labels.are_tags:
+        model, accuracy = _with_thresholds(model, X, outcome, rows, folds)
     outcome = replace(
         within_decided_sets(outcome, original_labels),
         folds=fold_numbers,
@@ -198,40 +209,67 @@ def _planned_search(
     extractor = Extractor(progress=runtime.progress, world=runtime.world)
     names = class_names(features, problem, judge, extractor) if guided else None
     if names:
-        # The other learners choose arbitrarily among tied classes, and no label could show it.
+        # Only learners that use the names can separate classes that always occur together.
         plan = [*guided, PlannedTrial(names)] if len(plan) > 1 else guided
         loosened = with_ties_loosened(judge.label_inference, names.evidence(problem))
         judge = replace(judge, label_inference=loosened)
-    return plan, Search(problem, runtime, folds, judge, names)
+    search = Search(problem, runtime, folds, judge, names)
+    has_candidate_tags = problem.labels.are_tags and not problem.labels.votes
+    if has_candidate_tags and problem.has_fixed_features:
+        search = search.with_false_rates()
+    return plan, search
 
 
 def _with_whole_model(inference: Inference, model: Model, X: Any) -> Inference:
     """Take the beliefs about unlabelled rows from all members, since they have no label to leak."""
-    sizes, beliefs = inference.labels.sizes, inference.beliefs
-    if not beliefs or sizes.all() or len(model.members) == 1:
+    answered, beliefs = inference.labels.answered, inference.beliefs
+    if not beliefs or answered.all() or len(model.members) == 1:
         return inference
-    logits, unlabelled = beliefs.logits.copy(), sizes[beliefs.rows] == 0
+    logits, unlabelled = beliefs.logits.copy(), ~answered[beliefs.rows]
     logits[unlabelled] = model.logits(X, beliefs.rows[unlabelled])
     return replace(inference, beliefs=Beliefs(beliefs.rows, logits))
 
 
-def _completed(
+def _with_sets(
     model: Model, X: Any, inference: Inference, folds: Folds, gold: np.ndarray | None
 ) -> tuple[Model, Share | None]:
-    """Give the model what it needs to say how sure it is, and return its accuracy on gold too.
+    """Give the model its prediction sets, and return its accuracy on gold too.
 
     Only gold rows that nothing trained on can test and recalibrate the model. Without any, its
     prediction sets rest on the held-out beliefs.
     """
-    model = model.with_reference(X)
     if gold is None or not len(rows := folds.reserved[gold[folds.reserved] >= 0]):
         return model.with_estimated_sets(inference), None
     logits, truth = model.logits(X, rows), gold[rows]
-    right = model.weighted(model.calibrator(logits)).argmax(axis=1) == truth
-    # Gold rows of no class count as wrong, in the same proportion as the other gold is tested.
+    right = model.chosen(model.calibrator(logits)) == truth
+    # The gold rows that say "none of these" count as misses, scaled to the share that is tested.
     classless = round(len(rows) / (gold >= 0).sum() * len(classless_rows(inference.labels)))
     accuracy = Share.of(right, groups=folds.units[rows].tolist(), classless=classless)
     return model.with_gold(logits, truth), accuracy
+
+
+def _with_thresholds(
+    model: Model, X: Any, outcome: Outcome, rows: np.ndarray, folds: Folds
+) -> tuple[Model, Share | None]:
+    """Give a model of tags its thresholds, and return its micro-F1 on untrained gold rows too.
+
+    The thresholds are fixed here, so that a prediction does not depend on the rows beside it. Gold
+    can show that the labels miss or invent a tag, so it moves the model's frequency of each tag to
+    that of the resolved rows. `rows` are those that `folds` splits.
+    """
+    resolution, beliefs = outcome.resolution, outcome.beliefs
+    beliefs = beliefs or Beliefs(rows, model.logits(X, rows))
+    if resolution.gold is not None:
+        goal = resolution.distributions[beliefs.rows].mean(axis=0, dtype=float)
+        model = replace(model, calibrator=with_frequencies(model.calibrator, beliefs.logits, goal))
+    thresholds = tag_thresholds(model.calibrator(beliefs.logits), resolution.labels.threshold)
+    model = replace(model, thresholds=thresholds)
+    tested = folds.reserved[resolution.is_gold[rows[folds.reserved]]]
+    if resolution.gold is None or not len(tested):
+        return model, None
+    chosen = model.chosen(model.calibrator(model.logits(X, rows[tested])))
+    truth = resolution.gold[rows[tested]] > 0
+    return model, measured_f1(chosen, truth, groups=folds.units[tested].tolist())[0]
 
 
 def _with_weightless_rows(inference: Inference, all_labels: Labels, rows: np.ndarray) -> Inference:

@@ -13,6 +13,7 @@ import numpy as np
 
 from partiallabel.data.decisions import excluded
 from partiallabel.data.labels import Labels
+from partiallabel.inference.resolution import is_known
 from partiallabel.learners.base import Problem, Runtime
 from partiallabel.pipeline.plan import Shape
 from partiallabel.support.chunks import row_chunks
@@ -102,7 +103,8 @@ def _reserved_rows(labels: Labels, draws: np.ndarray, gold: np.ndarray | None) -
     if gold is None:
         return np.flatnonzero(excluded(labels))
     unit = np.unique(draws, return_inverse=True)[1]
-    counts = np.stack([np.bincount(unit, rows) for rows in (None, labels.sizes > 0, gold >= 0)], 1)
+    kinds = None, labels.answered, is_known(gold)
+    counts = np.stack([np.bincount(unit, rows) for rows in kinds], 1)
     most = np.append(counts.sum(axis=0)[:2] * _MOST_RESERVED, _MOST_TESTED)
     order = np.flatnonzero((counts[:, 2] > 0) & (counts <= most).all(axis=1))
     order = np.random.default_rng(0).permutation(order)
@@ -112,7 +114,7 @@ def _reserved_rows(labels: Labels, draws: np.ndarray, gold: np.ndarray | None) -
 
 def split(labels: Labels, draws: np.ndarray, folds: int, holdout: float) -> list[np.ndarray]:
     """Return the held-out rows of each fold, if any can be. One fold holds the share `holdout`."""
-    labelled = labels.sizes > 0
+    labelled = labels.answered
     if labelled.sum() < _FEWEST_ROWS or (folds == 1 and not holdout):
         return []
     places, unit = np.unique(draws, return_inverse=True)

@@ -9,6 +9,7 @@ import numpy as np
 from partiallabel.inference.beliefs import Beliefs
 from partiallabel.inference.infer import Inference, infer
 from partiallabel.inference.sets import LEAST_MISS_RATE
+from partiallabel.inference.tags.candidates import CandidateTagModel
 from partiallabel.training.world import World
 
 
@@ -47,6 +48,9 @@ class Judge:
         assert self.weights is not None
         rows = resampled_rows(self.weights)
         inference = infer(self.label_inference.labels.take(rows))
+        if isinstance(model := self.label_inference.label_model, CandidateTagModel):
+            # The labels alone do not show the false rates, which came from a classifier.
+            inference = replace(inference, label_model=replace(model, labels=inference.labels))
         return rows, replace(inference, calibrator=self.label_inference.calibrator)
 
     def _weighted(self, members: Sequence[Beliefs]) -> tuple[Inference, Sequence[Beliefs]]:
@@ -55,7 +59,7 @@ class Judge:
             return self.label_inference, members
         rows, inference = self._resample
         held_out = np.flatnonzero(np.isin(rows, members[0].rows))
-        if not inference.labels.sizes[held_out].any():  # No held-out label has any weight.
+        if not inference.labels.answered[held_out].any():  # No held-out label has any weight.
             return self.label_inference, members
         places = np.searchsorted(members[0].rows, rows[held_out])
         return inference, [Beliefs(held_out, member.logits[places]) for member in members]

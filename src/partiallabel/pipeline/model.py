@@ -8,6 +8,7 @@ import numpy as np
 from partiallabel.data.table import Table
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.encoders.extraction import Extractor
+from partiallabel.errors import InputError
 from partiallabel.features.pixels import Pixels
 from partiallabel.features.table import Features
 from partiallabel.inference.beliefs import Calibrator
@@ -44,6 +45,8 @@ class Model:
         The sample of training rows from which unfamiliarity is measured.
     order
         Where the classes are a scale, their names from lowest to highest.
+    thresholds
+        The probability from which each tag is given, or None for a model of one class a row.
     """
 
     classes: tuple[str, ...]
@@ -55,6 +58,7 @@ class Model:
     conformal: Conformal | None = None
     reference: Reference | None = None
     order: tuple[str, ...] = ()
+    thresholds: np.ndarray | None = None
 
     def inputs(
         self,
@@ -119,6 +123,22 @@ class Model:
     def weighted(self, probabilities: np.ndarray) -> np.ndarray:
         """Return the scores whose largest gives the label."""
         return probabilities if self.class_weights is None else probabilities * self.class_weights
+
+    def chosen(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the index of each row's class, or (rows, tags) booleans that mark its tags."""
+        if self.thresholds is None:
+            return np.asarray(self.weighted(probabilities).argmax(axis=1))
+        return np.asarray(probabilities >= self.thresholds)
+
+    def with_threshold(self, threshold: float | None) -> "Model":
+        """Return the model with the user's threshold for every tag, if they gave one."""
+        if threshold is None:
+            return self
+        if self.thresholds is None:
+            raise InputError("--threshold is for tags, and this run has classes. Leave it out.")
+        if not 0 < threshold < 1:
+            raise InputError(f"The threshold is {threshold}. Give a probability, such as 0.5.")
+        return replace(self, thresholds=np.full(len(self.classes), threshold))
 
     def with_reference(self, X: Any) -> "Model":
         """Return the model with a sample of its training rows `X`, for `unfamiliarity`."""

@@ -8,7 +8,7 @@ em              second round
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from partiallabel.learners.base import Learner, Problem
 from partiallabel.learners.defaults import default_settings
@@ -37,7 +37,7 @@ class Shape:
     Attributes
     ----------
     labels
-        "plain" if no row has several candidates, and otherwise "sets" or "votes".
+        "tags", or else "plain" if no row has several candidates, and otherwise "sets" or "votes".
     unlabelled
         The share of the rows that have no label.
     inputs
@@ -50,14 +50,15 @@ class Shape:
     rows: int
     features: int
     classes: int
-    labels: Literal["plain", "sets", "votes"]
+    labels: Literal["plain", "sets", "votes", "tags"]
     unlabelled: float = 0.0
     inputs: Literal["features", "encoder", "pixels", "fine-tuning"] = "features"
     folds: int = 5
 
     @staticmethod
     def of(problem: Problem, folds: int) -> "Shape":
-        labels, sizes = problem.labels, problem.labels.sizes
+        labels = problem.labels
+        kind: Any = "votes" if labels.votes else "sets" if (labels.sizes > 1).any() else "plain"
         inputs: Literal["features", "encoder", "pixels", "fine-tuning"]
         if problem.on_pixels:
             inputs = "fine-tuning" if problem.request.fine_tune else "pixels"
@@ -67,15 +68,16 @@ class Shape:
             rows=len(labels),
             features=problem.X.shape[1],
             classes=len(labels.classes),
-            labels="votes" if labels.votes else "sets" if (sizes > 1).any() else "plain",
-            unlabelled=float((sizes == 0).mean()),
+            labels="tags" if labels.are_tags else kind,
+            unlabelled=float((~labels.answered).mean()),
             inputs=inputs,
             folds=folds,
         )
 
     @property
     def has_few_examples(self) -> bool:
-        return self.inputs == "features" and self.rows < _FEW_EXAMPLES * self.classes
+        is_few = self.rows < _FEW_EXAMPLES * self.classes
+        return is_few and self.inputs == "features" and self.labels != "tags"
 
 
 class Round(StrEnum):
@@ -134,7 +136,7 @@ def auto_plan(shape: Shape, earlier_trials: Collection[str] = ()) -> list[Planne
             plan.append(PlannedTrial(Kernel("kernel"), in_background=True))
         if shape.features <= _TREE_FEATURES and shape.classes <= _TREE_CLASSES:
             plan.append(PlannedTrial(Trees("trees"), in_background=True, ends_search=True))
-        if shape.unlabelled >= _MIXTURE_UNLABELLED:
+        if shape.unlabelled >= _MIXTURE_UNLABELLED and shape.labels != "tags":
             plan.append(PlannedTrial(Mixture("mixture")))
     if len(earlier_trials) > 1:
         plan = [trial for trial in plan if trial.learner.name in earlier_trials] or plan
@@ -147,6 +149,8 @@ def _network_trials(shape: Shape) -> list[PlannedTrial]:
     dropout = default_settings(Request(), (shape.rows, shape.features)).dropout
     changes = {"dropout": dropout / 2, "noise": _LIGHT_NOISE}
     light = Neural("em, light", EM(mixup=0.0), changes, _SHORT_RUN)
+    if shape.labels == "tags":  # The longer run and the linear model did not add to this one.
+        return [PlannedTrial(light)]
     plan = [
         PlannedTrial(Neural("em", EM()), Round.SECOND),
         PlannedTrial(light, provisional=shape.labels == "sets"),
@@ -166,7 +170,7 @@ def _pixel_learner(shape: Shape) -> Learner:
     """Return the one learner for pixels, on which a search would take too long."""
     from partiallabel.methods import CRDPLL, EM, PiCO
 
-    if shape.labels == "votes" or (shape.labels == "plain" and not shape.unlabelled):
+    if shape.labels in ("votes", "tags") or (shape.labels == "plain" and not shape.unlabelled):
         return Neural("em", EM())
     # CRDPLL leads from scratch. Fine-tuned, PiCO is level with it (docs/results.md), and CRDPLL's
     # three views of a backbone would need thrice the memory.

@@ -13,6 +13,7 @@ from partiallabel.inference.beliefs import Beliefs
 from partiallabel.inference.calibration import CLEAR_GAIN
 from partiallabel.inference.infer import Inference
 from partiallabel.learners.base import Learner, Problem, Runtime, Trained, logits_of
+from partiallabel.learners.kernel import Kernel
 from partiallabel.pipeline.budget import has_time_for_another
 from partiallabel.pipeline.class_names import ClassNames
 from partiallabel.pipeline.folds import Folds
@@ -24,6 +25,8 @@ from partiallabel.support.machine import threads
 _DECISIVE = 30.0  # A longer run does not make up such a lead in log-likelihood.
 _LEAST_SHARE = 0.05  # A trial with less of the weight would slow prediction for next to no gain.
 _ENOUGH_FOLDS = 5  # With so many, each fold's predictor has seen most rows, and none needs all.
+# One small kernel on a sample is enough to show the false rates of candidate tags.
+_PILOT_ROWS, _PILOT_WIDTH, _PILOT_LANDMARKS = 5000, 2.0, 500
 
 # The training rows of each fold, by its number. Fold 0 is the main predictor's.
 TrainingRows = Mapping[int, np.ndarray]
@@ -75,6 +78,21 @@ class Search:
     judge: Judge
     names: ClassNames | None = None
 
+    def with_false_rates(self) -> "Search":
+        """Return the search with the false rates of candidate tags that a pilot trial shows.
+
+        Unlike votes, lists alone say nothing of their noise, and every learner needs to know it.
+        """
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(self.problem.labels.answered))
+        unused = np.setdiff1d(np.arange(len(self.problem.labels)), rows[:_PILOT_ROWS])
+        held_out = [np.setdiff1d(held, unused) for held in self.folds.held_out]
+        folds = Folds(self.folds.units, held_out, np.union1d(self.folds.reserved, unused))
+        pilot = PlannedTrial(Kernel("pilot", _PILOT_WIDTH, _PILOT_LANDMARKS))
+        [trial] = replace(self, folds=folds).run([pilot])
+        model = self.judge.infer(trial.beliefs).label_model
+        inference = replace(self.judge.label_inference, label_model=model)
+        return replace(self, judge=replace(self.judge, label_inference=inference))
+
     def run(self, plan: Sequence[PlannedTrial]) -> list[Trial]:
         """Run the first round, and then the trials that it leaves hope for. The best comes first.
 
@@ -105,7 +123,7 @@ class Search:
         The best of `trials` must come first.
         """
         rows = trials[0].beliefs.rows
-        labelled = np.count_nonzero(self.problem.labels.sizes[rows])
+        labelled = np.count_nonzero(self.problem.labels.answered[rows])
         if any(trial.planned.round is not Round.FIRST for trial in trials):
             trials = [trial for trial in trials if not trial.planned.provisional]
         trials = [trials[0], *(t for t in trials[1:] if t.likelihood * labelled > CLEAR_GAIN)]
@@ -145,7 +163,7 @@ class Search:
         if len(ranked) < 2 or not ranked[0].planned.ends_search:
             return False
         lead = ranked[0].likelihood - ranked[1].likelihood
-        return bool(lead * np.count_nonzero(self.problem.labels.sizes) > _DECISIVE)
+        return bool(lead * np.count_nonzero(self.problem.labels.answered) > _DECISIVE)
 
     def _problem_with(self, inference: Inference) -> Problem:
         """Return the problem with the evidence of the votes, or else of the class names."""

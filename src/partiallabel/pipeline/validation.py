@@ -6,7 +6,9 @@ from partiallabel.data.labels import Labels
 from partiallabel.data.table import Table
 from partiallabel.data.tallies import corrected_rows, majority
 from partiallabel.errors import InputError, listing
+from partiallabel.learners.base import Learner
 from partiallabel.support.machine import available_memory
+from partiallabel.support.settings import Request
 
 _BYTES_PER_CELL = 12  # Targets, candidate mask, distributions, and a copy while they are saved.
 _BYTES_PER_COLUMN = 2000  # A backbone's vector for an image or a text takes about this much.
@@ -20,12 +22,19 @@ _SAMPLED_ROWS = 5000  # This bounds the time of the check.
 
 
 def _named_classes(labels: Labels) -> np.ndarray:
-    return np.union1d(labels.candidates.indices, corrected_rows(labels)[1])
+    decided = corrected_rows(labels)[1]
+    return np.union1d(
+        labels.candidates.indices, decided.nonzero()[-1] if labels.are_tags else decided
+    )
 
 
 def check_labels(labels: Labels) -> None:
-    """Refuse labels that name fewer than two classes."""
+    """Refuse labels that name fewer than two classes, or no tag."""
     named = _named_classes(labels)
+    if labels.are_tags:
+        if len(named):
+            return
+        raise InputError("No answer has a tag. Check the label column (--label-column).")
     if labels.votes and len(named) == 1:
         if len(labels.classes) > 1:  # Rules that flag one class, with the other class listed.
             return
@@ -41,6 +50,23 @@ def check_labels(labels: Labels) -> None:
             f"The labels name {f'only one class, {names}' if names else 'no class'}, and at least "
             "two are needed. Check the label column (--label-column) and how candidates are "
             "separated (--separator)."
+        )
+
+
+def check_tag_request(request: Request, learner: Learner | None) -> None:
+    """Refuse the methods and the options that work only with one class a row."""
+    for flag, is_given, remedy in (
+        ("--balance", request.balance, "The thresholds of rare tags are lowered without it."),
+        ("--recipe", request.recipe, "Leave it out."),
+        ("--describe", request.descriptions, "Leave it out."),
+        ("--fine-tune", request.fine_tune, "Leave it out to learn from the backbone's features."),
+    ):
+        if is_given:
+            raise InputError(f"{flag} works only with one class a row, not with tags. {remedy}")
+    if learner and not learner.learns_tags:
+        raise InputError(
+            f"The method {learner.method_name!r} works only with one class a row. For tags, use "
+            "'auto', 'em', 'kernel' or 'trees'."
         )
 
 
@@ -63,7 +89,8 @@ def weighted_rows(
     if not sample_weight.any():
         raise InputError("Every sample_weight is zero. Give some rows a weight above zero.")
     rows = np.flatnonzero(sample_weight)
-    if len(_named_classes(labels.take(rows))) < min(len(_named_classes(labels)), 2):
+    needed = min(len(_named_classes(labels)), 1 if labels.are_tags else 2)
+    if len(_named_classes(labels.take(rows))) < needed:
         raise InputError(
             "The rows with a sample_weight above zero name at most one class, and at least two are "
             "needed. Give the rows of another class some weight."
@@ -91,6 +118,8 @@ def check_memory(labels: Labels, table: Table | None = None) -> None:
 
 def leaking_columns(table: Table, labels: Labels) -> list[str]:
     """Return a warning for each column that by itself nearly always names a candidate."""
+    if labels.are_tags:
+        return _columns_of_tags(table, labels)
     rows = np.flatnonzero((labels.sizes > 0) & (labels.sizes < len(labels.classes)))
     rows = rows[:: len(rows) // _SAMPLED_ROWS + 1]
     if len(rows) < _FEWEST_ROWS:
@@ -114,4 +143,24 @@ def leaking_columns(table: Table, labels: Labels) -> list[str]:
                 f"The column {name!r} alone predicts the labels of {covered / len(rows):.0%} of "
                 f"rows. If it was derived from the label, leave it out with --ignore {name!r}."
             )
+    return warnings
+
+
+def _columns_of_tags(table: Table, labels: Labels) -> list[str]:
+    """Return a warning for each column of two values that nearly always agrees with one tag."""
+    rows = np.flatnonzero(labels.answered)
+    rows = rows[:: len(rows) // _SAMPLED_ROWS + 1]
+    listed, warnings = labels.candidates[rows].toarray(), []
+    rarer = np.minimum(listed.sum(axis=0), (~listed).sum(axis=0))
+    for name, values in (*table["number"].items(), *table["category"].items()):
+        levels, level = np.unique(values[rows], return_inverse=True)
+        if len(levels) == 2:
+            differing = (listed != level[:, None]).sum(axis=0)
+            errors = np.minimum(differing, len(rows) - differing)
+            repeated = (rarer >= _FEWEST_ROWS) & (errors < (1 - _LEAK_COVERS) * rarer)
+            warnings += [
+                f"The column {name!r} alone predicts the tag {labels.classes[tag]!r}. If it was "
+                f"derived from the label, leave it out with --ignore {name!r}."
+                for tag in np.flatnonzero(repeated)[:1]
+            ]
     return warnings

@@ -45,6 +45,8 @@ def write_weights(folder: Path, model: Model) -> int:
         arrays |= prefixed(member.predictor.state()[1], f"networks.{index}.")
     if model.class_weights is not None:
         arrays["class_weights"] = model.class_weights
+    if model.thresholds is not None:
+        arrays["thresholds"] = model.thresholds
     if model.conformal:
         arrays["conformal_scores"] = model.conformal.scores
     return write_arrays(folder / WEIGHTS, arrays)
@@ -86,9 +88,10 @@ def read_model(folder: Path, record: Record, encoder: Any) -> Model:
             conformal,
             Reference(**sample) if sample else None,
             tuple(record.order),
+            arrays.get("thresholds"),
         )
         # One prediction shows that the record and the arrays fit each other.
-        model.probabilities(model.features.example())
+        model.chosen(model.probabilities(model.features.example()))
         if below(arrays, f"networks.{len(members)}."):
             raise ValueError(path)
         return model

@@ -1,54 +1,104 @@
 """A calibrator for tags from held-out rows alone: the one that makes their labels likeliest."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import expit, logit
 
 from partiallabel.inference.beliefs import Calibrator
 from partiallabel.inference.calibration import FLOOR
 
-_OFFSET_SPREAD = 0.5  # The prior on each tag's offset, which keeps a rare tag near its frequency.
-_SCALE_SPREAD = 1.5  # The prior on the scale, which keeps it finite on few rows.
-_WEIGHT_SPREAD = 0.15  # The prior on a member's weight, which keeps few rows from picking a winner.
+# The priors are normal, with these standard deviations. A good classifier puts a tag's mean logit
+# far below the log-odds of its frequency, so the prior on the offsets only keeps them finite.
+OFFSET_SPREAD = 3.0
+SCALE_SPREAD = 1.5  # This keeps the scale finite on few rows.
+_WEIGHT_SPREAD = 0.15  # This keeps few rows from picking a winner among an ensemble's members.
+_SCALING_ROUNDS = 20  # Each takes away a good part of the gap that is left.
+SEARCH_OPTIONS = {"ftol": 1e-7, "maxiter": 100}  # Single precision could resolve no more.
 
 
 def calibrate(
     logits: np.ndarray, prior: np.ndarray, log_ratios: np.ndarray
 ) -> tuple[Calibrator, float]:
-    """Return the calibrator of a classifier's `logits`, and its gain over the `prior` alone."""
-    [scale], offsets, gain = _fit(logits[None], prior, log_ratios, _SCALE_SPREAD)
+    """Return the calibrator of a classifier's `logits`, and its gain in log-likelihood.
+
+    The gain is over the best constant for each tag, so offsets alone earn nothing.
+    """
+    [scale], offsets, likelihood = fit_scores(logits[None], prior, log_ratios)
+    gain = likelihood - fit_scores(logits[None][:0], prior, log_ratios)[2]
     return Calibrator(float(scale), FLOOR, offsets=offsets.tolist(), link="sigmoid"), gain
 
 
 def ensemble_weights(logits: np.ndarray, prior: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:
     """Return the members' weights, for (members, rows, tags) logits at their calibrated scales."""
-    return _fit(logits, prior, log_ratios, _WEIGHT_SPREAD)[0]
+    return fit_scores(logits, prior, log_ratios, spread=_WEIGHT_SPREAD)[0]
 
 
-def _fit(
-    logits: np.ndarray, prior: np.ndarray, log_ratios: np.ndarray, spread: float
+def with_frequencies(calibrator: Calibrator, logits: np.ndarray, goal: np.ndarray) -> Calibrator:
+    """Move the offsets, by iterative scaling, until each tag's mean belief is its `goal`."""
+    goal_odds = logit((goal * len(logits) + 0.5) / (len(logits) + 1))
+    for _ in range(_SCALING_ROUNDS):
+        mean = (calibrator(logits).sum(axis=0, dtype=float) + 0.5) / (len(logits) + 1)
+        offsets = np.asarray(calibrator.offsets or 0) + goal_odds - logit(mean)
+        calibrator = replace(calibrator, offsets=offsets.tolist())
+    return calibrator
+
+
+def fit_scores(
+    logits: np.ndarray,
+    prior: np.ndarray,
+    log_ratios: np.ndarray,
+    row_weights: np.ndarray | None = None,
+    spread: float = SCALE_SPREAD,
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Maximise Σ log(b exp(L) + 1 − b), where b = sigmoid(Σ_m a_m z_m + c), over a ≥ 0 and c.
 
-    L are the `log_ratios`. The gain is over the best c with a = 0, so offsets alone earn nothing.
+    Parameters
+    ----------
+    logits
+        z, (members, rows, tags).
+    log_ratios
+        L, log P(a row's labels | present) − log P(its labels | absent).
+    spread
+        The standard deviation of the prior on each a_m, whose mean is 1 / members.
+
+    Returns
+    -------
+    The weights a, the offsets c, and the sum less a constant that depends on L alone.
     """
     from scipy.optimize import minimize
 
     members, means = len(logits), logits.mean(axis=1, dtype=float)
-    centred = logits - means[:, None]
-    start = np.append(np.full(members, 1 / members), logit(prior))
-    precision = np.repeat([spread, _OFFSET_SPREAD], [members, len(prior)]) ** -2.0
+    centred = (logits - means[:, None]).astype(np.float32)
+    present, absent = (expit(sign * log_ratios).astype(np.float32) for sign in (1, -1))
+    counts = np.ones(len(present), np.float32) if row_weights is None else row_weights
+    start = np.append(np.ones(members) / members, logit(prior))
+    precision = np.repeat([spread, OFFSET_SPREAD], [members, len(prior)]) ** -2.0
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = np.tensordot(point[:members], centred, 1) + point[members:]
-        slope = expit(odds) - expit(odds + log_ratios)
-        value = (np.logaddexp(0, odds) - np.logaddexp(0, odds + log_ratios)).sum()
+        weights, offsets = np.split(point.astype(np.float32), [members])
+        value, slope, _ = label_loss(np.tensordot(weights, centred, 1) + offsets, present, absent)
+        slope *= counts[:, None]
         gradient = np.append(np.tensordot(centred, slope, 2), slope.sum(axis=0))
         pull = precision * (point - start)
-        return value + pull @ (point - start) / 2, gradient + pull
+        return counts @ value + pull @ (point - start) / 2, gradient + pull
 
-    best, without = (
-        minimize(loss, start, jac=True, bounds=[(0, most)] * members + [(None, None)] * len(prior))
-        for most in (None, 0)
-    )
-    weights, charge = best.x[:members], precision[0] / members / 2
-    return weights, best.x[members:] - weights @ means, float(without.fun - charge - best.fun)
+    bounds = [(0, None)] * members + [(None, None)] * len(prior)
+    best = minimize(loss, start, jac=True, bounds=bounds, options=SEARCH_OPTIONS)
+    weights, charge = best.x[:members], precision @ (best.x - start) ** 2 / 2
+    return weights, best.x[members:] - weights @ means, float(charge - best.fun)
+
+
+def label_loss(
+    scores: np.ndarray, present: np.ndarray, absent: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each row's −log P(labels), its gradient in the scores, and the tags' posteriors.
+
+    `present` and `absent` are the chances of the labels if the row has the tag, and if it has not.
+    The sigmoid of the scores has the floor of a `Calibrator`.
+    """
+    floor, chance = FLOOR / scores.shape[1], expit(scores)
+    belief = (1 - floor) * chance + floor / 2
+    likelihood = belief * present + (1 - belief) * absent
+    slope = (absent - present) * (1 - floor) * chance * (1 - chance) / likelihood
+    return -np.log(likelihood).sum(axis=1, dtype=float), slope, belief * present / likelihood

@@ -1,49 +1,131 @@
-"""The label model for candidate tags: a row's list holds its true tags and some wrong ones."""
+"""The label model for candidate tags: a row's list holds its true tags and some wrong ones.
 
-from dataclasses import dataclass
+A present tag is always listed, and an absent tag k with its false rate f_k. So a row for which a
+classifier has the belief b lists the tag with the chance b + (1 − b) f_k. The rows that surely lack
+the tag then show f_k, as in learning from positive and unlabelled data (Elkan and Noto 2008). Wrong
+tags that follow from the features as reliably as true ones cannot be told from them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from partiallabel.data.labels import Labels
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.label_model import LabelSummary
 from partiallabel.inference.tags.base import CERTAIN
-from partiallabel.inference.tags.calibration import calibrate
+from partiallabel.inference.tags.calibration import (
+    OFFSET_SPREAD,
+    SCALE_SPREAD,
+    SEARCH_OPTIONS,
+    calibrate,
+    label_loss,
+)
 
-_TRUE_SHARE = 2 / 3  # The share of the candidates that are taken to be true: lists cannot show it.
+_TRUE_SHARE = 2 / 3  # Lists alone cannot show how many candidates are true. Most are taken to be.
+# The log-odds of the false rates have Student's t distribution about a common centre. Its scale is
+# small, so that a rare tag borrows the rate of the others, and its tails let a tag differ by much.
+_RATE_SCALE, _RATE_FREEDOM = 0.3, 3
 
 
 @dataclass(frozen=True, eq=False)
 class CandidateTagModel:
-    """A present tag is always listed, and an absent one with the chance `false_rates`."""
+    """The frequency of each tag, and the chance that it is listed where it is absent.
+
+    Attributes
+    ----------
+    untagged_weight
+        How much likelier a row without any tag is than independent tags would make it. It is near
+        0 where every row has some tag, so that a row's only candidate is true.
+    """
 
     labels: Labels
     prior: np.ndarray
     false_rates: np.ndarray
+    untagged_weight: float = 1.0
     miss_rate: float = 0.0
 
     @staticmethod
     def of(labels: Labels) -> "CandidateTagModel":
-        listed = (labels.candidates.sum(axis=0) + 0.5) / (labels.answered.sum() + 1)
-        prior = _TRUE_SHARE * listed
-        return CandidateTagModel(labels, prior, (listed - prior) / (1 - prior))
+        assert labels.answers is not None
+        asked = labels.answered.sum() - labels.answers.unasked.sum(axis=0)
+        listed = (labels.candidates.sum(axis=0) + 0.5) / (asked + 1)
+        prior, rows = _TRUE_SHARE * listed, np.flatnonzero(labels.answered)
+        model = CandidateTagModel(labels, prior, (listed - prior) / (1 - prior))
+        return model._with_untagged_weight(rows, prior[None])
+
+    @cached_property
+    def _answers(self) -> np.ndarray:
+        """For each row and tag, 1 if it is listed, -1 if it is not, and 0 if nobody was asked."""
+        answers, signs = self.labels.answers, np.zeros(self.labels.candidates.shape, np.int8)
+        assert answers is not None
+        signs[answers.row] = answers.unasked.toarray().astype(np.int8) - 1
+        signs[self.labels.candidates.nonzero()] = 1
+        return signs
 
     def likelihood(self, rows: np.ndarray) -> np.ndarray:
-        listed = self.labels.candidates[rows].toarray()
-        ratios = np.where(listed, -np.log(self.false_rates), -CERTAIN)
-        return np.asarray(ratios * self.labels.answered[rows, None], np.float32)
+        answers = self._answers[rows]
+        ratios = np.where(answers > 0, -np.log(self.false_rates), -CERTAIN)
+        return np.asarray(ratios * (answers != 0), np.float32)
 
     def log_odds(self, rows: np.ndarray, belief: np.ndarray | None = None) -> np.ndarray:
-        return np.asarray(logit(self.prior if belief is None else belief) + self.likelihood(rows))
+        """Return the log-odds of q_k / (1 − (1 − ω) Π_j (1 − q_j)), with ω the `untagged_weight`.
+
+        q is each tag's posterior by itself.
+        """
+        odds = logit(self.prior if belief is None else belief).astype(float) + self.likelihood(rows)
+        absences = np.logaddexp(0, odds)
+        no_other = np.exp(absences - absences.sum(axis=1, keepdims=True))
+        odds -= np.log1p((self.untagged_weight - 1) * no_other)
+        return np.where(self._answers[rows] < 0, -CERTAIN, odds).astype(np.float32)
 
     def fit(
         self, beliefs: Beliefs, sample: Beliefs
     ) -> "tuple[CandidateTagModel, Calibrator, float]":
-        return self, *calibrate(sample.logits, self.prior, self.likelihood(sample.rows))
+        model = replace(self, false_rates=self._false_rates(sample))
+        calibrator, gain = calibrate(sample.logits, self.prior, model.likelihood(sample.rows))
+        belief = calibrator(sample.logits)
+        model = replace(model, prior=belief.mean(axis=0, dtype=float))
+        return model._with_untagged_weight(sample.rows, belief), calibrator, gain
 
-    def training_evidence(self, *, balance: bool) -> None:
-        return None
+    def _with_untagged_weight(self, rows: np.ndarray, belief: np.ndarray) -> "CandidateTagModel":
+        """Divide the number of empty lists by the number that the beliefs expect, each plus one."""
+        empty = np.count_nonzero(self.labels.sizes[rows] == 0)
+        expected = len(rows) * ((1 - belief) * (1 - self.false_rates)).prod(axis=1).mean()
+        return replace(self, untagged_weight=float((empty + 1) / (expected + 1)))
+
+    def _false_rates(self, sample: Beliefs) -> np.ndarray:
+        """Return the likeliest false rates, which are fitted together with a calibrator."""
+        from scipy.optimize import minimize
+
+        answers, tags = self._answers[sample.rows], len(self.prior)
+        listed, unlisted = (answers > 0).astype(np.float32), (answers < 0).astype(np.float32)
+        centred = sample.logits - sample.logits.mean(axis=0)
+        # A point is the scale, the centre of the rates, the offsets, and the rates' deviations.
+        start = np.r_[1, logit(self.false_rates.mean()), logit(self.prior), np.zeros(tags)]
+        spreads = np.repeat([SCALE_SPREAD, OFFSET_SPREAD, np.inf], [1, 1 + tags, tags])
+        width = _RATE_FREEDOM * _RATE_SCALE**2
+
+        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+            scale, centre, offsets, deviations = np.split(point.astype("f"), [1, 2, 2 + tags])
+            rates = expit((centre + deviations).clip(-CERTAIN / 2, CERTAIN / 2))
+            absent = 1 - listed * (1 - rates) - unlisted * rates
+            value, slope, posterior = label_loss(scale * centred + offsets, 1 - unlisted, absent)
+            by_rate = ((1 - posterior) * ((listed + unlisted) * rates - listed)).sum(axis=0)
+            tails = (_RATE_FREEDOM + 1) / 2 * np.log1p(deviations**2 / width).sum()
+            by_deviation = by_rate + (_RATE_FREEDOM + 1) * deviations / (width + deviations**2)
+            gradient = np.r_[(centred * slope).sum(), by_rate.sum(), slope.sum(0), by_deviation]
+            pull = (point - start) / spreads**2
+            return value.sum() + tails + pull @ (point - start) / 2, gradient + pull
+
+        bounds = [(0, None), *[(None, None)] * (2 * tags + 1)]
+        best = minimize(loss, start, jac=True, bounds=bounds, options=SEARCH_OPTIONS).x
+        return np.asarray(expit(best[1] + best[2 + tags :]))
+
+    def training_evidence(self, *, balance: bool) -> np.ndarray:
+        return self.log_odds(np.arange(len(self.labels)))
 
     def summary(self) -> LabelSummary:
         return LabelSummary("candidate tags", self.prior)
