@@ -54,6 +54,7 @@ function choose(label, isNew = false) {
   if (!ticked) return decide(label, isNew);
   ticked = ticked.includes(label) ? ticked.filter((name) => name !== label) : [...ticked, label];
   part("name").value = "";
+  if (state.tags) document.activeElement.blur(); // Digits are keys again, and Enter saves the ticks.
   listOptions();
 }
 
@@ -197,7 +198,7 @@ function show(next) {
   part("question").textContent = state.audit ? `Audit: ${question.toLowerCase()}` : question;
   part("name").placeholder = state.tags ? "Find a tag" : "Any class, or a new one";
   part("name").ariaLabel = `Type a ${noun()}`;
-  part("take").textContent = state.tags ? "Tick" : "Choose";
+  part("take").hidden = state.tags;
   part("none").textContent = state.tags ? "No tag" : "None of these";
   part("find").placeholder = `Find an id or a ${noun()}`;
   part("purpose").hidden = !state.audit;
@@ -300,7 +301,6 @@ part("large").onclick = (event) => {
 part("other").onsubmit = (event) => {
   event.preventDefault();
   submit();
-  if (state.tags && !typed()) document.activeElement.blur(); // Digits are keys again, and Enter saves.
   if (document.activeElement === part("name")) part("name").select(); // The next name replaces one that failed.
 };
 // Letters are only ever text, so no word that is typed can skip or undo.
@@ -320,7 +320,7 @@ addEventListener("keydown", (event) => {
   else if (held) return;
   else if (key === "ArrowRight") decide(state.skip);
   else if (event.target === box) return;
-  else if (key === "Enter" && (event.target === document.body || event.target.type === "checkbox")) submit();
+  else if (key === "Enter" && event.target.tagName !== "BUTTON") submit();
   else if (keyed.has(key)) choose(keyed.get(key));
   else if (key === "/") box.focus();
   else return /^\S$/u.test(key) && box.focus();
