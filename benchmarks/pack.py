@@ -12,7 +12,7 @@ import numpy as np
 from common import parser_for
 
 from partiallabel.errors import PartialLabelError
-from partiallabel.experiments.datasets import image_benchmarks, read_parts, write_parts
+from partiallabel.experiments.datasets import read_benchmarks, read_parts, write_parts
 
 
 def main() -> None:
@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("--megabytes", type=float, default=45, help="Each part is smaller.")
     options = parser.parse_args()
     try:
-        source, *others = image_benchmarks([options.data], None)
+        source, *others = read_benchmarks([options.data])
         if others:
             parser.error(f"{options.data} holds several data sets. Name one.")
         paths = write_parts(source, options.out, int(options.megabytes * 1e6))

@@ -11,9 +11,9 @@ from sklearn.preprocessing import StandardScaler
 
 from partiallabel.encoders.backbones import THUMBNAIL_BACKBONE, image_backbone
 from partiallabel.encoders.extraction import Extractor
-from partiallabel.experiments.datasets import image_benchmarks
+from partiallabel.experiments.datasets import read_benchmarks
 
-(data,) = image_benchmarks([DATA / "cifar10-small"], None)
+(data,) = read_benchmarks([DATA / "cifar10-small"])
 cpu, right = torch.device("cpu"), {}
 for precision in ("int8", "float32"):
     backbone = image_backbone(

@@ -28,7 +28,7 @@ from partiallabel.data.dataset import Dataset
 from partiallabel.data.fingerprint import fingerprint
 from partiallabel.data.simulate import simulate
 from partiallabel.encoders.networks import small_cnn
-from partiallabel.experiments.datasets import image_benchmarks
+from partiallabel.experiments.datasets import read_benchmarks
 from partiallabel.inference.beliefs import Beliefs
 from partiallabel.learners.base import logits_of
 from partiallabel.learners.registry import requested_learner
@@ -185,7 +185,7 @@ def main() -> None:
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
-    train = image_benchmarks([options.data], None)[0].train
+    train = read_benchmarks([options.data])[0].train
     if options.images >= len(train.ids):
         parser.error(f"--images leaves none of the {len(train.ids):,} to hold out.")
     train = train.take(np.random.default_rng(0).permutation(len(train.ids)))

@@ -28,6 +28,10 @@ class InputError(PartialLabelError, ValueError):
     """
 
 
+class DivergenceError(PartialLabelError):
+    """Training has stopped, because the loss or the weights are no longer finite."""
+
+
 class PartialLabelWarning(UserWarning):
     """Something in the data or the result deserves a look.
 

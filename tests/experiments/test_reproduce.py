@@ -11,7 +11,7 @@ from scipy.io import savemat
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError
 from partiallabel.experiments.cells import accuracy_by_shots, candidate_sets, code_digest
-from partiallabel.experiments.datasets import image_benchmarks, write_parts
+from partiallabel.experiments.datasets import read_benchmarks, write_parts
 from partiallabel.experiments.recipes import Column, fine_grained_columns
 from partiallabel.experiments.tables import behind_the_best
 from partiallabel.features.pixels import encoder_for
@@ -42,7 +42,7 @@ def archive(classes, rows):
 def test_binary_archives():
     path, records = archive(100, 100)
     for source in (path, Path("cifar-100")):
-        (found,) = image_benchmarks([source], None)
+        (found,) = read_benchmarks([source])
         assert (found.name, found.train.labels.sets()[7]) == ("CIFAR-100", ["c07"])
         assert found.train.examples.images[0].items[7, 1, 2, 1] == records[7, 2 + 1024 + 32 + 2]
         assert found.taxonomy.below("group 1") == {f"c0{index}" for index in range(5, 10)}
@@ -138,7 +138,7 @@ ONE_CELL = ["--only", "q=0.5", "--methods", "cc", *CPU]
 
 def test_only_cifar_gets_its_name_and_its_published_figures():
     folders = [arrays("a", CIFAR), arrays("large", CIFAR, 40), arrays("CIFAR_ish", [*"abcdefghij"])]
-    assert [b.name for b in image_benchmarks(folders, None)] == ["CIFAR-10", "large", "CIFAR_ish"]
+    assert [b.name for b in read_benchmarks(folders)] == ["CIFAR-10", "large", "CIFAR_ish"]
     Path("CIFAR_ish").rename("CIFAR-10")
     table = cli("reproduce", "table1", "--data", "CIFAR-10", *ONE_CELL).out
     assert "(74.05)" not in table
@@ -301,11 +301,11 @@ def test_equal_methods_rarely_get_a_dagger():
 
 def test_parts_are_small_lossless_and_all_needed(monkeypatch):
     monkeypatch.setattr("partiallabel.experiments.datasets._PER_SHEET", 50)
-    (source,) = image_benchmarks([archive(100, 120)[0]], None)
+    (source,) = read_benchmarks([archive(100, 120)[0]])
     paths = write_parts(source, Path("parts"), 350_000)
     assert len(paths) == 3
     assert max(path.stat().st_size for path in paths) < 350_000
-    (found,) = image_benchmarks([Path("parts")], None)
+    (found,) = read_benchmarks([Path("parts")])
     assert (found.name, found.in_paper) == ("CIFAR-100", True)
     assert list(found.taxonomy.edges) == list(source.taxonomy.edges)
     for ours, theirs in ((found.train, source.train), (found.test, source.test)):
@@ -317,12 +317,12 @@ def test_parts_are_small_lossless_and_all_needed(monkeypatch):
     refused("reproduce", "table1", "--data", "parts", *CPU, says=["lacks a part"])
     paths[1].write_bytes(paths[1].read_bytes()[:9000])
     with pytest.raises(InputError, match=r"part2\.zip cannot be read"):
-        image_benchmarks([Path("parts")], None)
+        read_benchmarks([Path("parts")])
 
 
 def test_a_paper_cell_that_is_cut_off_has_a_result_and_resumes(monkeypatch):
     monkeypatch.setattr("partiallabel.experiments.cells.CURVE_EPOCHS", 2)
-    write_parts(image_benchmarks([archive(10, 20)[0]], None)[0], Path("parts"), 10**6)
+    write_parts(read_benchmarks([archive(10, 20)[0]])[0], Path("parts"), 10**6)
     cell = ["reproduce", "claim", "--data", "parts", "--budget", "paper", "--methods", "pico"]
     cell += ["--encoder", "small-cnn", "--epochs", 5, "--seeds", 1, "--out"]
     monkeypatch.setattr("partiallabel.experiments.reproduce.estimate_seconds", lambda *_: 0.0)

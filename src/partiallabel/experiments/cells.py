@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.util import resolve_name
 from pathlib import Path
 from types import ModuleType
@@ -25,7 +25,6 @@ import numpy as np
 import torch
 from filelock import FileLock, Timeout
 from scipy.sparse import csr_array
-from scipy.special import log_softmax, logsumexp
 
 from partiallabel import methods
 from partiallabel.data.dataset import Dataset
@@ -35,13 +34,17 @@ from partiallabel.data.simulate import simulate, single_labels
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.encoders.extraction import Extractor
 from partiallabel.experiments.recipes import Column
+from partiallabel.experiments.tuning import best_try
 from partiallabel.features.pixels import Pixels, trains_on_pixels
-from partiallabel.learners.base import Predictor, Runtime, Trained, in_chunks, logits_of
+from partiallabel.learners.base import History, Predictor, Runtime, Trained, in_chunks, logits_of
 from partiallabel.learners.defaults import default_settings
 from partiallabel.learners.network_predictor import NetworkPredictor
+from partiallabel.learners.neural import Neural
 from partiallabel.learners.perceptron import Perceptron
 from partiallabel.learners.registry import describe_request, requested_learner
 from partiallabel.pipeline.fit import FitInput, fit
+from partiallabel.pipeline.folds import split as split_units
+from partiallabel.pipeline.folds import unit_draws
 from partiallabel.pipeline.preparation import prepare
 from partiallabel.support.files import replacing, write_json
 from partiallabel.support.maths import unit_length
@@ -63,6 +66,14 @@ class Split:
     test: Dataset
     long_tailed: bool = False
     noisy: bool = False
+
+    def held_out(self, share: float, seed: int) -> np.ndarray:
+        """Return this share of the training rows, in whole groups if the data has groups."""
+        if (groups := self.train.groups) is not None:
+            folds = split_units(self.candidates, unit_draws(groups, seed), 1, share)
+            return folds[0] if folds else np.arange(0)
+        rows = np.random.default_rng([seed, 3]).permutation(len(self.candidates))
+        return rows[: round(share * len(rows))]
 
 
 def candidate_sets(
@@ -148,10 +159,9 @@ class Curve:
             epoch = len(trained.history)
             if epoch % CURVE_EPOCHS or not trains_on_pixels(train.examples, request):
                 return
-            assert train.labels is not None
             assert test.labels is not None
             logits = logits_of(trained.predictor, inputs(), np.arange(len(test.ids)))
-            accuracy = float(is_right(logits, train.labels.classes, test.labels).mean())
+            accuracy = float(is_right(logits, split.candidates.classes, test.labels).mean())
             points = sorted((self.points() | {epoch: accuracy}).items())
             write_json(self.path, {"format_version": _CURVE_VERSION, "points": points})
             on_point()
@@ -163,7 +173,7 @@ _PACKAGE = Path(methods.__file__).parents[1]
 # Every cell depends on these. Of `methods/` it depends only on what its own method imports.
 _SHARED = (
     *("augment", "encoders", "features", "learners", "losses", "training"),
-    *("data/simulate.py", "experiments/cells.py"),
+    *("data/simulate.py", "experiments/cells.py", "experiments/tuning.py"),
 )
 _FOR_AUTO = ("inference", "methods", "pipeline")
 _LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
@@ -212,6 +222,10 @@ def code_digest(request: Request) -> str:
     return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()[:8]
 
 
+# This is called after each epoch with the cell, its fold and try (both from 1), and the history.
+AfterEpoch = Callable[["Cell", int, int, History], None]
+
+
 @dataclass(frozen=True)
 class Cell:
     """One run of an experiment, whose result is kept as a JSON file.
@@ -228,6 +242,8 @@ class Cell:
         Whether to save embeddings of the test rows, for the figures.
     budget_epochs : int or None
         The number of epochs that the budget prescribes, if it prescribes any.
+    tune : int
+        The number of settings to try, if the method trains a network.
     """
 
     row: str
@@ -237,10 +253,17 @@ class Cell:
     splits: Callable[[], list[Split]]
     embed: bool = False
     budget_epochs: int | None = None
+    tune: int = 1
+
+    @cached_property
+    def tries(self) -> int:
+        return self.tune if isinstance(requested_learner(self.request), Neural) else 1
 
     @cached_property
     def _name(self) -> str:
-        protocol = json.dumps([self.identity, describe_request(self.request)], sort_keys=True)
+        protocol = json.dumps(
+            [self.identity, describe_request(self.request), self.tries], sort_keys=True
+        )
         name = re.sub(r"[^\w.+]+", "-", f"{self.identity.partition('#')[0]} {self.row}")[:100]
         digest = hashlib.sha256(protocol.encode()).hexdigest()[:8]
         return f"{name}-seed{self.request.seed}-{digest}-{code_digest(self.request)}.json"
@@ -262,7 +285,12 @@ class Cell:
         return Curve(self.path(out).with_suffix(".curve"))
 
     def run(
-        self, out: Path, world: World, progress: Progress, on_point: Callable[[], object]
+        self,
+        out: Path,
+        world: World,
+        progress: Progress,
+        on_point: Callable[[], object],
+        after_epoch: AfterEpoch,
     ) -> bool:
         """Train and save, unless another process is doing so. Return whether this one did.
 
@@ -275,60 +303,76 @@ class Cell:
             with FileLock(work / ".lock", blocking=False):
                 unfinished = self.result(out) is None
                 if unfinished:
-                    write_json(path, self._train(out, Runtime(world, progress, work), on_point))
+                    runtime = Runtime(world, progress, work)
+                    write_json(path, self._train(out, runtime, on_point, after_epoch))
         except Timeout:
             return False
         shutil.rmtree(work, ignore_errors=True)
         return unfinished
 
-    def _train(self, out: Path, runtime: Runtime, on_point: Callable[[], object]) -> dict[str, Any]:
+    def _train(
+        self, out: Path, runtime: Runtime, on_point: Callable[[], object], after_epoch: AfterEpoch
+    ) -> dict[str, Any]:
         """Return the first split's result, with the accuracies averaged over all splits."""
-        assert runtime.checkpoints is not None
-        began, results = time.monotonic(), []
-        for index, split in enumerate(self.splits()):
-            observer = self.curve(out).observer(split, self.request, runtime.world, on_point)
-            checkpoints = runtime.checkpoints / str(index)
-            of_split = replace(runtime, checkpoints=checkpoints, observer=observer)
-            results.append(self._measure(split, of_split, self.path(out)))
-        means = {k: float(np.mean([r[k] for r in results])) for k in ("accuracy", "resolved")}
-        stamp = {"format_version": FORMAT_VERSION, "seconds": time.monotonic() - began}
-        return stamp | results[0] | means
 
-    def _measure(self, split: Split, runtime: Runtime, path: Path) -> dict[str, Any]:
+        def runtime_of(split: Split, fold: int, attempt: int) -> Runtime:
+            add_point = self.curve(out).observer(split, self.request, runtime.world, on_point)
+
+            def observer(trained: Trained) -> None:
+                if self.tries == 1:  # Of several tries, only the winner sees the test rows.
+                    add_point(trained)
+                after_epoch(self, fold, attempt + 1, trained.history)
+
+            assert runtime.checkpoints is not None
+            checkpoints = runtime.checkpoints / f"{fold}-{attempt}"
+            return replace(runtime, checkpoints=checkpoints, observer=observer)
+
+        began = time.monotonic()
+        results = [
+            self._measure(split, partial(runtime_of, split, fold), self.path(out))
+            for fold, split in enumerate(self.splits(), 1)
+        ]
+        means = {k: float(np.mean([r[k] for r in results])) for k in ("accuracy", "resolved")}
+        tries = [{"fold": fold} | row for fold, r in enumerate(results, 1) for row in r["tries"]]
+        stamp = {"format_version": FORMAT_VERSION, "seconds": time.monotonic() - began}
+        return stamp | results[0] | means | {"tries": tries}
+
+    def _measure(
+        self, split: Split, runtime_of: Callable[[int], Runtime], path: Path
+    ) -> dict[str, Any]:
         """Train on one split, and score the test rows and the resolved training labels."""
-        request, world, sets = self.request, runtime.world, split.candidates
-        train, test, likelihood = split.train.labels, split.test.labels, None
+        request, runtime, sets = self.request, runtime_of(0), split.candidates
+        train, test, world = split.train.labels, split.test.labels, runtime.world
         assert train is not None
         assert test is not None
+        tries: list[dict[str, Any]] = []
         if learner := requested_learner(request):
             features, problem, _ = prepare(
                 split.train.examples, sets, request, world, runtime.progress
             )
             learner.check(problem)
-            X, rows = problem.X, np.arange(len(sets))
-            held = np.random.default_rng([request.seed, 3]).permutation(rows)
-            held = held[: round(problem.settings.holdout * len(rows))]
-            (trained,) = learner.train(problem, {0: np.setdiff1d(rows, held)}, runtime)
+            X, held_out = problem.X, split.held_out(problem.settings.holdout, request.seed)
+            trained, tries = best_try(learner, problem, held_out, self.tries, runtime_of)
             inputs = features.transform(split.test.examples, Extractor(world=world))
             scores = logits_of(trained.predictor, inputs, np.arange(len(test)))
-            beliefs = log_softmax(logits_of(trained.predictor, X, rows), axis=1)
-            within = np.where(sets.candidates.toarray(), beliefs, -np.inf)
-            chosen = (beliefs if split.noisy else within).argmax(axis=1)
-            likelihood = float(logsumexp(within[held], axis=1).mean()) if len(held) else None
+            logits = logits_of(trained.predictor, X, np.arange(len(sets)))
+            allowed = sets.candidates.toarray() | (sets.sizes == 0)[:, None] | split.noisy
+            chosen = np.where(allowed, logits, -np.inf).argmax(axis=1)
         else:
-            data = Dataset(sets.ids, split.train.examples, sets)
+            data = Dataset(sets.ids, split.train.examples, sets, split.train.groups)
             fitted = fit(FitInput(data, request), runtime)
             X, model, chosen = fitted.X, fitted.model, fitted.outcome.resolution.chosen
             trained = Trained(model.members[0].predictor, fitted.settings, fitted.history)
             inputs = model.inputs(split.test.examples, str(world.device))
             scores = model.probabilities(inputs)
-        right = is_right(scores, train.classes, test)
+        right = is_right(scores, sets.classes, test)
         overrides = {key: value for key, value in request.overrides.items() if key != "epochs"}
         unshortened = replace(request, epochs=self.budget_epochs, overrides=overrides)
         result = {
             "accuracy": float(right.mean()),
-            "resolved": float((chosen == single_labels(train)).mean()),
-            "held_out_likelihood": likelihood,
+            "resolved": float((chosen == _true_indices(sets.classes, train)).mean()),
+            "held_out_likelihood": next((t.get("likelihood") for t in tries if t["chosen"]), None),
+            "tries": tries,
             "budget_epochs": default_settings(unshortened, X.shape).epochs,
             "settings": trained.settings,
             "history": trained.history,

@@ -3,7 +3,8 @@
 import io
 import tarfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,11 +18,13 @@ from partiallabel.data.names import class_finder, normalise
 from partiallabel.data.simulate import single_labels
 from partiallabel.data.table import Table
 from partiallabel.data.taxonomy import Taxonomy
-from partiallabel.errors import InputError
+from partiallabel.errors import InputError, listing
+from partiallabel.pipeline.folds import split, unit_draws
+from partiallabel.reading.joining import Join
 from partiallabel.reading.matrices import as_labels
 from partiallabel.reading.options import Reading
 from partiallabel.reading.reader import read_dataset
-from partiallabel.reading.tables import check_expansion, opening
+from partiallabel.reading.tables import check_expansion, opening, read_sheet
 from partiallabel.support import limits
 from partiallabel.support.files import replacing
 
@@ -57,6 +60,11 @@ class Benchmark:
     def classes(self) -> tuple[str, ...]:
         assert self.train.labels is not None
         return self.train.labels.classes
+
+    @property
+    def is_images(self) -> bool:
+        """Whether an example is one image, with no other column."""
+        return list(self.train.examples.schema.values()) == ["image"]
 
 
 def _recognise(name: str, train: Dataset, test: Dataset) -> Benchmark:
@@ -133,97 +141,153 @@ def _from_cub(path: Path) -> Benchmark:
     return Benchmark(CUB, train, test, in_paper=True)
 
 
-def _with_truth(path: Path, taxonomy: Taxonomy | None) -> Dataset:
+def _name_of(path: Path) -> str:
+    return path.resolve().name if path.is_dir() else path.stem
+
+
+def _with_known_truth(data: Dataset, path: Path) -> np.ndarray:
+    """Return the rows that have a true label, and leave a note of the others."""
+    assert data.labels is not None
+    rows = np.flatnonzero(data.labels.sizes)
+    single_labels(data.labels.take(rows))
+    if left_out := len(data.ids) - len(rows):
+        data.notes.append(f"{path}: {left_out:,} rows have no true label, and are left out.")
+    return rows
+
+
+def _with_truth(path: Path, reading: Reading, schema: Mapping[str, str] | None = None) -> Dataset:
     """Read true labels. They are the innermost folders if the taxonomy has those as leaves."""
-    data = read_dataset(path, Reading(), "truth")
-    if taxonomy and path.is_dir():
+    data = read_dataset(path, replace(reading, taxonomy=None, tree=None), "truth", schema)
+    if reading.tree and path.is_dir() and not reading.labels:
         folders = [Path(id_).parent.name for id_ in data.ids]
-        is_leaf = class_finder([name.replace("_", " ") for name in taxonomy.leaves])
+        is_leaf = class_finder([name.replace("_", " ") for name in reading.tree.leaves])
         if any(is_leaf(name.replace("_", " ")) >= 0 for name in set(folders)):
             data.labels = replace(as_labels(folders)[0], ids=data.ids)
-    return data
+    rows = _with_known_truth(data, path)
+    return data if len(rows) == len(data.ids) else data.take(rows)
 
 
-def _from_splits(path: Path, taxonomy: Taxonomy | None) -> Benchmark:
-    train, test = (
-        _with_truth(path / split, taxonomy)
-        if (path / split).is_dir()
-        else read_dataset(path / f"{split}.npz", Reading(path / f"{split}-truth.csv"), "truth")
-        for split in ("train", "test")
-    )
-    return _recognise(path.resolve().name, train, test)
+def _split_paths(folder: Path, name: str) -> list[Path]:
+    """Return the subfolder of this name, or else the files, such as train.csv."""
+    return [folder / name] if (folder / name).is_dir() else sorted(folder.glob(f"{name}.*"))
 
 
-def _from_whole(path: Path, taxonomy: Taxonomy | None) -> Benchmark:
-    """Read a folder of classes or a .mat file, and keep a fifth of each class for the test."""
-    whole = _with_truth(path, taxonomy)
+def _from_splits(folder: Path, reading: Reading) -> Benchmark:
+    """Read train and test. Each has its true labels inside, or beside it in NAME-truth.csv."""
+
+    def read(name: str, reading: Reading, schema: Mapping[str, str] | None = None) -> Dataset:
+        if len(paths := _split_paths(folder, name)) != 1:
+            raise InputError(
+                f"{folder} needs one {name} file or folder, and has "
+                f"{listing(path.name for path in paths) or 'none'}. Or give one file as --data, "
+                "and a fifth of it is kept for the test."
+            )
+        if (truth := folder / f"{name}-truth.csv").is_file():
+            reading = replace(reading, labels=truth)
+        return _with_truth(paths[0], reading, schema)
+
+    if reading.labels:
+        raise InputError(
+            f"{folder} has two splits, which one label file cannot serve. Put their true labels "
+            "there as train-truth.csv and test-truth.csv."
+        )
+    train = read("train", reading)
+    test = read("test", replace(reading, group_column=None), train.examples.schema)
+    return _recognise(_name_of(folder), train, test)
+
+
+def _from_whole(path: Path, reading: Reading) -> Benchmark:
+    """Read what `fit` reads, and keep a fifth of each class, or of the groups, for the test."""
+    whole = _with_truth(path, reading)
     assert whole.labels is not None
     order = np.random.default_rng(0).permutation(len(whole.ids))
     order = order[np.argsort(single_labels(whole.labels)[order], kind="stable")]
     tested = order[_TEST_EVERY - 1 :: _TEST_EVERY]
+    if whole.groups is not None:
+        (tested,) = split(whole.labels, unit_draws(whole.groups, 0), 1, 1 / _TEST_EVERY) or [[]]
     if not len(tested):
-        raise InputError(f"{path} has {len(order)} rows, which is too few to keep some for a test.")
+        raise InputError(f"{path} has too few rows or groups to keep some for a test.")
     train, test = whole.take(np.setdiff1d(order, tested)), whole.take(np.sort(tested))
-    return Benchmark(path.resolve().name if path.is_dir() else path.stem, train, test)
+    return Benchmark(_name_of(path), train, test)
 
 
-def _benchmarks_at(path: Path, depth: int, taxonomy: Taxonomy | None) -> Iterator[Benchmark]:
+def _benchmarks_at(path: Path, depth: int, reading: Reading) -> Iterator[Benchmark]:
     if not path.is_dir():
-        if depth == 0 and path.suffix.lower() == ".mat":
-            yield _from_whole(path, taxonomy)
-        elif depth == 0 and path.match(_PARTS):
+        if depth == 0 and path.match(_PARTS):
             yield read_parts(path.parent)
-        elif depth == 0 or path.name.endswith("-binary.tar.gz"):
+        elif path.name.endswith("-binary.tar.gz" if depth else (".tar.gz", ".tgz", ".tar")):
             yield _from_binary(path)
+        elif depth == 0:
+            yield _from_whole(path, reading)
     elif (path / "train_test_split.txt").is_file():
         yield _from_cub(path)
     elif (path / "train.bin").is_file() or (path / "data_batch_1.bin").is_file():
         yield _from_binary(path)
-    elif (path / "train").is_dir() or (path / "train.npz").is_file():
-        yield _from_splits(path, taxonomy)
+    elif _split_paths(path, "test") and _split_paths(path, "train"):
+        yield _from_splits(path, reading)
     elif any(path.glob(_PARTS)):
         yield read_parts(path)
     elif depth == 0:
-        below = [b for child in sorted(path.iterdir()) for b in _benchmarks_at(child, 1, taxonomy)]
-        yield from below or ([_from_whole(path, taxonomy)] if list_images(path) else [])
+        below = [b for child in sorted(path.iterdir()) for b in _benchmarks_at(child, 1, reading)]
+        yield from below or ([_from_whole(path, reading)] if list_images(path) else [])
 
 
 def _name_clash(name: str) -> InputError:
     return InputError(f"Two data sets are both called {name!r}. Rename one.")
 
 
-def image_benchmarks(paths: Sequence[Path], taxonomy: Taxonomy | None) -> list[Benchmark]:
-    """Return the benchmarks at `paths`, or one folder below them."""
+def read_benchmarks(paths: Sequence[Path], reading: Reading | None = None) -> list[Benchmark]:
+    """Return the data sets with true labels at `paths`, or one folder below them."""
+    reading = reading or Reading()
     by_name: dict[str, Benchmark] = {}
     for path in paths:
-        here = list(_benchmarks_at(path, 0, taxonomy))
+        here = list(_benchmarks_at(path, 0, reading))
         if not here:
             raise InputError(
-                f"{path} holds no benchmark. Give CIFAR's binary archive, an image folder, a .mat "
-                "file, or a folder of archives and of folders with train/ and test/."
+                f"{path} holds no benchmark. Give a file or an image folder that `fit` reads, a "
+                "folder with train and test files or folders, or CIFAR's binary archive."
             )
         for benchmark in here:
             if benchmark.name not in by_name:
-                by_name[benchmark.name] = replace(
-                    benchmark, taxonomy=taxonomy or benchmark.taxonomy
-                )
+                labels = benchmark.train.labels
+                taxonomy = reading.tree or benchmark.taxonomy or (labels and labels.taxonomy)
+                by_name[benchmark.name] = replace(benchmark, taxonomy=taxonomy or None)
             elif not (benchmark.in_paper and by_name[benchmark.name].in_paper):
                 raise _name_clash(benchmark.name)  # An archive beside its unpacked copy is fine.
     return list(by_name.values())
 
 
-def mat_files(paths: Sequence[Path]) -> list[Path]:
-    """Return the .mat files at `paths`, or in the folders among them."""
-    files = [
-        file for path in paths for file in (sorted(path.glob("*.mat")) if path.is_dir() else [path])
-    ]
-    if not files:
-        raise InputError(f"{paths[0]} holds no .mat file. Give one, or a folder of them.")
+def read_real_sets(
+    paths: Sequence[Path], reading: Reading, truth_file: Path | None
+) -> dict[str, tuple[Dataset, Dataset]]:
+    """Return each data set by name, with its real candidate sets and again with its true labels.
+
+    A folder stands for its .mat files, if it has any.
+    """
     named: dict[str, Path] = {}
-    for file in files:
-        if named.setdefault(file.stem, file).resolve() != file.resolve():
-            raise _name_clash(file.stem)
-    return list(named.values())
+    for file in (file for path in paths for file in sorted(path.glob("*.mat")) or [path]):
+        if named.setdefault(_name_of(file), file).resolve() != file.resolve():
+            raise _name_clash(_name_of(file))
+    pairs = {}
+    for name, path in named.items():
+        data = read_dataset(path, reading)
+        truth = Dataset(data.ids, data.examples, None, data.groups, data.notes, data.has_ids)
+        of_truth = replace(reading, labels=None, layout=None, label_column=None)
+        if truth_file:
+            Join(truth, path).add_labels([read_sheet(truth_file, of_truth)], of_truth, truth=True)
+        else:
+            with suppress(InputError):  # Its message would name the flags of the candidate sets.
+                of_truth = replace(of_truth, labels=reading.labels)
+                truth.labels = read_dataset(path, of_truth, "truth").labels
+        assert data.labels is not None
+        if truth.labels is None or truth.labels.sets() == data.labels.sets():
+            raise InputError(
+                f"{path} needs true labels beside its candidate sets. Give them as a column named "
+                "truth, or with --truth FILE. With true labels alone, simulate sets with table1."
+            )
+        rows = _with_known_truth(truth, path)
+        pairs[name] = data.take(rows), truth.take(rows)
+    return pairs
 
 
 # A packed benchmark is a few lossless files, for a machine with a limit on uploads. Each part is a
@@ -248,9 +312,9 @@ class _Header(msgspec.Struct):
 
 def _sheets(benchmark: Benchmark, side: int) -> Iterator[bytes]:
     images = [
-        (split.examples.images[0], row)
-        for split in (benchmark.train, benchmark.test)
-        for row in range(len(split.ids))
+        (data.examples.images[0], row)
+        for data in (benchmark.train, benchmark.test)
+        for row in range(len(data.ids))
     ]
     for start in range(0, len(images), _PER_SHEET):
         on_sheet = images[start : start + _PER_SHEET]

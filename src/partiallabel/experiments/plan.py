@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cache, partial
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,15 +24,14 @@ from partiallabel.experiments.recipes import SUPERVISED, VARIANTS, Column
 from partiallabel.experiments.simulating import supervised_logits
 from partiallabel.features.pixels import Pixels
 from partiallabel.learners.registry import requested_learner
-from partiallabel.reading.options import Reading
-from partiallabel.reading.reader import read_dataset
+from partiallabel.pipeline.folds import split, unit_draws
 from partiallabel.support.progress import Progress
 from partiallabel.support.settings import Request
 from partiallabel.training.world import World
 
 FOLDS = 5  # A real-world set has no test split, so it is cross-validated over this many folds.
 _TIMED_IMAGES = 256  # Extraction is timed on this many images, which keeps its estimate quick.
-_HOLDOUT = 0.1  # This share of the training rows is held out to choose among methods.
+_HOLDOUT = 0.1  # This share of the training rows is held out to choose methods and settings.
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,10 @@ class Choices:
     ----------
     spelt : mapping
         The method and the settings of each row that is spelt like `pico(queue_size=0)`.
+    q, sets, noise, imbalance
+        Any of these takes the place of that part of the experiment's own columns.
+    tune : int
+        The number of settings that each method tries.
     """
 
     budget: str
@@ -54,6 +56,28 @@ class Choices:
     epochs: int | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
     spelt: Mapping[str, tuple[str, Mapping[str, Any]]] = field(default_factory=dict)
+    q: Sequence[float] = ()
+    sets: Sequence[str] = ()
+    noise: float | None = None
+    imbalance: float | None = None
+    tune: int = 1
+
+    @property
+    def changes_sets(self) -> bool:
+        return bool(self.q or self.sets) or (self.noise, self.imbalance) != (None, None)
+
+    def varied(self, column: Column) -> list[Column]:
+        """Return the columns that the flags on simulated sets make of one of an experiment's."""
+        noise = column.noise if self.noise is None else self.noise
+        imbalance = column.imbalance if self.imbalance is None else self.imbalance
+        plain = Column(column.dataset, column.q) if self.sets else replace(column, published={})
+        kinds = [recipes.SET_KINDS[kind] for kind in self.sets] or [{}]
+        # A mostly coarse set is its whole group, so it neither has a q to change nor one to lend.
+        rates = ([] if self.sets else [column.q]) if column.exact else self.q or [column.q]
+        return [
+            replace(plain, **{"q": q, "noise": noise, "imbalance": imbalance} | kind)
+            for kind, q in product(kinds, rates)
+        ]
 
     def wants(self, title: str) -> bool:
         """Return whether `--only` lets the column of this title run."""
@@ -66,7 +90,7 @@ class Choices:
         method, variant_settings = VARIANTS.get(name, (name, {}))
         overrides = {**settings, **self.overrides, **variant_settings, **row_settings}
         if method != "auto":
-            overrides = {"folds": 1, "holdout": 0.0} | overrides
+            overrides = {"folds": 1, "holdout": _HOLDOUT if self.tune > 1 else 0.0} | overrides
         if self.epochs is not None:
             more["epochs"] = self.epochs
         request = Request(method=method, seed=seed, overrides=overrides, **more)
@@ -118,7 +142,9 @@ def _splits(
     if column.imbalance == 1:
         return [Split(train, sets, test, noisy=column.noise > 0)]
     rows = long_tail(truth, column.imbalance, seed)
-    return [Split(train.take(rows), sets.take(rows), test, long_tailed=True)]
+    return [
+        Split(train.take(rows), sets.take(rows), test, long_tailed=True, noisy=column.noise > 0)
+    ]
 
 
 def _columns_of(name: str, benchmark: Benchmark, choices: Choices) -> list[Column]:
@@ -126,14 +152,16 @@ def _columns_of(name: str, benchmark: Benchmark, choices: Choices) -> list[Colum
     chosen = [column for column in columns if column.dataset == benchmark.name]
     if name == "fine-grained" and not benchmark.in_paper:
         chosen = recipes.fine_grained_columns(benchmark.name, len(benchmark.classes))
-    elif not benchmark.in_paper:
+    elif not benchmark.in_paper or (choices.changes_sets and not chosen):
         # It borrows the rates of the paper's set with as many classes, or else the first one's.
         datasets = [column.dataset for column in columns]
         like = CIFAR_100 if len(benchmark.classes) == 100 and CIFAR_100 in datasets else datasets[0]
         chosen = [
             replace(c, dataset=benchmark.name, published={}) for c in columns if c.dataset == like
         ]
-    chosen = [column for column in chosen if choices.wants(column.title)]
+    usual = {column.title: column for column in chosen}  # Only these have published figures.
+    varied = {new.title: new for column in chosen for new in choices.varied(column)}
+    chosen = [usual.get(title, varied[title]) for title in varied if choices.wants(title)]
     if benchmark.taxonomy is None and any(column.within for column in chosen):
         raise InputError(
             f"Sets within a group need the groups of {benchmark.name}'s classes. Give them with "
@@ -146,10 +174,10 @@ def _under_budget(
     benchmark: Benchmark, choices: Choices, world: World, progress: Progress
 ) -> tuple[Benchmark, dict[str, Any], str]:
     """Return the budget's form of the data, the fields of its requests, and its network's name."""
-    if not benchmark.train.examples.images:
+    if not benchmark.is_images:
         if choices.budget != "pretrained":
-            raise InputError(f"{benchmark.name} holds features, not images. Leave out --budget.")
-        return benchmark, {"encoder": choices.encoder}, "the file's own features"
+            raise InputError(f"{benchmark.name} is a table, not images. Leave out --budget.")
+        return benchmark, {"encoder": choices.encoder}, "the features that `fit` makes"
     if choices.budget == "pretrained":
         splits = [benchmark.train, benchmark.test]
         (train, test), network = _with_features(benchmark.name, splits, choices, world, progress)
@@ -183,10 +211,10 @@ def simulated_cells(
     """Return the cells of an experiment on simulated sets, their columns, and a caption."""
     if not (columns := _columns_of(name, benchmark, choices)):
         return [], [], ""
-    noun = "images" if benchmark.train.examples.images else "rows"
+    noun = "images" if benchmark.is_images else "rows"
     original, tuning = benchmark, choices.budget == "fine-tune"
     benchmark, fields, network = _under_budget(benchmark, choices, world, progress)
-    pixels = bool(benchmark.train.examples.images)
+    pixels = benchmark.is_images
     holds_out = recipes.EXPERIMENTS[name].chooses and not pixels
     settings = recipes.FINE_TUNE_SETTINGS if tuning else {"holdout": _HOLDOUT} if holds_out else {}
     data, source = fingerprint(benchmark.train) + fingerprint(benchmark.test), benchmark.train
@@ -198,7 +226,7 @@ def simulated_cells(
     @cache
     def logits(seed: int) -> np.ndarray:
         assert source.labels is not None
-        request = Request(encoder="small-cnn" if source.examples.images else "auto", seed=seed)
+        request = Request(encoder="small-cnn" if pixels and not tuning else "auto", seed=seed)
         return supervised_logits(source.examples, source.labels, request, world, progress)
 
     rows, cells = [row for row in choices.rows if _runs_on(row, pixels=pixels)], []
@@ -218,42 +246,49 @@ def simulated_cells(
                 partial(_splits, benchmark, sets, seed, logits),
                 embed=seed == 0 and sets.title == Column(sets.dataset, 0.5).title,
                 budget_epochs=fields.get("epochs"),
+                tune=choices.tune,
             )
         )
     counts = f"{len(benchmark.train.ids):,} training and {len(benchmark.test.ids):,} test"
     sentence = f"{benchmark.name}: {counts} {noun}; {network}."
-    if holds_out:
+    if (holds_out or choices.tune > 1) and "holdout" not in choices.overrides:
         sentence += " A tenth of the training rows is held out."
     if len(benchmark.train.ids) < CIFAR_IMAGES and any(column.published for column in columns):
         sentence += " That is only part of the data behind the published figures."
     return cells, columns, sentence
 
 
-def _cross_validation(partial_data: Dataset, truth: Dataset, seed: int) -> list[Split]:
-    assert partial_data.labels is not None
-    splits = []
-    order = np.random.default_rng(seed).permutation(len(partial_data.ids))
-    for held in (np.sort(order[fold::FOLDS]) for fold in range(FOLDS)):
-        rows = np.setdiff1d(np.arange(len(partial_data.ids)), held)
-        splits.append(Split(truth.take(rows), partial_data.labels.take(rows), truth.take(held)))
-    return splits
+def _cross_validation(data: Dataset, truth: Dataset, seed: int) -> list[Split]:
+    assert data.labels is not None
+    rows = np.arange(len(data.ids))
+    if data.groups is None:
+        order = np.random.default_rng(seed).permutation(rows)
+        folds = [np.sort(order[fold::FOLDS]) for fold in range(FOLDS)]
+    else:
+        folds = split(data.labels, unit_draws(data.groups, seed), FOLDS, 0)
+    if not (folds and all(map(len, folds))):
+        raise InputError("There are too few rows or groups to cross-validate. Give more data.")
+    parts = [(np.setdiff1d(rows, test), test) for test in folds]
+    return [Split(truth.take(a), data.labels.take(a), truth.take(b)) for a, b in parts]
 
 
-def real_world_cells(path: Path, choices: Choices) -> tuple[list[Cell], list[Column], str]:
-    """Return what `simulated_cells` does, for a file that has real candidate sets."""
-    if not choices.wants(path.stem):
+def real_world_cells(
+    name: str, data: Dataset, truth: Dataset, choices: Choices
+) -> tuple[list[Cell], list[Column], str]:
+    """Return what `simulated_cells` does, for data that has real candidate sets."""
+    if not choices.wants(name):
         return [], [], ""
-    partial_data, truth = read_dataset(path, Reading()), read_dataset(path, Reading(), "truth")
-    identity = f"{path.stem}#{fingerprint(partial_data)}{fingerprint(truth)}"
+    identity = f"{name}#{fingerprint(data)}{fingerprint(truth)}"
     cells = [
         Cell(
             row,
-            path.stem,
+            name,
             identity,
             choices.request(row, seed, {}, encoder=choices.encoder),
-            partial(_cross_validation, partial_data, truth, seed),
+            partial(_cross_validation, data, truth, seed),
+            tune=choices.tune,
         )
         for seed in range(choices.seeds)
         for row in choices.rows
     ]
-    return cells, [], f"{path.stem}: {len(partial_data.ids):,} rows, {FOLDS}-fold cross-validation."
+    return cells, [], f"{name}: {len(data.ids):,} rows, {FOLDS}-fold cross-validation."

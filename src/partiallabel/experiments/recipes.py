@@ -25,19 +25,25 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 # These are the rows' names as papers spell them. Any other row keeps its name.
-PROPER_NAMES = {
-    name.lower(): name
-    for name in "PiCO PiCO+ PRODEN LWS CC MSE EXP EM CRDPLL PaPi ALIM RECORDS kNN Uniform".split()
-} | {
-    SUPERVISED: "Fully supervised",
-    "lws-sigmoid": "LWS, sigmoid",
-    "proden-crop-flip": "PRODEN, crop and flip",
-    "no-disambiguation": "PiCO without disambiguation",
-    "no-contrastive": "PiCO without disambiguation or contrastive loss",
-    "soft": "PiCO, soft targets, no moving average",
-    "one-hot": "PiCO, no moving average",
-    "average-soft": "PiCO, soft targets",
-}
+PROPER_NAMES = (
+    {
+        name.lower(): name
+        for name in "PiCO PiCO+ PRODEN LWS CC MSE EXP EM CRDPLL PaPi ALIM RECORDS kNN".split()
+    }
+    | {name: name.capitalize() for name in "auto trees mixture uniform random majority".split()}
+    | {
+        "kernel": "Kernel ridge regression",
+        "supervised": "Exact labels only",
+        SUPERVISED: "Fully supervised",
+        "lws-sigmoid": "LWS, sigmoid",
+        "proden-crop-flip": "PRODEN, crop and flip",
+        "no-disambiguation": "PiCO without disambiguation",
+        "no-contrastive": "PiCO without disambiguation or contrastive loss",
+        "soft": "PiCO, soft targets, no moving average",
+        "one-hot": "PiCO, no moving average",
+        "average-soft": "PiCO, soft targets",
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -68,12 +74,12 @@ class Column:
 
     @property
     def title(self) -> str:
-        if self.kind:
-            return f"{self.dataset} {self.kind}" + ("" if self.exact else f" q={self.q:g}")
         words = [f"{self.dataset}-H" if self.within else self.dataset, f"q={self.q:g}"]
+        if self.kind:
+            words = [self.dataset, self.kind, *([] if self.exact else words[1:])]
         if self.noise:
             words.append(f"noise={self.noise:g}")
-        if self.instance_dependent:
+        if self.instance_dependent and not self.kind:
             words.append("instance-dependent")
         if self.imbalance != 1:
             words.append(f"imbalance={self.imbalance:g}")
@@ -97,13 +103,22 @@ class Experiment:
     chooses: bool = True
 
 
+# These are the values of `--sets`, as the fields of a `Column`.
+SET_KINDS: dict[str, dict[str, Any]] = {
+    "uniform": {},
+    "instance-dependent": {"instance_dependent": True},
+    "within-group": {"within": True, "kind": "within-group"},
+    "mostly-coarse": {"q": 1.0, "within": True, "exact": 0.1, "kind": "mostly-coarse"},
+}
+
+
 def fine_grained_columns(dataset: str, classes: int) -> list[Column]:
     """Return the columns of `fine-grained` for a data set that is not the paper's."""
     rate = float(f"{min(_LOOK_ALIKES / max(classes - 1, 1), INSTANCE_DEPENDENT_Q):.2g}")
     return [
-        Column(dataset, 0.5, within=True, kind="within-group"),
+        Column(dataset, 0.5, **SET_KINDS["within-group"]),
         Column(dataset, rate, instance_dependent=True, kind="look-alike"),
-        Column(dataset, 1.0, within=True, exact=0.1, kind="mostly-coarse"),
+        Column(dataset, **SET_KINDS["mostly-coarse"]),
     ]
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -12,10 +13,12 @@ import numpy as np
 from partiallabel.errors import InputError, listing
 from partiallabel.experiments import datasets, plan
 from partiallabel.experiments.cells import Cell
-from partiallabel.experiments.recipes import BUDGETS, EXPERIMENTS
+from partiallabel.experiments.recipes import BUDGETS, EXPERIMENTS, SET_KINDS, Column
 from partiallabel.experiments.tables import write_table
+from partiallabel.experiments.watching import Watcher
 from partiallabel.pipeline.budget import estimate_seconds
-from partiallabel.reading.taxonomies import read_taxonomy
+from partiallabel.reading.options import Reading
+from partiallabel.reading.taxonomies import with_taxonomy
 from partiallabel.support.files import replacing
 from partiallabel.support.progress import Progress
 from partiallabel.training.world import World
@@ -31,8 +34,36 @@ def _estimate(cells: list[Cell], world: World) -> timedelta:
             splits = cell.splits()
             examples, labels = splits[0].train.examples, splits[0].candidates
             kinds[kind] = estimate_seconds(examples, labels, cell.request, world) * len(splits)
-        total += kinds[kind]
+        total += kinds[kind] * cell.tries
     return timedelta(seconds=round(total))
+
+
+def _planned(
+    name: str,
+    paths: Sequence[Path],
+    reading: Reading,
+    truth: Path | None,
+    choices: plan.Choices,
+    world: World,
+    progress: Progress,
+) -> list[tuple[list[Cell], list[Column], str]]:
+    """Read the data sets, and return the cells, the columns and the caption of each."""
+    notes: list[str] = []
+    reading = with_taxonomy(reading, notes)
+    if name == "real-world":
+        if choices.changes_sets:
+            raise InputError("real-world takes the data's own sets. To simulate sets, use table1.")
+        pairs = datasets.read_real_sets(paths, reading, truth)
+        for note in (*notes, *(note for data, _ in pairs.values() for note in data.notes)):
+            progress.say(note)
+        return [plan.real_world_cells(title, *pair, choices) for title, pair in pairs.items()]
+    if truth and reading.labels:
+        raise InputError(f"{name} simulates its sets, so it takes --truth or --labels, not both.")
+    benchmarks = datasets.read_benchmarks(paths, replace(reading, labels=truth or reading.labels))
+    notes += [note for b in benchmarks for note in (*b.train.notes, *b.test.notes)]
+    for note in dict.fromkeys(notes):
+        progress.say(note)
+    return [plan.simulated_cells(name, b, choices, world, progress) for b in benchmarks]
 
 
 def reproduce(
@@ -43,13 +74,16 @@ def reproduce(
     world: World,
     progress: Progress,
     *,
-    taxonomy: Path | None = None,
+    reading: Reading,
+    watcher: Watcher,
+    truth: Path | None = None,
     estimate_only: bool = False,
 ) -> str:
     """Run the cells of the experiment `name` that `out` lacks, and return its table as Markdown."""
     for value, names, what in (
         (name, EXPERIMENTS, "experiment"),
         (choices.budget, BUDGETS, "budget"),
+        *((kind, SET_KINDS, "kind of sets") for kind in choices.sets),
     ):
         if value not in names:
             raise InputError(f"There is no {what} {value!r}. Use one of {listing(names, 12)}.")
@@ -58,11 +92,7 @@ def reproduce(
     choices = replace(choices, rows=choices.rows or EXPERIMENTS[name].rows)
     for row in choices.rows:
         choices.request(row, 0, {})  # A wrong name fails now, not after the features.
-    if name == "real-world":
-        parts = [plan.real_world_cells(path, choices) for path in datasets.mat_files(paths)]
-    else:
-        benchmarks = datasets.image_benchmarks(paths, read_taxonomy(taxonomy) if taxonomy else None)
-        parts = [plan.simulated_cells(name, b, choices, world, progress) for b in benchmarks]
+    parts = _planned(name, paths, reading, truth, choices, world, progress)
     cells = sorted((cell for part in parts for cell in part[0]), key=lambda cell: cell.request.seed)
     if not cells:
         if any(part[1] for part in parts):
@@ -79,11 +109,15 @@ def reproduce(
     protocol = [part[2] for part in parts if part[2]]
     write = partial(write_table, name, cells, columns, protocol, choices, out)
     for cell in waiting:
-        if cell.run(out, world, progress, write) and (result := cell.result(out)):
+        with closing(watcher):
+            has_run = cell.run(out, world, progress, write, watcher.after_epoch)
+        if has_run and (result := cell.result(out)):
             progress.say(
                 f"{cell.column}, {cell.row}, seed {cell.request.seed}: {result['accuracy']:.2%}"
             )
             write()
+    for cell in cells:
+        watcher.catch_up(cell)
     if name == "embeddings":
         _draw_figures([cell for cell in cells if cell.embed and cell.result(out)], out)
     return write()

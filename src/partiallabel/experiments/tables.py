@@ -1,6 +1,6 @@
 """An experiment's results as Markdown, LaTeX and CSV, beside the published figures."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from math import inf
@@ -15,7 +15,9 @@ from partiallabel.data.cells import write_csv
 from partiallabel.experiments.cells import SHOTS, Cell
 from partiallabel.experiments.plan import Choices
 from partiallabel.experiments.recipes import BUDGETS, EXPERIMENTS, PROPER_NAMES, SUPERVISED, Column
+from partiallabel.experiments.tuning import SEARCHED
 from partiallabel.support.files import write_text
+from partiallabel.support.plugins import is_reference
 
 LEVEL = 0.05  # This is the customary level of significance, which the caption states.
 
@@ -141,18 +143,25 @@ def _column(
 
 
 def _latex(label: str, lines: Lines, caption: str, scores: Scores, rows: list[str]) -> str:
-    """Return the table with proper names, and with the best partial-label means in bold."""
+    """Return the table with the best partial-label means in bold."""
     bold = set()
     for column, by_row in enumerate(scores.values(), 1):
         means = {row: round(mean(by_row[row].values()), 4) for row in by_row if row != SUPERVISED}
         best = [row for row in means if means[row] == max(means.values())]
         bold |= {(rows.index(row) + 1, column) for row in best}
+    return _latex_table(label, lines, caption, bold)
 
-    def proper(text: str) -> str:
-        name, bracket, settings = text.partition("(")
-        return PROPER_NAMES.get(name, name) + bracket + settings
 
-    return _latex_table(label, [[proper(name), *rest] for name, *rest in lines], caption, bold)
+def proper_names(rows: Sequence[str]) -> dict[str, str]:
+    """Return each row's name as papers spell it. The user's own method has its class's name."""
+    names = {}
+    for row in rows:
+        method, bracket, settings = row.partition("(")
+        method = method.strip()
+        name = method.rpartition(":")[2] if is_reference(method) else method
+        names[row] = PROPER_NAMES.get(method.lower(), name) + (bracket and f" ({settings}")
+    uses = Counter(names.values())
+    return {row: name if uses[name] == 1 else row for row, name in names.items()}
 
 
 def write_table(
@@ -168,21 +177,26 @@ def write_table(
     scores, rows = _scores(cells, done), list(choices.rows)
     winners = _winners(done) if EXPERIMENTS[name].chooses else {}
     by_title = {column.title: column for column in columns}
-    table = [["Method", *rows, *([CHOSEN, "choice per seed"] if winners else [])]]
-    for title, by_row in scores.items():
-        table.append([title, *_column(rows, by_row, by_title.get(title))])
-        if winners:
-            chosen = winners.get(title, {})
-            accuracies = [by_row[row][seed] for seed, row in chosen.items()]
-            table[-1] += [_spread(accuracies), ", ".join(chosen.values())]
-    lines = list(zip(*table, strict=True))
+
+    def lines(names: Mapping[str, str]) -> Lines:
+        table = [["Method", *names.values(), *([CHOSEN, "choice per seed"] if winners else [])]]
+        for title, by_row in scores.items():
+            table.append([title, *_column(rows, by_row, by_title.get(title))])
+            if winners:
+                chosen = winners.get(title, {})
+                accuracies = [by_row[row][seed] for seed, row in chosen.items()]
+                table[-1] += [_spread(accuracies), ", ".join(names[r] for r in chosen.values())]
+        return list(zip(*table, strict=True))
+
     published = any(column.published for column in columns)
     caption = " ".join(
         [*_protocol(name, choices, protocol, done, published), *_cut_off(cells, out)]
     )
     stem = name if name == "real-world" else f"{name}-{choices.budget}"
-    write_text(out / f"{stem}.md", text := _markdown(name, lines, caption))
-    write_text(out / f"{stem}.tex", _latex(stem, lines, caption, scores, rows))
+    write_text(
+        out / f"{stem}.md", text := _markdown(name, lines({row: row for row in rows}), caption)
+    )
+    write_text(out / f"{stem}.tex", _latex(stem, lines(proper_names(rows)), caption, scores, rows))
     _write_csv_files(cells, done, out, stem)
     return text
 
@@ -198,6 +212,14 @@ def _write_csv_files(cells: list[Cell], done: Done, out: Path, stem: str) -> Non
             for c, r in done
         ),
     )
+    fields = ["fold", "try", *SEARCHED, "covering_rate", "likelihood", "chosen"]
+    if tries := [
+        [cell.row, cell.column, cell.request.seed, *(record.get(name, "") for name in fields)]
+        for cell, result in done
+        if cell.tries > 1
+        for record in result["tries"]
+    ]:
+        write_csv(out / f"{stem}-tries.csv", ["method", "data", "seed", *fields], tries)
     points = [
         [cell.row, cell.column, cell.request.seed, *point]
         for cell in cells
@@ -248,6 +270,13 @@ def _protocol(
             f"This run is too short to compare methods: it has under half of the budget's "
             f"{short[0]['budget_epochs']} epochs, and some methods disambiguate later than others."
         )
+    if choices.tune > 1:
+        sentences.append(
+            f"Each method that trains a network had the same {choices.tune} tries of learning "
+            "rate, weight decay and batch size, judged by the covering rate of held-out sets."
+        )
+        if untuned := dict.fromkeys(cell.row for cell, _ in done if cell.tries == 1):
+            sentences.append(f"Not tuned: {', '.join(proper_names(list(untuned)).values())}.")
     sentences.append("Nothing is chosen on test labels.")
     if choices.overrides:
         sentences.append(f"Changed settings: {dict(choices.overrides)}.")
