@@ -235,3 +235,9 @@ def test_harsh_and_lenient_raters_are_named():
     flags = result.annotators.set_index("annotator")["flags"]
     assert flags[flags != ""].to_dict() == {"ann": "harsh", "ed": "lenient"}
     assert "harsh, and rate lower than the others do: 'ann'" in repr(result)
+
+
+def test_two_identical_annotators_are_grouped_with_each_other_and_nobody_else():
+    votes, _ = simulated_votes(300, [1, 1, 1], [0.9, *[("copies", 0.8, 1)] * 2])
+    summary = resolve(votes.sort_values("worker"))._run.outcome.label_model
+    assert summary.partner[1:].tolist() == [2, 1]

@@ -16,8 +16,10 @@ posterior is tempered by Kish's design effect:
 
     q_m′ ∝ q_m ^ (1 / (1 + c (n − 1)))
 
-c is `CORRELATION`, plus what the annotators' biases add to ℓ, times the share of the crowd that
-votes on a row: the biases of a small panel do not cancel. Last, `ANCHOR` · (1 − 1/n) of Σ w_m q_m′
+c = `CORRELATION` + gain · panel. The gain is how much better the best model predicts votes than the
+best model without biases does. The panel is the share of all rows that a typical vote's annotator
+answered, since the biases of a few annotators who answer everything do not cancel.
+Last, `ANCHOR` · (1 − 1/n) of Σ w_m q_m′
 is replaced by the shares of the row's votes, each weighted by s², except as far as a model marked
 `must_win` has won.
 
@@ -25,8 +27,8 @@ is replaced by the shares of the row's votes, each weighted by s², except as fa
 that the mean of all rows' distributions equals those shares (Saerens et al. 2002).
 
 **With a classifier.** Its beliefs show the annotators' biases. As far as they are trusted, the
-models without biases lose their odds, and the shares of the votes are replaced by q M, the classes
-that the crowd tends to confuse with the row's likely ones.
+models without biases lose their odds, and the shares of the votes are replaced by the classes
+that the crowd tends to confuse with the row's likely ones (`Average.mistakes`).
 """
 
 from dataclasses import dataclass, replace
@@ -80,6 +82,10 @@ def average(
     *,
     cautious: bool = True,
 ) -> Average:
+    """Average the fitted models, as the module's docstring says.
+
+    Without `cautious`, nothing is tempered or anchored, and a row need not keep its one answer.
+    """
     by_row, voted = _row_weights(crowd, fits, guidance), crowd.sizes > 0
     weights = {name: float(weight[voted].mean()) for name, weight in by_row.items()}
     skill, prior = (
@@ -99,6 +105,7 @@ def average(
     counts = crowd.by_answer(crowd.tally @ posterior, skill)
     counts += 1e-6 * np.eye(crowd.classes, dtype="f")
     settled = sum(weights[name] for name, fit in fits.items() if fit.must_win and len(fits) > 1)
+    # The steps below change `posterior` in place, and so finish this result.
     result = Average(posterior, prior, skill, weights, effective, counts, settled)
     if cautious:
         anchor = crowd.shares(skill**2)
@@ -164,12 +171,12 @@ def _correlation(crowd: Crowd, fits: dict[str, VoteFit], known: np.ndarray) -> f
     between its classes, and would take the misfit for a bias.
     """
     tested = crowd.tested * known * (crowd.per_row(crowd.counted == 0) == 0)[crowd.votes.row]
-    merits = [
+    scores = [
         (np.log(fit.held_out) @ tested / (tested.sum() + 1), fit.biases)
         for fit in _general(fits).values()
     ]
-    plain = [merit for merit, biases in merits if not biases]
-    gain = max(merits)[0] - max(plain) if plain else 0.0
+    plain = [score for score, biases in scores if not biases]
+    gain = max(score for score, _ in scores) - max(plain) if plain else 0.0
     panel = crowd.answers @ crowd.answers / crowd.answers.sum() / (crowd.sizes > 0).sum()
     return constants.CORRELATION + float(gain * panel * (crowd.annotators > 1))
 
@@ -179,16 +186,18 @@ def _with_single_answers(
 ) -> None:
     """Change the rows that have one answer in place, so that an unchecked answer is mostly right.
 
-    Rows often get more votes for being hard, so they speak for the others only by their share of
-    the votes. Until a belief checks it, the answer stays the likeliest class, however rare that is.
+    The models learn from rows with several votes, and those may have got more votes for being hard.
+    So their posterior is trusted only by the share of all votes that have a second vote, or as far
+    as a classifier checks the row. For the rest, the answer is taken to be known with the chance
+    `skill`. Unless a classifier checks it, the answer then stays just ahead of every other class.
     """
     rows = np.flatnonzero(crowd.alone & (crowd.sizes > 0))
-    shares, checks = crowd.shares()[rows], guidance.checks[rows, None] if guidance else 0.0
+    shares, checked = crowd.shares()[rows], guidance.checks[rows, None] if guidance else 0.0
     skill = guidance.skill if guidance else constants.ASSUMED_SKILL
-    shown = np.maximum(checks, crowd.tested.sum() / crowd.weight.sum())
-    shown = shown * (np.bincount(crowd.votes.row, crowd.counted, crowd.rows)[rows, None] > 0)
-    chances = shown * posterior[rows] + (1 - shown) * (skill * shares + (1 - skill) * prior)
-    stays = shares == shares.max(axis=1, keepdims=True)
-    rival = np.where(stays, 0, chances).max(axis=1, keepdims=True)
-    chances = np.where(stays, np.maximum(chances, 1.001 * rival * (1 - checks)), chances)
+    trust = np.maximum(checked, crowd.tested.sum() / crowd.weight.sum())
+    trust = trust * (np.bincount(crowd.votes.row, crowd.counted, crowd.rows)[rows, None] > 0)
+    chances = trust * posterior[rows] + (1 - trust) * (skill * shares + (1 - skill) * prior)
+    answered = shares == shares.max(axis=1, keepdims=True)
+    rival = np.where(answered, 0, chances).max(axis=1, keepdims=True)
+    chances = np.where(answered, np.maximum(chances, 1.001 * rival * (1 - checked)), chances)
     posterior[rows] = chances / chances.sum(axis=1, keepdims=True)

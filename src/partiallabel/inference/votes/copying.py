@@ -24,10 +24,21 @@ _MOST_PAIRS, _MOST_ANNOTATORS = 20_000_000, 500
 
 @dataclass(frozen=True, eq=False)
 class Copying:
-    """Who copies whom: `dependence` is ρ for each pair, and `agreement` each one's top kappa."""
+    """Who copies whom.
+
+    Attributes
+    ----------
+    dependence
+        ρ for each pair of annotators.
+    agreement
+        Each annotator's highest kappa with another.
+    partner
+        For each annotator, the one with the highest ρ, or if there is none the highest kappa.
+    """
 
     dependence: csr_array
     agreement: np.ndarray
+    partner: np.ndarray
 
     def independent_share(self, votes: Votes) -> np.ndarray:
         """Return what each vote counts for: 1 / (1 + Σ ρ), over its row's other annotators."""
@@ -52,10 +63,11 @@ def find_copying(votes: Votes, classes: int) -> Copying:
     explained = np.outer(loading, loading)
     rho = suspicion * ((least - explained) / (1 - explained + 1e-9)).clip(0, 1)
     first, second = np.nonzero(rho)
-    agreement = np.zeros(count)
+    agreement, partner = np.zeros(count), np.arange(count)
+    partner[active] = active[np.where(rho.any(axis=1), rho.argmax(axis=1), least.argmax(axis=1))]
     agreement[active] = least.max(axis=1)
     cells = active[first], active[second]
-    return Copying(csr_array((rho[first, second], cells), (count, count)), agreement)
+    return Copying(csr_array((rho[first, second], cells), (count, count)), agreement, partner)
 
 
 def _agreement(votes: Votes, count: int, classes: int) -> tuple[np.ndarray, ...]:

@@ -23,6 +23,7 @@ _LEAST_GUESSES = 0.5  # Jeffreys' prior: each annotator has guessed each class h
 
 
 def fit(crowd: Crowd, guidance: Guidance | None = None) -> VoteFit:
+    """Fit by EM, and then leave each vote out of its annotator's skill and guesses to score it."""
     votes, annotators = crowd.votes, Annotators(crowd)
     odds = guidance.odds if guidance else 1
     posterior = guidance.start if guidance else crowd.shares()
@@ -30,9 +31,11 @@ def fit(crowd: Crowd, guidance: Guidance | None = None) -> VoteFit:
     given = np.bincount(crowd.pair, crowd.counted)
 
     def given_votes(known: np.ndarray, guessed: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        # A vote for l adds log P(l | l) − log P(l | any other class) to the class l.
         return softmax(crowd.per_class(np.log1p(known / guessed)) + np.log(prior, dtype="f"))
 
     for _ in range(_ROUNDS):
+        # With itself as the anchor, the posterior only gets the corrections and loses empty rows.
         truth = crowd.anchored(posterior, posterior)
         right = truth[votes.row, votes.label]
         annotators.maximise(given, np.bincount(crowd.pair, crowd.counted * right))
@@ -45,6 +48,7 @@ def fit(crowd: Crowd, guidance: Guidance | None = None) -> VoteFit:
     guessed = (1 - skill) * guess
     posterior = given_votes(skill, guessed, prior)
     right = posterior[votes.row, votes.label]
+    # P(vote | the other votes) = 1 / Σ_k P(k | all votes) / P(vote | k).
     held_out = 1 / (right / (skill + guessed) + (1 - right) / guessed)
     return VoteFit(posterior, prior, held_out, annotators.skill, must_win=True)
 

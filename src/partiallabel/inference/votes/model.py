@@ -86,7 +86,7 @@ class VoteModel:
         crowd, copying = self.crowd, self.crowd.copying
         counts = crowd.by_answer(crowd.tally @ self.votes.posterior, np.ones(crowd.annotators))
         confusion = (counts + 1e-9).T / (counts + 1e-9).sum(axis=0)[:, None]
-        copied = copying.dependence.argmax(axis=1), copying.dependence.max(axis=1).toarray()
+        copied = copying.partner, copying.dependence.max(axis=1).toarray()
         skill = self.votes.skill
         return LabelSummary("votes", self.prior, 0.0, confusion, skill, *copied, copying.agreement)
 
