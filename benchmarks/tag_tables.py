@@ -76,6 +76,13 @@ class TagPrototypes(EM):
         return loss
 
 
+_SHORT = {"epochs": 40, "settings": {"folds": 3}}  # The two networks get the same short run.
+METHODS = {name: {"method": name} for name in ("auto", "kernel", "trees")} | {
+    "em": {"method": "em", **_SHORT},
+    "prototypes": {"method": TagPrototypes(), **_SHORT},
+}
+
+
 def tag_matrix(cells: pd.Series, tags: list[str] | None = None) -> pd.DataFrame:
     matrix = cells.fillna("").str.get_dummies("|").drop(columns="", errors="ignore")
     return matrix if tags is None else matrix.reindex(columns=tags, fill_value=0)
@@ -98,23 +105,30 @@ def micro_f1(truth: np.ndarray, predicted: np.ndarray) -> float:
     return 100 * f1_score(truth, predicted, average="micro")
 
 
-def table_scores(name: str, method: str, true_tags: bool, baselines: bool) -> dict:
+def calibration_error(truth: np.ndarray, probabilities: np.ndarray) -> float:
+    """Return the expected calibration error over all rows and tags, in ten bins, in points."""
+    bins = (probabilities * 10).astype(int).ravel()
+    return 100 * abs(np.bincount(bins, (truth - probabilities).ravel())).sum() / truth.size
+
+
+def table_scores(name: str, method: str, true_tags: bool) -> dict:
     X, candidates, truth = table(name)
     logistic = make_pipeline(
         StandardScaler(), OneVsRestClassifier(LogisticRegression(C=0.1, max_iter=1000))
     )
     scores = []
     for train, test in KFold(5, shuffle=True, random_state=0).split(X):
-        ours = PartialMultiLabelClassifier(
-            TagPrototypes() if method == "prototypes" else method, random_state=0
-        )
+        ours = PartialMultiLabelClassifier(**METHODS[method], random_state=0)
         ours.fit(X[train], (truth if true_tags else candidates)[train])
         fold = {
             "test": micro_f1(truth[test], ours.predict(X[test])),
             "resolved": micro_f1(truth[train], ours.labels_),
+            "calibration": calibration_error(truth[test], ours.predict_proba(X[test])),
             "lists": micro_f1(truth[train], candidates[train]),
         }
-        for kind, tags in (("candidates", candidates), ("truth", truth)) if baselines else ():
+        for kind, tags in (
+            (("candidates", candidates), ("truth", truth)) if method == "auto" else ()
+        ):
             predicted = logistic.fit(X[train], tags[train]).predict(X[test])
             fold[f"logistic on {kind}"] = micro_f1(truth[test], predicted)
         scores.append(fold)
@@ -144,7 +158,7 @@ def text_scores() -> list[dict]:
 if __name__ == "__main__":
     parser = parser_for(__doc__)
     parser.add_argument("part", choices=["tables", "texts"])
-    parser.add_argument("--method", default="auto")
+    parser.add_argument("--method", default="auto", choices=METHODS)
     parser.add_argument("--only", nargs="+", default=TABLES, choices=TABLES)
     parser.add_argument("--true-tags", action="store_true")
     parser.add_argument("--out", type=Path, required=True)
@@ -153,9 +167,6 @@ if __name__ == "__main__":
     if options.part == "texts":
         report(text_scores(), options.out)
     else:
-        is_default = options.method == "auto" and not options.true_tags
-        rows = [
-            table_scores(n, options.method, options.true_tags, is_default) for n in options.only
-        ]
+        rows = [table_scores(n, options.method, options.true_tags) for n in options.only]
         means = pd.DataFrame(rows).mean(numeric_only=True).to_dict()
         report([*rows, {"data": "mean"} | means], options.out)

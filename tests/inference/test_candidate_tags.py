@@ -11,10 +11,11 @@ from scipy.special import expit
 
 from partiallabel.data.labels import Labels, as_tags, positions
 from partiallabel.inference.beliefs import Beliefs, Calibrator
-from partiallabel.inference.calibration import CLEAR_GAIN, FLOOR
+from partiallabel.inference.calibration import CLEAR_GAIN
 from partiallabel.inference.infer import infer
-from partiallabel.inference.tags.calibration import label_loss, with_frequencies
+from partiallabel.inference.tags.calibration import with_frequencies
 from partiallabel.inference.tags.candidates import CandidateTagModel
+from partiallabel.support.logistic import FLOOR, label_loss
 
 RATES = np.array([0.05, 0.3, 0.3, 0.6])
 

@@ -168,7 +168,7 @@ class Runtime:
     world: "World"
     progress: Progress = SILENT
     checkpoints: Path | None = None
-    observer: Callable[[Trained], None] = lambda trained: None
+    observer: Callable[[Trained], object] = lambda trained: None
     begin: Callable[[], None] = lambda: None
 
 

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from partiallabel.data.labels import Labels
 from partiallabel.data.tallies import corrected_rows, training_sets
-from partiallabel.inference.tags.calibration import fit_scores
+from partiallabel.support.logistic import fit_scores
 from partiallabel.support.maths import softmax
 
 _IMPOSSIBLE = np.float32(-1e4)  # A finite stand-in for log 0, so that differences are not NaN.

@@ -130,7 +130,11 @@ class Kernel(Learner):
         return self._likeliest(_solve_tags, X, evidence, weights)
 
     def _likeliest(
-        self, solver: Callable[..., Any], X: np.ndarray, evidence: np.ndarray, weights: np.ndarray
+        self,
+        solver: Callable[..., tuple[float, KernelPredictor]],
+        X: np.ndarray,
+        evidence: np.ndarray,
+        weights: np.ndarray,
     ) -> KernelPredictor:
         """Return the predictor of the best width, and keep that width for the other folds."""
         size = min(self.landmarks, 2 * len(X), max(_MOST_CELLS // len(X), _FEWEST_LANDMARKS))

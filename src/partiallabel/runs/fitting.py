@@ -20,7 +20,7 @@ from partiallabel.learners.outside import NOT_STORED
 from partiallabel.learners.registry import describe_request, requested_learner
 from partiallabel.pipeline.fit import FitInput, Fitted, fit
 from partiallabel.pipeline.validation import check_labels
-from partiallabel.report.gallery import Gallery, collect_gallery
+from partiallabel.report.gallery import collect_gallery
 from partiallabel.runs import folder as files
 from partiallabel.runs.continuing import EarlierRun
 from partiallabel.runs.models import describe_model
@@ -64,14 +64,10 @@ def run_of(
     )
     if not model.members[0].predictor.can_be_stored:
         record.cautions.append(NOT_STORED)
-    gallery = (
-        Gallery()
-        if record.tags
-        else collect_gallery(
-            outcome.resolution,
-            partial(preview, data.examples),
-            partial(model.embeddings, fitted.X),
-        )
+    gallery = collect_gallery(
+        outcome.resolution,
+        partial(preview, data.examples),
+        partial(model.embeddings, fitted.X),
     )
     is_numbered = all(map(str.isdecimal, outcome.resolution.labels.ids))
     hashes = row_hashes(data.examples) if is_numbered else None

@@ -16,11 +16,11 @@ from partiallabel.data.labels import Labels
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.label_model import LabelSummary
 from partiallabel.inference.tags.base import CERTAIN
-from partiallabel.inference.tags.calibration import (
+from partiallabel.inference.tags.calibration import calibrate
+from partiallabel.support.logistic import (
     OFFSET_SPREAD,
     SCALE_SPREAD,
     SEARCH_OPTIONS,
-    calibrate,
     label_loss,
 )
 
