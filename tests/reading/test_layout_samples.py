@@ -28,6 +28,7 @@ ANSWERS = {
     "sagemaker": ["s3://pets/a.jpg: cat", "s3://pets/b.jpg: dog"],
     "raters": ["photo_1: cat", "photo_1: cat", "photo_2: dog", "photo_3: dog", "photo_3: fox"],
     "batch": ["a.jpg: cat"],
+    "ticks": ["a.wav: ", "a.wav: siren dog"],
 }
 
 
@@ -50,8 +51,9 @@ def write_sample(docstring, folder):
 def test_the_sample_in_a_layouts_docstring_is_read_by_it(name, tmp_path):
     layout = layout_named(name)
     sheet = read_sheet(write_sample(layout.__doc__, tmp_path))
-    assert detect(sheet, Reading(), labels_only=True)[0] == name
-    answers = layout.read(sheet, Reading())
+    reading = Reading(tags=name == "ticks")
+    assert detect(sheet, reading, labels_only=True)[0] == name
+    answers = layout.read(sheet, reading)
     read = [
         f"{answers.ids[row]}: {' '.join(term.split(LEVEL)[-1] for term, _ in choice)}"
         for row, choice in zip(answers.rows, answers.choices, strict=True)

@@ -90,8 +90,10 @@ class Answers:
     def note(self, text: str) -> None:
         self.sheet = self.sheet.noting(text)
 
-    def note_sets(self, separator: str) -> None:
-        """Tell the user that votes were split into sets at `separator`."""
+    def note_sets(self, separator: str, reading: Reading) -> None:
+        """Tell the user that votes were split into sets at `separator`, unless they expect it."""
+        if reading.separator or (reading.tags and separator == "|"):
+            return
         self.note(
             f"votes that join classes with {separator!r} were read as sets, as if with --separator "
             f"{separator!r}. --keep-class makes such a vote one class."
@@ -149,6 +151,18 @@ def _listed(cell: str) -> list[str] | None:
     return list(filter(None, map(cell_text, value)))
 
 
+def asked_in(sheet: Sheet, column: str) -> list[Answer]:
+    """Return the tags that each cell like {"cat": 1, "dog": 0} speaks of, or [] for other cells."""
+    if not isinstance(sheet.first(column), dict):
+        return []
+    cells = [cell or {} for cell in sheet.values(column)]
+    if not all(isinstance(c, dict) and all(v in (0, 1, None) for v in c.values()) for c in cells):
+        return []
+    if not any(0 in cell.values() for cell in cells):  # Then only the ticked ones are listed.
+        return []
+    return [allowing(cell_text(k) for k, v in cell.items() if v is not None) for cell in cells]
+
+
 def _parts(cell: str, separator: str | None) -> list[str]:
     return list(filter(None, map(str.strip, cell.split(separator) if separator else [cell])))
 
@@ -164,6 +178,8 @@ def _answer(cell: str, separator: str | None, reading: Reading, negates: bool | 
     """Parse a cell. `negates` is whether a `!` excludes a class, or None if that is still open."""
     if (names := _listed(cell)) is not None:
         return allowing(sorted(names))  # In a list, names are literal.
+    if not cell and reading.tags and reading.is_missing(""):
+        return allowing([""])  # It is declined as any --missing name is, and is no empty answer.
     parts = [cell] if reading.is_class(cell) else _parts(cell, separator)
     return tuple(_term(part, False if reading.is_class(part) else negates) for part in parts)
 
@@ -316,7 +332,8 @@ def split_sets(sheet: Sheet, column: str, reading: Reading) -> list[Answer]:
 
     if reading.separator or column in sheet.class_names:
         return split(reading.separator)
-    if not holds_sets and {"runner_up_confidence", "best_class_confidence"} & sheet.columns.keys():
+    is_output = {"runner_up_confidence", "best_class_confidence"} & sheet.columns.keys()
+    if is_output and not (holds_sets or reading.tags):
         return _parse(sheet, column, reading, None, negates=False)  # Our output has a class a cell.
     open_cells = [c for c in dict.fromkeys(cells) if _listed(c) is None and not reading.is_class(c)]
     separator = next((s for s in _SEPARATORS if any(s in cell for cell in open_cells)), "|")

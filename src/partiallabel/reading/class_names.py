@@ -33,6 +33,7 @@ _DECLINES = re.compile(
     r"(tell|say|decide|judge|determine|answer|bedetermined)"
     r"|no(idea|clue|opinion|answer|response|label|vote)|(not|un)(answered|labell?ed))(or)?)+"
 )
+_NO_TAG = re.compile(r"none(of(these|them|theabove))?|notags?")
 # Statistics packages, PyTorch and people write no answer as these codes.
 _CODE = re.compile(r"-(99+|100)|\?+")
 _LEAST_AGREEMENT = 0.1  # Below this kappa, the classes themselves seem to fall at random.
@@ -45,6 +46,12 @@ _MOST_NOTES = 5  # More notes of one kind would hide the others.
 def may_decline(name: str) -> bool:
     """Return whether the name is a usual phrase or code for no answer."""
     return bool(_DECLINES.fullmatch(plain(name)) or _CODE.fullmatch(normalise(name)))
+
+
+def means_no_tag(name: str, reading: Reading) -> bool:
+    """Return whether the name is a usual phrase for an answer without tags, and no listed tag."""
+    is_taken = reading.is_class(name) or reading.is_missing(name)
+    return bool(_NO_TAG.fullmatch(plain(name))) and not is_taken
 
 
 def abstentions(

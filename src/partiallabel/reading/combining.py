@@ -17,7 +17,7 @@ from partiallabel.data.names import class_finder, normalise
 from partiallabel.data.taxonomy import Taxonomy, lineage_names
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.agreement import Ballots
-from partiallabel.reading.answers import LEVEL, Answer, Answers
+from partiallabel.reading.answers import LEVEL, Answer, Answers, names_in
 from partiallabel.reading.class_names import (
     abstentions,
     admitting,
@@ -26,6 +26,7 @@ from partiallabel.reading.class_names import (
     doubts,
     in_order,
     listed_classes,
+    means_no_tag,
     not_a_class,
     spelt_as,
 )
@@ -180,6 +181,16 @@ def _check_rounding(file: Answers) -> None:
         )
 
 
+def _without_no_tag(entries: _Entries, reading: Reading, notes: list[str]) -> set[str]:
+    """Empty the answers such as `none`, unless that stands beside a tag too. Return the names."""
+    names = {name for name in names_in(entries.answers) if means_no_tag(name, reading)}
+    names -= names_in(answer for answer in entries.answers if len(answer) > 1)
+    if names:
+        entries.answers = [() if a and a[0][0] in names else a for a in entries.answers]
+        notes.append(f"{listing(sorted(names))} was read as no tag. --keep-class makes it a tag.")
+    return names
+
+
 def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, list[str]]:
     """Return labels with a row per id, in order of first appearance, and notes on the reading.
 
@@ -197,6 +208,11 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
     for answer, count in zip(entries.answers, uses, strict=True):
         for name, _ in answer:
             written[name] += count
+    if reading.tags:
+        asked = (answer for file in files for answer in set(file.asked))
+        written.update(dict.fromkeys(names_in(asked), 0))
+        for name in _without_no_tag(entries, reading, notes):
+            del written[name]
     check_class_count(len(written), source)
     name_notes: list[str] = []  # These notes name the source already.
     meaning, reading = _meanings(entries, written, reading, name_notes, source)
@@ -258,9 +274,10 @@ def _tag_labels(
             for q in questions
         ]
         unasked = csr_array(~(joining @ _members(sets, len(tags))[question] + ticked).toarray())
-    if joined := len(kept) - len(leaders):
+    elif joined := len(kept) - len(leaders):
         notes.append(f"{joined:,} rows were joined to an earlier answer about the same id.")
     answers = TagAnswers(entries.row[leaders], who[leaders], ticked, unasked)
+    answers = answers.select(np.diff(unasked.indptr) < max(len(tags), 1))
     answers = answers.select(np.argsort(answers.row, kind="stable"))
     has_votes = is_vote.any() or (np.diff(answers.row) == 0).any()
     nothing = np.empty(0, np.int32)
@@ -377,6 +394,11 @@ def _class_sets(
         for written, negated in entries.answers[index]:
             if (name := meaning.get(written)) is None:
                 continue
+            if negated and reading.tags:
+                raise InputError(
+                    f"{entries.first_use(index)}: '!{written}' has no meaning with --tags. List "
+                    f"the tags that are present, or add --keep-class '!{written}' if that is one."
+                )
             leaves = {name}
             if name not in column and taxonomy and name in taxonomy.depth:
                 leaves = taxonomy.below(name)

@@ -21,7 +21,7 @@ from partiallabel.reading.alignment import (
     is_confirmed,
     look_alike,
 )
-from partiallabel.reading.class_names import abstentions, check_class_count
+from partiallabel.reading.class_names import abstentions, check_class_count, means_no_tag
 from partiallabel.reading.journal import (
     NONE_OF_THESE,
     SKIPPED,
@@ -73,7 +73,7 @@ class Vocabulary:
         """
         if text in (SKIPPED, UNDECIDED):
             return None
-        if self._are_tags and text.strip() in ("", "[]"):
+        if self._are_tags and (text.strip() in ("", "[]") or means_no_tag(text, self._reading)):
             return []
         if existing := self._existing(text) or self._existing(bare(text)):
             return existing

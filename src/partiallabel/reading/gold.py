@@ -33,7 +33,7 @@ from partiallabel.reading.corrections import (
 )
 from partiallabel.reading.ids import id_column, match_ids, read_ids
 from partiallabel.reading.journal import SKIPPED, UNDECIDED, Journal, journal_of, skip_label
-from partiallabel.reading.layouts.roles import holds_ticks, ticked
+from partiallabel.reading.layouts.roles import verdict, verdicts
 from partiallabel.reading.matrices import COLLECTIONS, is_missing
 from partiallabel.reading.options import LABEL_NAMES, TAG_NAMES, TRUTH_NAMES, Reading
 from partiallabel.reading.sheet import Sheet, checked, column_of, objects, with_index
@@ -95,16 +95,26 @@ def _with_ticks_joined(sheet: Sheet, key: str | None, labels: Labels) -> Sheet:
     """Return the sheet with one column of labels, if it has a column of ticks for each tag."""
     find = class_finder(labels.classes)
     columns = [column for column in sheet.columns if column not in (key, sheet.index, CONFIRMED)]
-    columns = [column for column in columns if holds_ticks(sheet, column)]
-    if not any(find(column) >= 0 for column in columns):
+    cells = {column: set(sheet.text(column)) for column in columns}
+    boxes = [c for c in columns if all(verdict(x, c, Reading()) != "other" for x in cells[c])]
+    if not any(find(column) >= 0 for column in boxes):
         return sheet
+    columns = [column for column in columns if column in boxes or find(column) >= 0]
     if absent := sorted(set(range(len(labels.classes))) - set(map(find, columns))):
         raise InputError(
             f"{sheet.path} has no column for {listing(labels.classes[tag] for tag in absent)}. "
             "Gold gives all the tags of a row, so add a column for each."
         )
-    rows = ticked(sheet, {column: column for column in columns})
-    return sheet.with_columns({"label": objects([n for n, _ in row] for row in rows)}, columns)
+    rows, asked = verdicts(sheet, {column: column for column in columns}, Reading())
+    texts = objects([name for name, _ in row] for row in rows)
+    for row, tags in enumerate(asked):
+        if not tags:
+            texts[row] = UNDECIDED
+        elif len({find(name) for name, _ in tags} - {-1}) < len(labels.classes):
+            raise InputError(
+                f"{sheet.where(row)}: gold needs a yes or a no for every tag. Fill it."
+            )
+    return sheet.with_columns({"label": texts}, columns)
 
 
 def _gold_tags(

@@ -40,6 +40,10 @@ _CHOICE = (
     "--layout counts (a column per class), --layout annotators (a column per person) or --layout "
     "raters (a row per person)"
 )
+NAME_THE_TAGS = (
+    "Name a column of a|b with --label-column, or the columns of 0 and 1 with --classes A,B. "
+    "--layout ticks takes all such columns, and --layout annotators a column per person."
+)
 
 _LEAST_MATCHING = 0.5  # A column with fewer ids of examples than this is not the id at all.
 
@@ -62,6 +66,11 @@ def answers_in(
         name, sign = detect(sheet, reading, labels_only)
         if sign == Sign.NONE:
             if labels_only and (free := free_columns(sheet, reading)):
+                if reading.tags:
+                    raise InputError(
+                        f"{sheet.path}: cannot tell which of {listing(free)} hold tags. "
+                        + NAME_THE_TAGS
+                    )
                 raise InputError(
                     f"{sheet.path}: cannot tell how {listing(free)} hold labels. Name the column "
                     f"with --label-column, or use {_CHOICE}. If they are features, give the labels "
@@ -89,7 +98,7 @@ def _for_truth(sheet: Sheet, reading: Reading) -> Reading:
     usual = sheet.find([plain(reading.usual_label_column)]) if reading.usual_label_column else []
     truths = sheet.find(TRUTH_NAMES)
     with suppress(InputError):
-        if detect(sheet, reading, False)[1] == Sign.PLATFORM and not truths:
+        if detect(sheet, reading, False)[1] >= Sign.VERDICTS and not truths:
             return replace(reading, label_column=reading.usual_label_column if usual else None)
     columns = [*truths, *sheet.find(LABEL_NAMES[:1]), *usual]
     if columns and not worker_column(sheet, reading):

@@ -21,7 +21,7 @@ from partiallabel.reading.combining import build_labels
 from partiallabel.reading.corrections import with_corrections
 from partiallabel.reading.folders import label_folder, read_folder
 from partiallabel.reading.ids import first_repeat, match_ids
-from partiallabel.reading.joining import Join, answers_in, label_answers, read_table
+from partiallabel.reading.joining import NAME_THE_TAGS, Join, answers_in, label_answers, read_table
 from partiallabel.reading.options import Reading, plain, unprefixed
 from partiallabel.reading.pairing import by_text, frame_ids
 from partiallabel.reading.reserved import with_reserved
@@ -70,6 +70,11 @@ def read_dataset(
         other = "name them with --label-column, or use --layout annotators for a column per person"
         other = "use a subfolder per class" if path.is_dir() else other
         kind = "true labels" if wanted == "truth" else "labels"
+        if reading.tags and table is not None:
+            raise InputError(
+                f"{path} holds no tags that were recognised. {NAME_THE_TAGS} Or give a label file "
+                "with --labels."
+            )
         raise InputError(
             f"{path} holds no {kind} that were recognised. Give a label file with --labels, or "
             f"{other}. If it holds only votes, use `partiallabel resolve`."

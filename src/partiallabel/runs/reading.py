@@ -124,7 +124,7 @@ def reading_like(
         usual_layout=stored.get("layout"),
         tree=Taxonomy(record.taxonomy) if record.taxonomy else None,
         admits_classes=True,
-        tags=stored.get("tags", False),
+        tags=record.tags,
     )
 
 

@@ -43,6 +43,7 @@ LAYOUTS = (
     "sagemaker",
     "raters",
     "batch",
+    "ticks",
 )
 
 
@@ -55,7 +56,8 @@ class Sign(IntEnum):
     LABEL_COLUMN = 3  # A column is named like labels.
     SEVERAL_COLUMNS = 4  # Several columns are named like annotators or like ranks.
     ANNOTATOR_COLUMN = 5  # A column says who gave each row's answer.
-    PLATFORM = 6  # The sheet has the very columns that a platform exports.
+    VERDICTS = 6  # With --tags, there is a yes or a no for each tag.
+    PLATFORM = 7  # The sheet has the very columns that a platform exports.
 
 
 class Layout(Protocol):

@@ -14,7 +14,12 @@ from partiallabel.reading.answers import Answers, split_votes, vote_separator
 from partiallabel.reading.columns import is_text
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.roles import answers_by_row, free_columns, label_columns
-from partiallabel.reading.layouts.wide import answer_columns, named_annotators, wide_layout
+from partiallabel.reading.layouts.wide import (
+    answer_columns,
+    answered_cells,
+    named_annotators,
+    wide_layout,
+)
 from partiallabel.reading.options import SET_NAMES, Reading, is_annotator_column, plain
 from partiallabel.reading.sheet import Sheet
 
@@ -49,12 +54,14 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     # The columns vote_1, vote_2 are turns, not people.
     anonymous = all(re.fullmatch(r"(vote|label)\d+", plain(column)) for column in columns)
     separator = vote_separator(set().union(*map(sheet.text, columns)), reading, sheet.path)
-    if separator and not (reading.separator or (reading.tags and separator == "|")):
-        answers.note_sets(separator)
-    for column in columns:
+    if separator:
+        answers.note_sets(separator, reading)
+    given, note = answered_cells(sheet, [sheet.text(column) for column in columns], reading)
+    answers.sheet = answers.sheet.noting(note) if note else answers.sheet
+    for column, is_given in zip(columns, given, strict=True):
         choices = split_votes(sheet, column, reading, separator or "")
         # Most cells of a wide table are blank. One is kept, so that the annotator is known.
-        rows = np.flatnonzero(np.fromiter(map(bool, choices), bool)).tolist() or [0]
+        rows = np.flatnonzero(is_given).tolist() or ([] if reading.tags else [0])
         answers.rows += rows
         answers.choices += map(choices.__getitem__, rows)
         answers.who += [] if anonymous else [column] * len(rows)

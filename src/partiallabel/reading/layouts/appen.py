@@ -59,7 +59,9 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     choices = split_votes(sheet, question, reading, separator)
     tainted = [cell.casefold() == "true" for cell in sheet.optional("tainted")]
     annotators = sheet.optional("workerid")
-    answers = votes_of(sheet, id_column, inputs, choices, annotators, tainted, "tainted judgments")
+    answers = votes_of(
+        sheet, reading, id_column, inputs, choices, annotators, tainted, "tainted judgments"
+    )
     offer_gold(answers, sheet.present(f"{question}_gold"))  # Test questions have one.
     answers.are_votes = any(annotators) or unit_count < len(sheet)
     if separator != "|":

@@ -143,9 +143,17 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         )
     sheet = checked(sheet.take(rows).with_columns({column: column_of(values)}))
     choices = split_votes(sheet, column, reading)
-    annotators = list(map(cell_text, users))
+    annotators, silent = list(map(cell_text, users)), [value in (None, "") for value in values]
     answers = votes_of(
-        sheet, id_column, inputs, choices, annotators, void, "discarded or draft responses"
+        sheet,
+        reading,
+        id_column,
+        inputs,
+        choices,
+        annotators,
+        void,
+        "discarded or draft responses",
+        silent=silent,
     )
     answers.ids = [ids[row] for row in rows]
     return answers

@@ -7,7 +7,7 @@ shown to the worker (inputs) and those that the worker filled in (outputs) each 
 import numpy as np
 
 from partiallabel.data.images import is_image_name
-from partiallabel.reading.answers import Answer, Answers, split_votes
+from partiallabel.reading.answers import Answer, Answers, asked_in, split_votes
 from partiallabel.reading.ids import distinct
 from partiallabel.reading.layouts.exports import (
     choose_question,
@@ -16,11 +16,12 @@ from partiallabel.reading.layouts.exports import (
     offer_gold,
     votes_of,
 )
-from partiallabel.reading.layouts.roles import box_groups, ticked
+from partiallabel.reading.layouts.roles import box_groups, verdicts
 from partiallabel.reading.options import Reading, plain, unprefixed
 from partiallabel.reading.sheet import Sheet, checked, objects
 
 _NOT_VOTES = {"rejected", "skipped", "expired"}
+_TICK_MARKS = {"true", "on"}  # The platforms write one of these for a ticked box.
 
 
 def starting(sheet: Sheet, prefix: str) -> list[str]:
@@ -37,6 +38,7 @@ def read_assignments(
     status: str,
     task: str,
     separator: str | None = None,
+    lists_every_box: bool = False,
 ) -> Answers:
     """Return a vote for each assignment that was finished and not rejected.
 
@@ -48,6 +50,8 @@ def read_assignments(
         The plain names of the columns of the worker's id, the assignment's state and the task's id.
     separator
         What the platform puts between several choices in one cell.
+    lists_every_box
+        Whether a form that writes `false` does so for every box that was shown and not ticked.
     """
     inputs, outputs = (starting(sheet, prefix) for prefix in prefixes)
     # Toloka puts an empty row between task suites.
@@ -56,14 +60,13 @@ def read_assignments(
         sheet = checked(sheet.take(np.flatnonzero(filled)))
         sheet = sheet.noting(f"{empty:,} rows without a task were skipped.")
     id_column = _id_column(sheet, reading, inputs, next(iter(sheet.find([task])), None))
-    if (
-        id_column is None
-    ):  # The inputs name a task only together, as the two sides of a comparison do.
+    if id_column is None:
+        # The inputs name a task only together, as the two sides of a comparison do.
         if not (parts := _without_gold(sheet, inputs)):
-            sheet.one_of([], "the id", "--id-column")
+            sheet.one_of([], "the id", "--id-column")  # This raises, and asks for the flag.
         tasks = map(" | ".join, zip(*map(sheet.text, parts), strict=True))
         id_column, sheet = "id", sheet.with_columns({"id": objects(tasks)})
-    choices = _answers(sheet, reading, outputs, len(prefixes[1]), separator)
+    choices, asked = _answers(sheet, reading, outputs, len(prefixes[1]), separator)
 
     # A requester rejects in MTurk's `Reject` or Toloka's `ACCEPT:verdict`, and the status changes
     # only after an upload.
@@ -74,7 +77,15 @@ def read_assignments(
     ]
     annotators = sheet.optional(worker)
     answers = votes_of(
-        sheet, id_column, inputs, choices, annotators, void, "rejected or unfinished answers"
+        sheet,
+        reading,
+        id_column,
+        inputs,
+        choices,
+        annotators,
+        void,
+        "rejected or unfinished answers",
+        asked=asked if lists_every_box else (),
     )
     # Toloka has a GOLDEN: column for each output. On MTurk, people pass theirs as an input.
     offer_gold(answers, [*starting(sheet, "golden:"), *filter(gives_away, answers.gold)])
@@ -100,22 +111,23 @@ def _id_column(sheet: Sheet, reading: Reading, inputs: list[str], task: str | No
         or any(" " in c and not is_image_name(c) for c in sheet.text(identifying))
     ):
         return task
-    # Toloka has no task id, but one input may tell the tasks apart as well as all together do.
+    # Where the export has no task id, one input may tell the tasks apart as well as all together do.
     sufficient = (c for c in inputs if distinct(sheet, c) == distinct(sheet, *inputs))
     return identifying or next(sufficient, None)
 
 
 def _answers(
     sheet: Sheet, reading: Reading, outputs: list[str], prefix_length: int, separator: str | None
-) -> list[Answer]:
-    """Return each row's answer to the one question, which is an output or a group of boxes."""
+) -> tuple[list[Answer], list[Answer]]:
+    """Return each row's answer to the one question, and the boxes that it was asked about.
+
+    A question is an output or a group of boxes.
+    """
     outputs = [column for column in outputs if any(sheet.text(column))] or outputs
     ignored = {column for name in reading.ignore for column in sheet.matching(name)}
-    boxes = box_groups(
-        sheet, [c for c in outputs if c not in ignored], {"true", "on"}, prefix_length
-    )
+    boxes = box_groups(sheet, [c for c in outputs if c not in ignored], _TICK_MARKS, prefix_length)
     in_boxes = {column for options in boxes.values() for column in options}
     question = choose_question(sheet, reading, [*boxes, *(c for c in outputs if c not in in_boxes)])
     if question in boxes:
-        return ticked(sheet, boxes[question])
-    return split_votes(sheet, question, reading, separator)
+        return verdicts(sheet, boxes[question], Reading())
+    return split_votes(sheet, question, reading, separator), asked_in(sheet, question)

@@ -155,9 +155,9 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         if len(set(zip(sheet.text(id_column), annotators, strict=True))) == len(sheet)
         else []
     )
-    choices = split_votes(sheet, question, reading, "|")
+    choices = split_votes(sheet, question, reading, None if reading.tags else "|")
     void = [not cell for cell in sheet.text(question)]
     answers = votes_of(
-        sheet, id_column, (), choices, annotators, void, "requests without a whole answer"
+        sheet, reading, id_column, (), choices, annotators, void, "requests without a whole answer"
     )
     return strip_markup(answers, reading, always=True)

@@ -5,7 +5,7 @@ a,4.1,cat|dog
 b,30.5,dog
 """
 
-from partiallabel.reading.answers import Answers, split_sets
+from partiallabel.reading.answers import Answers, asked_in, split_sets
 from partiallabel.reading.ids import distinct, looks_like_id
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.roles import (
@@ -29,6 +29,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     answers = answers_by_row(
         sheet, reading, [column], split_sets(sheet, column, reading), votes=False
     )
+    answers.asked = asked_in(sheet, column) if reading.tags else []
     if plain(column) not in SET_NAMES and len(set(answers.ids)) == len(sheet):
         answers.split_listed_votes(column)
     # A column such as `user` may be a feature or the annotator. If nobody occurs twice with one

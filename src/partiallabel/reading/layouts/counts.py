@@ -37,6 +37,11 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
                 rows[row][column] = count
     counts = [count for row in rows for count in row.values()]
     are_votes = not set(counts) <= {1.0}
+    if are_votes and reading.tags:
+        raise InputError(
+            f"{sheet.path} holds counts, which do not say how many people left a tag unticked. For "
+            "--tags, give a row of 0 and 1 for each annotator's answer."
+        )
     answers = answers_by_row(sheet, reading, columns, list(map(allowing, rows)), votes=are_votes)
     read_ids(sheet, answers.id_column, unique=True)
     answers.classes = columns

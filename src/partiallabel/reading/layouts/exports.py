@@ -92,14 +92,20 @@ def offer_gold(answers: Answers, columns: Sequence[str]) -> None:
 
 def votes_of(
     sheet: Sheet,
+    reading: Reading,
     id_column: str | None,
     inputs: Sequence[str],
     choices: Sequence[Answer],
     annotators: Sequence[str] = (),
     void: Sequence[bool] = (),
     why_void: str = "",
+    *,
+    silent: Sequence[bool] = (),
+    asked: Sequence[Answer] = (),
 ) -> Answers:
     """Return a vote for each row of the sheet that has an answer and is not void.
+
+    With tags, a row without a choice has the answer "no tag", unless it is `silent`.
 
     Parameters
     ----------
@@ -111,12 +117,21 @@ def votes_of(
         Each row's answer, who gave it, and whether it is left out.
     why_void
         What the note to the user calls the void rows, such as "tainted judgments".
+    silent
+        Whether nobody was asked the question in each row.
+    asked
+        The tags that each row was asked about, where that is not always all of them.
     """
     answers = Answers(
         sheet, read_ids(sheet, id_column), set(sheet.columns) - set(inputs), True, id_column
     )
-    void = void or [False] * len(sheet)
-    answers.rows = [row for row, answer in enumerate(choices) if answer and not void[row]]
+    void, silent = (marks or [False] * len(sheet) for marks in (void, silent))
+    answers.rows = [
+        row
+        for row, answer in enumerate(choices)
+        if (answer or (reading.tags and not silent[row])) and not void[row]
+    ]
+    answers.asked = [asked[row] for row in answers.rows] if asked and reading.tags else []
     answers.choices = [choices[row] for row in answers.rows]
     answers.who = [annotators[row] for row in answers.rows] if annotators else []
     if any(void):
@@ -131,7 +146,10 @@ def _holds_answers(answers: Answers, column: str) -> bool:
     Of these signs it needs two: it is named like the right answer, its values are the classes,
     and it agrees with the votes beyond chance.
     """
-    classes, values = set(map(normalise, names_in(answers.choices))), answers.sheet.words(column)
+    classes = set(map(normalise, names_in(answers.choices)))
+    values = {
+        word if word in classes else word.partition("|")[0] for word in answers.sheet.words(column)
+    }
     named, are_classes = gives_away(column), 2 * len(values & classes) > len(values)
     if named and are_classes:
         return True
@@ -147,7 +165,7 @@ def _holds_answers(answers: Answers, column: str) -> bool:
     pairs = [
         (normalise(cells[row]), normalise(answer[0][0]))
         for row, answer in by_id.values()
-        if cells[row]
+        if cells[row] and answer
     ]
     if named:  # In another vocabulary, a value stands for the class that it most goes with.
         meaning = dict(pair for pair, _ in reversed(Counter(pairs).most_common()))

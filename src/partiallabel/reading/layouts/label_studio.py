@@ -11,6 +11,7 @@ folder has a record per annotation, with its `task` inside. Both are unpacked to
 from dataclasses import replace
 from typing import Any
 
+from partiallabel.data.cells import set_cell
 from partiallabel.data.names import normalise
 from partiallabel.errors import InputError
 from partiallabel.reading.answers import Answers, split_votes
@@ -91,6 +92,7 @@ def _unpacked(sheet: Sheet, tasks: list[Any]) -> tuple[Sheet, list[str], list[st
                 )
                 task_id = row if task.get("id") in (None, "") else task["id"]
                 marks = {
+                    "annotation_id": len(rows) if annotation else None,
                     "was_cancelled": void,
                     "ground_truth": _is_set(annotation.get("ground_truth")),
                 }
@@ -193,18 +195,23 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     void, is_truth = (
         list(map(_is_set, sheet.optional(n))) for n in ("wascancelled", "groundtruth")
     )
-    ids = sheet.text(id_column)
+    ids, annotators = sheet.text(id_column), sheet.optional("annotator")
+    # A task that nobody has annotated has a row too.
+    marks = zip(choices, annotators, sheet.optional("annotationid"), strict=True)
+    silent = [not (answer or (reading.tags and any(signs))) for answer, *signs in marks]
     # Imported annotations are marked as ground truth. They count where a task has no other.
-    voted = {
-        ids[row]
-        for row, answer in enumerate(choices)
-        if answer and not (void[row] or is_truth[row])
-    }
+    voted = {id_ for row, id_ in enumerate(ids) if not (silent[row] or void[row] or is_truth[row])}
     golden = {row for row, id_ in enumerate(ids) if is_truth[row] and id_ in voted}
     void = [cancelled or row in golden for row, cancelled in enumerate(void)]
     why = "cancelled or ground truth annotations"
-    answers = votes_of(sheet, id_column, data, choices, sheet.optional("annotator"), void, why)
-    answers.golden = {row: choices[row][0][0] for row in sorted(golden) if len(choices[row]) == 1}
+    answers = votes_of(
+        sheet, reading, id_column, data, choices, annotators, void, why, silent=silent
+    )
+    answers.golden = {
+        row: set_cell([name for name, _ in choices[row]]) if reading.tags else choices[row][0][0]
+        for row in sorted(golden)
+        if reading.tags or len(choices[row]) == 1
+    }
     paths = list(map(local_path, answers.ids))
     if len(set(paths)) == len(set(answers.ids)):  # Two uploads of one name are two images.
         answers.ids = paths

@@ -49,4 +49,5 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         status="assignmentstatus",
         task="hitid",
         separator="|",
+        lists_every_box=True,
     )

@@ -107,10 +107,21 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     for row, names in enumerate(options if question == "accept" else ()):
         choices[row] = tuple((names.get(id_, id_), excluded) for id_, excluded in choices[row])
     id_column = _id_column(sheet, reading)
+    asked = choices if binary else [allowing(names.values()) for names in options]
+    if binary and reading.tags:
+        choices = [a if v == "accept" else () for a, v in zip(choices, verdicts, strict=True)]
     answers = votes_of(
-        sheet, id_column, inputs, choices, annotators, void, "ignored or rejected tasks"
+        sheet,
+        reading,
+        id_column,
+        inputs,
+        choices,
+        annotators,
+        void,
+        "ignored or rejected tasks",
+        asked=asked if all(asked) else (),
     )
-    if binary:
+    if binary and not reading.tags:
         _join_verdicts(answers, verdicts)
     elif question == "accept":
         answers.classes = list(next(filter(None, options), {}).values())

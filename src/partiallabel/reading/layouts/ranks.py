@@ -46,7 +46,7 @@ def _columns(sheet: Sheet, reading: Reading) -> list[str]:
 
 
 def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
-    if reading.label_column or not (reading.tree or labels_only):
+    if reading.label_column or reading.tags or not (reading.tree or labels_only):
         return Sign.NONE
     columns, labels = _columns(sheet, reading), label_columns(sheet, reading)
     # `class` and `category` are ranks too, but without a taxonomy they are the label.

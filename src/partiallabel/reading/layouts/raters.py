@@ -13,7 +13,7 @@ from partiallabel.reading.ids import distinct, looks_like_id
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import votes_of
 from partiallabel.reading.layouts.roles import label_columns, unclaimed
-from partiallabel.reading.layouts.wide import answer_columns
+from partiallabel.reading.layouts.wide import answer_columns, answered_cells
 from partiallabel.reading.options import WORKER_NAMES, Reading, is_annotator_column
 from partiallabel.reading.sheet import Sheet, objects
 
@@ -42,6 +42,9 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     annotators = votes.text(rater)
     cells = objects(cell for item in items for cell in sheet.text(item))
     votes = votes.with_columns({"id": objects(items).repeat(len(sheet)), "label": cells})
-    answers = votes_of(votes, "id", (), split_votes(votes, "label", reading), annotators)
+    given, note = answered_cells(sheet, cells.reshape(len(items), -1).T.tolist(), reading)
+    votes = votes.noting(note) if note else votes
+    choices, silent = split_votes(votes, "label", reading), (~given.T.ravel()).tolist()
+    answers = votes_of(votes, reading, "id", (), choices, annotators, silent=silent)
     answers.note(f"each row was read as a rater, and {len(items):,} columns as examples.")
     return answers

@@ -6,19 +6,22 @@ from collections.abc import Iterable, Sequence
 from itertools import compress
 
 from partiallabel.data.names import normalise
+from partiallabel.errors import InputError, listing
 from partiallabel.reading.answers import Answer, Answers, allowing
 from partiallabel.reading.ids import id_column, read_ids, worker_column
 from partiallabel.reading.options import (
     LABEL_NAMES,
+    MISSING_NUMBERS,
     REMARK_NAMES,
     SET_NAMES,
+    TAG_NAMES,
     TRUTH_NAMES,
     Reading,
     plain,
 )
 from partiallabel.reading.sheet import UNNAMED_FIRST, Sheet
 
-_UNTICKED = frozenset({"", "false", "0", "no", "n", "off", "unchecked", "absent"})
+_UNTICKED = frozenset({"false", "0", "no", "n", "off", "unchecked", "absent"})
 _TICKED = frozenset({"true", "1", "yes", "y", "on", "x", "checked", "present", "\u2713"})
 
 
@@ -41,7 +44,7 @@ def label_columns(sheet: Sheet, reading: Reading) -> list[str]:
     if reading.label_column:
         return sheet.matching(reading.label_column)
     free = unclaimed(sheet, reading)
-    for names in (SET_NAMES, LABEL_NAMES[:2], LABEL_NAMES):
+    for names in (SET_NAMES, LABEL_NAMES[:2] + (TAG_NAMES if reading.tags else ()), LABEL_NAMES):
         if columns := [column for column in sheet.find(names) if column in free]:
             return columns
     # spaCy maps each class to 0 or 1.
@@ -88,19 +91,50 @@ def box_groups(
     return {question: options for question, options in questions.items() if len(options) > 1}
 
 
-def holds_ticks(sheet: Sheet, column: str) -> bool:
-    """Return whether each cell of a column is blank or says yes or no, as 1, x and false do."""
-    return sheet.words(column) <= {*_TICKED, *_UNTICKED, normalise(column)}
+def verdict(cell: str, name: str, reading: Reading) -> str:
+    """Return what a cell of the box `name` says: "yes", "no", "blank", "missing" or "other"."""
+    if reading.is_missing(cell):
+        return "missing"
+    if (word := normalise(cell)) == "" or word == "-1" != name:
+        return "blank"
+    # A radio button has its own name as its value, which for `false` and 0 cannot be a tick.
+    if word in _TICKED or (word == normalise(name) and word not in ("false", "0")):
+        return "yes"
+    return "no" if word in _UNTICKED else "missing" if word in MISSING_NUMBERS else "other"
+
+
+def verdicts(
+    sheet: Sheet, tags: dict[str, str], reading: Reading
+) -> tuple[list[Answer], list[Answer]]:
+    """Return each row's ticked tags, and those that it was asked about or [] if that is always all.
+
+    `tags` has the tag of each column. A blank is a no, unless other cells write their no.
+    """
+    meanings = [{c: verdict(c, tags[col], reading) for c in set(sheet.text(col))} for col in tags]
+    for column, meaning in zip(tags, meanings, strict=True):
+        for cell in sorted(cell for cell in meaning if meaning[cell] == "other")[:1]:
+            raise InputError(
+                f"{sheet.where(sheet.text(column).index(cell))}: {listing([cell])} in {column!r} "
+                f"is neither yes nor no. Correct it, or add --missing {cell!r} if it is no answer."
+            )
+    kinds = {kind for meaning in meanings for kind in meaning.values()}
+    gaps = {"missing", "blank"} if "no" in kinds else {"missing"}
+    rows = list(zip(*map(sheet.text, tags), strict=True))
+
+    def tags_with(wanted: set[str]) -> list[Answer]:
+        answers = {
+            row: allowing(
+                compress(
+                    tags.values(), (m[c] in wanted for m, c in zip(meanings, row, strict=True))
+                )
+            )
+            for row in set(rows)
+        }
+        return [answers[row] for row in rows]
+
+    return tags_with({"yes"}), tags_with(kinds - gaps) if kinds & gaps else []
 
 
 def ticked(sheet: Sheet, options: dict[str, str]) -> list[Answer]:
     """Return each row's ticked classes. `options` has the class of each of a question's columns."""
-    rows = list(zip(*map(sheet.text, options), strict=True))
-
-    def is_ticked(cell: str, name: str) -> bool:
-        """Return whether a cell is a tick. The box of the class `no` may hold that very name."""
-        return normalise(cell) not in _UNTICKED or normalise(cell) == normalise(name) == "no"
-
-    names = list(options.values())
-    answers = {row: allowing(compress(names, map(is_ticked, row, names))) for row in set(rows)}
-    return [answers[row] for row in rows]
+    return verdicts(sheet, options, Reading())[0]

@@ -40,6 +40,9 @@ def _names(metadata: Any) -> list[Any]:
 def read(sheet: Sheet, reading: Reading) -> Answers:
     jobs = _jobs(sheet)
     question = choose_question(sheet, reading, jobs)
+    job = question if question in jobs else question + _METADATA
+    metadata = sheet.values(job) if job in jobs else []
+    silent = [not (isinstance(cell, dict) and "class-map" in cell) for cell in metadata]
     if question in jobs:
         sheet = sheet.with_columns({question: column_of(map(_names, sheet.values(question)))})
         if not sheet.first(question):
@@ -49,6 +52,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         sheet = sheet.noting(f"{question!r} holds class numbers. For their names, use {flag}.")
     id_column = choose_id(sheet, reading, *sheet.find(["id", "sourceref"]))
     inputs = sheet.find(["source", "sourceref"])
-    answers = votes_of(sheet, id_column, inputs, split_votes(sheet, question, reading))
+    answers = votes_of(
+        sheet, reading, id_column, inputs, split_votes(sheet, question, reading), silent=silent
+    )
     answers.are_votes = False  # The workers' answers were consolidated.
     return answers

@@ -10,7 +10,7 @@ In place of the label there may be a column of ticks for each class.
 from itertools import chain
 
 from partiallabel.errors import listing
-from partiallabel.reading.answers import Answers, split_votes, vote_separator
+from partiallabel.reading.answers import Answers, asked_in, split_votes, vote_separator
 from partiallabel.reading.ids import id_column, repeats_as_an_item, worker_column
 from partiallabel.reading.layouts import Sign
 from partiallabel.reading.layouts.exports import choose_question
@@ -65,8 +65,10 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         sheet.one_of([], "the id of what was voted on", "--id-column")
     if boxes:
         answers.note(f"each row is a vote for the ticked among {listing(boxes[column])}.")
-    if detected_separator and not (reading.tags and detected_separator == "|"):
-        answers.note_sets(detected_separator)
+    if detected_separator:
+        answers.note_sets(detected_separator, reading)
+    if reading.tags and not boxes:
+        answers.asked = asked_in(sheet, column)
     if worker:
         answers.who = sheet.text(worker)
         answers.used.update(sheet.find(PERSON_NAMES) if plain(worker) in PERSON_NAMES else ())

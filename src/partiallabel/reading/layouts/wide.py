@@ -11,7 +11,8 @@ import numpy as np
 
 from partiallabel.data.cells import NUMBER
 from partiallabel.data.names import normalise
-from partiallabel.reading.class_names import may_decline
+from partiallabel.errors import InputError
+from partiallabel.reading.class_names import may_decline, means_no_tag
 from partiallabel.reading.columns import kind_of_words
 from partiallabel.reading.layouts.roles import free_columns, label_columns
 from partiallabel.reading.options import (
@@ -37,6 +38,7 @@ _LEAST_CORRELATION = 0.2
 _MOST_DISAGREEMENT = 0.75
 # A table of counts has few partly blank rows if it writes zeros. Annotators leave more.
 _MOST_PARTLY_BLANK = 0.2
+_STANDARD_ERRORS = 2.0  # Unrelated columns correlate by more about once in forty times.
 
 
 def counts_of(cells: set[str], reading: Reading) -> dict[str, float | None]:
@@ -104,8 +106,13 @@ def _shared(vocabularies: Iterable[set[str]]) -> list[str]:
 
 
 def _answer_names(cells: dict[str, list[str]]) -> dict[str, str]:
-    """Return the name that each cell gives, without words that recur around several names."""
-    name_of = {cell: normalise(bare(cell)) for cell in set(chain(*cells.values()))}
+    """Return the name that each cell gives, without words that recur around several names.
+
+    A set such as `cat|dog` goes by its first name.
+    """
+    name_of = {
+        cell: normalise(bare(cell.partition("|")[0])) for cell in set(chain(*cells.values()))
+    }
     shared = _shared({name_of[cell] for cell in column} for column in cells.values())
     words = [name for name in shared if not NUMBER.fullmatch(name)]
     inner = wrapped(set(name_of.values()).difference(shared), words) if words else {}
@@ -137,6 +144,45 @@ def answer_columns(sheet: Sheet, columns: list[str]) -> tuple[list[str], bool]:
     by_chance = (first != np.roll(second, 1)).sum()
     agree = bool((first != second).sum() < _MOST_DISAGREEMENT * by_chance)
     return kept, agree or len(first) < _FEWEST_ROWS
+
+
+def answered_cells(
+    sheet: Sheet, cells: list[list[str]], reading: Reading
+) -> tuple[np.ndarray, str]:
+    """Return which of each annotator's `cells` are answers, and a note on how that was decided.
+
+    With tags, a blank is either no answer or the answer "no tag". If it is an answer, annotators
+    agree on where it belongs, and each of them mostly ticks something where all the others do. If
+    it only shows who was asked, every row has someone's answer and blanks do not go together.
+    """
+    filled = np.array([[*map(bool, column)] for column in cells])
+    written = set(chain(*cells)) if reading.tags else ()
+    if filled.all() or not reading.tags or reading.is_missing(""):
+        return filled, ""
+    if spelt := sorted(cell for cell in written if cell == "[]" or means_no_tag(cell, reading)):
+        return filled, f"{spelt[0]!r} was read as no tag, and a blank cell as no answer."
+    others = filled.sum(axis=0) - filled
+    has_blanks = np.flatnonzero((~filled).sum(axis=1) >= FEWEST_ALIKE)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        scores = np.array([np.corrcoef(filled[a], others[a])[0, 1] for a in has_blanks])
+    agrees = scores * filled.shape[1] ** 0.5 > _STANDARD_ERRORS
+    unanimous = others == len(filled) - 1
+    joins = 2 * (filled & unanimous).sum(axis=1) > unanimous.sum(axis=1)
+    if len(has_blanks) and agrees.all() and joins.all():
+        return np.ones_like(filled), (
+            "a blank cell was read as no tag, since the annotators agree on where it belongs. If "
+            "it is no answer, add --missing ''."
+        )
+    if filled.shape[1] >= _FEWEST_ROWS and filled.any(axis=0).all() and not joins.any():
+        return filled, (
+            "a blank cell was read as no answer, since the annotators took turns. Write `none` "
+            "where someone found no tag."
+        )
+    raise InputError(
+        f"{sheet.path}: a blank cell could mean that the annotator found no tag, or did not see "
+        "the row. Write `none` in the cells without a tag, or add --missing '' (in Python, "
+        "missing=['']) if every blank is a row that was not seen."
+    )
 
 
 def wide_layout(sheet: Sheet, reading: Reading) -> str | None:

@@ -28,7 +28,7 @@ def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
 
 
 def _tasks(annotations: Any) -> Iterator[tuple[dict[str, Any], list[Any], dict[str, Any]]]:
-    """Yield each task that has a choice, the names chosen, and the name in each dropdown."""
+    """Yield each task that has a choice or is empty, the names chosen, and each dropdown's name."""
     for task in annotations if isinstance(annotations, list) else ():
         # A task with a `markIndex` asks about one mark of a drawing, and not about the subject.
         if not isinstance(task, dict) or "task" not in task or "markIndex" in task:
@@ -45,6 +45,8 @@ def _tasks(annotations: Any) -> Iterator[tuple[dict[str, Any], list[Any], dict[s
         names = [v.get("choice", v.get("label")) if isinstance(v, dict) else v for v in values]
         if names := [n for n in selects.values() or names if n not in (None, "", _UNKNOWN)]:
             yield task, [names] if selects else names, selects
+        elif not values:  # No box was ticked, or nothing was drawn.
+            yield task, [], {}
 
 
 def _is_tree(paths: list[list[Any]]) -> bool:
@@ -71,6 +73,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     records, numbered = list[dict[str, Any]](), list[tuple[int, str]]()
     prompts: dict[str, dict[str, str]] = defaultdict(dict)
     dropdowns, paths = dict[str, list[str]](), defaultdict[str, list[Any]](list)
+    unticked = set[tuple[int, str]]()
     for row, cell in enumerate(sheet.values(packed)):
         if cell and not isinstance(cell, list):
             raise InputError(f"{sheet.where(row)}: {packed!r} is not a JSON list. Export it again.")
@@ -82,6 +85,9 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
             prompt = " ".join(str(task.get("task_label") or "").split())
             if wanted and wanted in (plain(str(task["task"])), plain(prompt)):
                 task_key = reading.label_column or task_key
+            if not names:
+                unticked.add((row, task_key))
+                continue
             if "task_label" not in task and all(isinstance(name, int) for name in names):
                 numbered.append((row, task_key))
             prompts[task_key] |= {plain(prompt): prompt} if prompt else {}
@@ -119,6 +125,16 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     choices = split_votes(sheet, question, reading)
     void = [cell.casefold() == "true" for cell in sheet.optional("goldstandard")]
     annotators = sheet.optional("username", "userid")
+    # A workflow may branch, so that a volunteer never sees the question.
+    silent = [(row, question) not in unticked for row in range(len(sheet))]
     return votes_of(
-        sheet, id_column, inputs, choices, annotators, void, "gold standard classifications"
+        sheet,
+        reading,
+        id_column,
+        inputs,
+        choices,
+        annotators,
+        void,
+        "gold standard classifications",
+        silent=silent,
     )
