@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import cli, inspect, refused, write_rows
+from helpers import SHARED, cli, inspect, needs_shared, refused, write_rows
 
 from partiallabel import read_labels
 from partiallabel.errors import InputError
@@ -185,6 +185,11 @@ def test_a_tag_that_was_not_asked_about_is_missing(rows, tmp_path):
     ]
 
 
+def test_answers_without_annotators_stay_apart(tmp_path):
+    rows = [["task", "label"], *([task, "|".join(tags)] for task, _, tags in GIVEN)]
+    assert answers_of(saved(tmp_path, rows)) == sorted((task, "", tags) for task, _, tags in GIVEN)
+
+
 def test_a_declined_answer_is_not_an_empty_one(tmp_path):
     rows = [[*KEYS, "label"], ["a", "ann", "cat"], ["a", "bob", "?"], ["b", "ann", ""]]
     path = saved(tmp_path, rows)
@@ -243,3 +248,65 @@ def test_inspect_describes_tags(tmp_path):
     assert (
         "3 tags, with 6 answers by 2 annotators: 2 with no tag, 2 with one, 2 with several" in text
     )
+
+
+def long_votes(share):
+    return wide_votes(share).reset_index().melt("id", var_name="worker", value_name="label")
+
+
+def test_votes_that_agree_on_no_tag_stop_and_both_remedies_work(tmp_path):
+    long_votes(0.3).to_csv(path := tmp_path / "votes.csv", index=False)
+    refused("resolve", path, "--out", tmp_path / "run", says=["--tags", "--one-class"])
+    assert "3 tags" in cli("inspect", path, "--tags").out
+    result = cli("inspect", path, "--one-class")
+    assert "3 classes" in result.out and "--tags" not in result.err
+    export = long_votes(0.3).set_axis([*MTURK, "Answer.animals"], axis=1)
+    with pytest.raises(InputError, match="seem to be tags"):
+        read_labels(export)
+
+
+def test_other_sets_say_how_they_were_read(tmp_path):
+    votes = long_votes(0.3).query("label != ''")
+    votes.to_csv(path := tmp_path / "votes.csv", index=False)
+    assert (
+        'read as "one of these". If they mean "all of these", add --tags'
+        in cli("inspect", path).err
+    )
+    votes.rename(columns={"label": "candidates"}).to_csv(path, index=False)
+    assert "--tags" not in cli("inspect", path).err
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {
+            "source-ref": "a",
+            "job-metadata": {
+                "class-map": {"0": "cat", "1": "dog"},
+                "type": "groundtruth/image-classification-multilabel",
+            },
+        },
+        {"id": "a", "annotation": ["cat", "dog"], "annotation_agent": "u", "multi_label": True},
+    ],
+)
+def test_an_export_that_says_multi_label_stops(record, tmp_path):
+    refused("inspect", saved(tmp_path, [record]), says=["multi-label", "--tags", "--one-class"])
+
+
+@needs_shared
+def test_real_tags_are_never_read_silently_and_real_doubt_never_stops():
+    for path in SHARED.glob("data/tags/*/votes.csv"):
+        assert "--tags" in cli("inspect", path, status=None).err
+    for path in SHARED.glob("data/human-sets/*/[vl]*.csv"):
+        assert "classes" in cli("inspect", path).out
+
+
+def test_simulated_tags_keep_the_true_ones_and_add_others_with_the_chance_q(tmp_path):
+    truth = np.random.default_rng(5).random((2000, 3)) < 0.3
+    rows = [["id", "label"], *([n, "|".join(np.array(TAGS)[row])] for n, row in enumerate(truth))]
+    command = "simulate", saved(tmp_path, rows), "--tags", "--out", tmp_path / "sets.csv", "--q"
+    cli(*command, 0.2)
+    sets = read_labels(tmp_path / "sets.csv", tags=True).candidates.toarray()
+    assert sets[truth].all()
+    assert sets[~truth].mean() == pytest.approx(0.2, abs=0.02)
+    refused(*command, 0.2, "--imbalance", 5, says=["--imbalance needs one true class"])

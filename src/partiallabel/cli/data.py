@@ -54,6 +54,9 @@ def inspect(
             ):
                 value = int(count) if count.is_integer() else float(count)
                 result["votes"][labels.ids[row]][labels.classes[column]] = value
+        if answers := labels.answers:
+            by_row = Counter(answers.row.tolist())
+            result["answers"] = {id_: by_row[row] for row, id_ in enumerate(labels.ids)}
         print(json.dumps(result))
         return
     show(describe_labels(labels))
@@ -64,12 +67,13 @@ def inspect(
         show(f"{kind:>9}  {name}: {FEATURISERS[kind].makes}")
     if len(columns) > _MOST_LISTED:
         show(f"{'':>9}  and {len(columns) - _MOST_LISTED:,} more columns")
-    show(f"\n{'rows':>9}  class")
+    one, several = ("tag", "tags") if labels.are_tags else ("class", "classes")
+    show(f"\n{'rows':>9}  {one}")
     totals = labels.candidates.sum(axis=0)
     for index in sorted(range(len(totals)), key=lambda index: -totals[index])[:_MOST_LISTED]:
         show(f"{totals[index]:>9,}  {labels.classes[index]}")
     if len(totals) > _MOST_LISTED:
-        show(f"{'':>9}  and {len(totals) - _MOST_LISTED:,} more classes")
+        show(f"{'':>9}  and {len(totals) - _MOST_LISTED:,} more {several}")
 
 
 @flags.with_reading
@@ -97,6 +101,13 @@ def simulate(
 
     if q is None and not instance_dependent:
         raise InputError("Give --q, the chance that each wrong label joins a set, such as 0.3.")
+    for flag, is_given in {
+        "--within": within,
+        "--instance-dependent": instance_dependent,
+        "--imbalance": imbalance != 1,
+    }.items():
+        if reading.tags and is_given:
+            raise InputError(f"{flag} needs one true class a row. Leave it out with --tags.")
     q = simulation.INSTANCE_DEPENDENT_Q if q is None else q
     inputs = [data, *reading.label_files, reading.taxonomy, within]
     output = Output("simulate", out, inputs, force=force)

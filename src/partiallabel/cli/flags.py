@@ -105,6 +105,9 @@ _READING: dict[str, Any] = {
     "tags": Annotated[
         bool, switch("--tags", "A row has any number of tags: a|b is both, and empty is none.")
     ],
+    "one_class": Annotated[
+        bool, switch("--one-class", "A row has one class, even if the answers look like tags.")
+    ],
 }
 
 

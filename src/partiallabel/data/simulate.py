@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from partiallabel.data.labels import Labels
+from partiallabel.data.labels import Labels, as_tags
 from partiallabel.data.names import class_finder
 from partiallabel.data.taxonomy import Taxonomy
 from partiallabel.errors import InputError, listing
@@ -17,7 +17,7 @@ def single_labels(labels: Labels) -> np.ndarray:
     if odd := np.flatnonzero(labels.sizes != 1).tolist():
         raise InputError(
             f"True labels are needed, one per row, but ids {listing(labels.ids[r] for r in odd)} "
-            "have none or several. Name the truth with --labels or --label-column."
+            "have none or several. Name the truth with --labels or --label-column, or add --tags."
         )
     return np.asarray(labels.candidates.indices)
 
@@ -44,7 +44,13 @@ def check_simulation(truth: Labels, q: float, noise: float) -> None:
     for flag, value in (("--q", q), ("--noise", noise)):
         if not 0 <= value <= 1:
             raise InputError(f"{flag} is {value}. It is a probability, from 0 to 1.")
-    single_labels(truth)
+    if truth.answers is None:
+        single_labels(truth)
+    elif truth.votes or truth.answers.unasked.nnz or not truth.answered.all():
+        raise InputError(
+            "True tags are needed, as one whole list for each row. Name the truth with --labels or "
+            "--label-column."
+        )
     if len(truth.classes) < 2:
         raise InputError(f"There is only the class {listing(truth.classes)}. Two are needed.")
 
@@ -102,6 +108,15 @@ def _relative_chances(logits: np.ndarray, true_class: np.ndarray) -> np.ndarray:
     return weights * ((logits.shape[1] - 1) / weights.sum(axis=1, keepdims=True))
 
 
+def _candidate_tags(truth: Labels, q: float, noise: float, seed: int) -> Labels:
+    """Let each absent tag join with the chance `q`, and each true one leave with `noise`."""
+    random, parts = np.random.default_rng(seed), []
+    for start in range(0, len(truth), _CHUNK):
+        present = truth.candidates[start : start + _CHUNK].toarray()
+        parts.append(csr_array(random.random(present.shape) < np.where(present, 1 - noise, q)))
+    return as_tags(Labels(truth.ids, truth.classes, csr_array(vstack(parts))))
+
+
 def simulate(
     truth: Labels,
     q: float,
@@ -116,7 +131,8 @@ def simulate(
     Parameters
     ----------
     truth : Labels
-        The true labels, with one class a row.
+        The true labels, with one class a row. With tags, each one joins or leaves by itself, a set
+        may be empty, and `within` and `logits` do not apply.
     q : float
         The probability that each wrong label joins the set.
     noise : float, default=0.0
@@ -145,6 +161,8 @@ def simulate(
     [['dog'], ['cat']]
     """
     check_simulation(truth, q, noise)
+    if truth.are_tags:
+        return _candidate_tags(truth, q, noise, seed)
     true, count = single_labels(truth), len(truth.classes)
     families = _families(truth.classes, within) if within else None
     random = np.random.default_rng(seed)

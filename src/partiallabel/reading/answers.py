@@ -67,6 +67,10 @@ class Answers:
         By sheet row, the right answer that the export itself gives.
     join_doubt : str or None
         A sentence on why these ids may not be those of another file.
+    unticked : list of int
+        The sheet rows in which someone chose nothing, where those are not among the answers.
+    are_multi_label : bool
+        Whether the file itself says that a row may have several labels.
     """
 
     sheet: Sheet
@@ -83,6 +87,8 @@ class Answers:
     golden: dict[int, str] = field(default_factory=dict)
     join_doubt: str | None = None
     asked: list[Answer] = field(default_factory=list)
+    unticked: list[int] = field(default_factory=list)
+    are_multi_label: bool = False
 
     def golden_by_id(self) -> dict[str, str]:
         return {self.ids[row]: name for row, name in self.golden.items()}

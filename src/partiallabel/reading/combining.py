@@ -32,6 +32,7 @@ from partiallabel.reading.class_names import (
 )
 from partiallabel.reading.ids import ROUNDED_ID, first_repeat, plain_digits
 from partiallabel.reading.options import SPREADSHEET_ERROR, Reading
+from partiallabel.reading.several_choices import one_of_these
 from partiallabel.reading.spellings import spellings, without_lead_ins
 from partiallabel.support import limits
 
@@ -228,6 +229,7 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
     if reading.tags:
         labels = _tag_labels(entries, class_sets, meaning, classes, notes)
     else:
+        notes += [] if reading.one_class else one_of_these(files)
         candidates, votes = _tally(entries, class_sets, len(classes), notes)
         labels = Labels(entries.ids, classes, candidates, votes, taxonomy=reading.tree)
     return labels, [*name_notes, *(f"{source}: {note}" for note in notes)]

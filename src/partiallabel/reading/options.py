@@ -34,6 +34,8 @@ class Reading:
         Whether a name outside the classes and the taxonomy is a class, as it is when scoring.
     tags
         Whether an answer gives all of its names, as tags, rather than one of them.
+    one_class
+        Whether the user has said that an answer gives one of its names, so that it is not tested.
     """
 
     labels: Path | tuple[Path, ...] | None = None
@@ -57,8 +59,11 @@ class Reading:
     classes: tuple[str, ...] = ()
     admits_classes: bool = field(default=False, metadata=_NO_FLAG)
     tags: bool = False
+    one_class: bool = False
 
     def __post_init__(self) -> None:
+        if self.tags and self.one_class:
+            raise InputError("--tags and --one-class are the two readings of a set. Keep one.")
         if self.tags and (self.taxonomy or self.tree):
             raise InputError(
                 "--taxonomy cannot be used with --tags, since a group stands for one of its "

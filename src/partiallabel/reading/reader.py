@@ -210,6 +210,7 @@ def read_labels(
     keep_class: Sequence[object] = (),
     classes: Sequence[object] = (),
     tags: bool = False,
+    one_class: bool = False,
 ) -> Labels:
     """Read labels in any format that the command reads.
 
@@ -250,6 +251,9 @@ def read_labels(
     tags : bool, default=False
         Whether a row has any number of tags. An answer is then all the tags that were ticked, and
         an empty answer means that the row has none.
+    one_class : bool, default=False
+        Whether several choices mean "one of these" even where they look like tags, which otherwise
+        stops the reading.
 
     Returns
     -------
@@ -283,6 +287,7 @@ def read_labels(
         keep_class=_texts(keep_class),
         classes=_texts(classes),
         tags=tags,
+        one_class=one_class,
     )
     reading = with_given_taxonomy(reading, taxonomy)
     path = path.to_frame("label") if hasattr(path, "to_frame") else path  # It is a Series.

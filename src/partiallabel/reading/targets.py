@@ -46,7 +46,8 @@ def read_targets(
     notes: list[str] = []
     listed = classes if fitted is None else fitted
     names = y.classes if isinstance(y, Labels) else () if listed is None else listed
-    reading = replace(reading, classes=tuple(map(cell_text, names)))
+    # The choice of classifier has already said what a set means.
+    reading = replace(reading, classes=tuple(map(cell_text, names)), one_class=not reading.tags)
     if isinstance(y, Labels) and y.are_tags != reading.tags:
         other = "PartialLabelClassifier" if reading.tags else "PartialMultiLabelClassifier"
         raise InputError(

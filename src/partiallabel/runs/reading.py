@@ -125,6 +125,7 @@ def reading_like(
         tree=Taxonomy(record.taxonomy) if record.taxonomy else None,
         admits_classes=True,
         tags=record.tags,
+        one_class=not record.tags,
     )
 
 

@@ -44,7 +44,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
             f"--layout annotators or --label-column {labels[0]!r}."
         )
     free = free_columns(sheet, reading)
-    columns = named_annotators(sheet, free, []) or answer_columns(sheet, free)[0]
+    columns = named_annotators(sheet, free, []) or answer_columns(sheet, free, tags=reading.tags)[0]
     # `gpt_reason` and `gpt_confidence` are about an answer, and would give it away.
     remark_prefixes = tuple(column + mark for column in columns for mark in "_.- ")
     used = [*columns, *(column for column in free if column.startswith(remark_prefixes))]

@@ -111,6 +111,7 @@ def _holding_drafts(sheet: Sheet) -> list[bool]:
 
 def read(sheet: Sheet, reading: Reading) -> Answers:
     flat = "fields" not in sheet.columns
+    is_multi_label = "true" in map(str.casefold, sheet.optional("multilabel"))
     sheet = _unnested(sheet)
     questions = _questions(sheet)
     question = choose_question(sheet, reading, list(questions))
@@ -155,5 +156,5 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         "discarded or draft responses",
         silent=silent,
     )
-    answers.ids = [ids[row] for row in rows]
+    answers.ids, answers.are_multi_label = [ids[row] for row in rows], is_multi_label
     return answers

@@ -111,7 +111,7 @@ def _id_column(sheet: Sheet, reading: Reading, inputs: list[str], task: str | No
         or any(" " in c and not is_image_name(c) for c in sheet.text(identifying))
     ):
         return task
-    # Where the export has no task id, one input may tell the tasks apart as well as all together do.
+    # Without a task id, one input may tell the tasks apart as well as all together do.
     sufficient = (c for c in inputs if distinct(sheet, c) == distinct(sheet, *inputs))
     return identifying or next(sufficient, None)
 

@@ -126,11 +126,9 @@ def votes_of(
         sheet, read_ids(sheet, id_column), set(sheet.columns) - set(inputs), True, id_column
     )
     void, silent = (marks or [False] * len(sheet) for marks in (void, silent))
-    answers.rows = [
-        row
-        for row, answer in enumerate(choices)
-        if (answer or (reading.tags and not silent[row])) and not void[row]
-    ]
+    given = [row for row, a in enumerate(choices) if (a or not silent[row]) and not void[row]]
+    answers.rows = [row for row in given if choices[row] or reading.tags]
+    answers.unticked = [row for row in given if not (choices[row] or reading.tags)]
     answers.asked = [asked[row] for row in answers.rows] if asked and reading.tags else []
     answers.choices = [choices[row] for row in answers.rows]
     answers.who = [annotators[row] for row in answers.rows] if annotators else []

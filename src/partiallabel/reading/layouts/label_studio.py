@@ -198,9 +198,12 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     ids, annotators = sheet.text(id_column), sheet.optional("annotator")
     # A task that nobody has annotated has a row too.
     marks = zip(choices, annotators, sheet.optional("annotationid"), strict=True)
-    silent = [not (answer or (reading.tags and any(signs))) for answer, *signs in marks]
+    silent = [not any(signs) for signs in marks]
+    has_vote = [not gap for gap in silent] if reading.tags else choices
     # Imported annotations are marked as ground truth. They count where a task has no other.
-    voted = {id_ for row, id_ in enumerate(ids) if not (silent[row] or void[row] or is_truth[row])}
+    voted = {
+        id_ for row, id_ in enumerate(ids) if has_vote[row] and not (void[row] or is_truth[row])
+    }
     golden = {row for row, id_ in enumerate(ids) if is_truth[row] and id_ in voted}
     void = [cancelled or row in golden for row, cancelled in enumerate(void)]
     why = "cancelled or ground truth annotations"

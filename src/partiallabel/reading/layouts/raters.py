@@ -33,7 +33,9 @@ def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
 
 def read(sheet: Sheet, reading: Reading) -> Answers:
     rater = (sheet.find(_RATERS) or list(sheet.columns))[0]
-    items, _ = answer_columns(sheet, [c for c in unclaimed(sheet, reading) if c != rater])
+    items, _ = answer_columns(
+        sheet, [c for c in unclaimed(sheet, reading) if c != rater], tags=reading.tags
+    )
     if len(items) < 2:
         raise InputError(f"{sheet.path} needs the raters' names, then a column for each example.")
     # The table is melted into a row per vote, example by example.

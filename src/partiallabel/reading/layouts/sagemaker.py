@@ -55,5 +55,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     answers = votes_of(
         sheet, reading, id_column, inputs, split_votes(sheet, question, reading), silent=silent
     )
+    kinds = (str(cell.get("type")) for cell in metadata if isinstance(cell, dict))
+    answers.are_multi_label = any("multilabel" in kind for kind in kinds)
     answers.are_votes = False  # The workers' answers were consolidated.
     return answers

@@ -121,14 +121,17 @@ def _answer_names(cells: dict[str, list[str]]) -> dict[str, str]:
     return {cell: classes.get(whole, whole) for cell, whole in name_of.items()}
 
 
-def answer_columns(sheet: Sheet, columns: list[str]) -> tuple[list[str], bool]:
+def answer_columns(
+    sheet: Sheet, columns: list[str], *, tags: bool = False
+) -> tuple[list[str], bool]:
     """Return the columns that are no features, and whether they share words and agree."""
     sample = _sampled(sheet)
     cells = {column: list(filter(None, sample.text(column))) for column in columns}
     name_of = {cell: normalise(cell) for c in sheet.find(["text"]) for cell in cells.get(c, ())}
     name_of |= _answer_names({c: cells[c] for c in columns if plain(c) != "text"})
     names = {column: {name_of[cell] for cell in cells[column]} for column in columns}
-    words = {n for n in _shared(names.values()) if not NUMBER.fullmatch(n)} - MISSING_NUMBERS
+    gaps = MISSING_NUMBERS - {"none"} if tags else MISSING_NUMBERS
+    words = {name for name in _shared(names.values()) if not NUMBER.fullmatch(name)} - gaps
     # A column of answers mostly holds words that another column has too.
     sharing = [c for c in columns if 2 * sum(name_of[x] in words for x in cells[c]) > len(cells[c])]
     if len(sharing) < 2:
