@@ -1,13 +1,15 @@
-"""Frozen pretrained backbones: what decides an image's or a text's vector, and its ONNX graph."""
+"""Pretrained backbones: what decides an image's or a text's vector, and its ONNX graph."""
 
 import hashlib
 import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from partiallabel.data.images import Framing, Images
 from partiallabel.encoders import hub
@@ -27,6 +29,36 @@ _THUMBNAIL = 140
 # Building the 8-bit graph takes about as long as 2,000 sentences or 500 images do without it, so a
 # lower precision is the default only from these sizes on.
 _MANY_CHARACTERS, _MANY_IMAGES = 200_000, 1000
+# A tuning trains so many blocks, on views with this share of an image's patches. Both were set by
+# hand, so that a few thousand photos take minutes on a CPU.
+TUNED_BLOCKS, KEPT_PATCHES = 3, 0.4
+# These image models add a patch's position before the first block, and so can do without patches.
+_PLAIN_FAMILIES = re.compile(r"(dinov2(_with_registers)?|vit|deit|(siglip|clip)(_vision_model)?)")
+_PLAIN_TIMM = re.compile(r"(vit|deit3?)_(tiny|small|base|large)_patch\d+_(\d+|(reg4_)?dinov2)")
+_SAMPLED_TEXTS = 200  # So many tell the mean length well enough for an estimate of time.
+
+
+@dataclass(frozen=True)
+class TunedBlocks:
+    """The weights that take the place of those in a backbone's last blocks.
+
+    Attributes
+    ----------
+    blocks
+        The number of blocks.
+    replaces
+        The digest of the pretrained weights that they replace, in the same order. It shows that
+        another version of transformers still lays the blocks out alike.
+    digest
+        The digest of `weights`.
+    weights
+        All the blocks' parameters, end to end.
+    """
+
+    blocks: int
+    replaces: str
+    digest: str
+    weights: np.ndarray = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,14 +68,50 @@ class Backbone:
     name: str
     revision: str
     precision: str = "float32"
+    tuned: TunedBlocks | None = None
 
     @property
     def signature(self) -> str:
-        return hashlib.sha256(json.dumps(asdict(self)).encode()).hexdigest()[:24]
+        pretrained = asdict(replace(self, tuned=None))
+        del pretrained["tuned"]
+        key = json.dumps(pretrained) + (self.tuned.digest if self.tuned else "")
+        return hashlib.sha256(key.encode()).hexdigest()[:24]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (fine-tuned)" if self.tuned else self.name
 
     def module(self, **options: Any) -> Any:
         """Load the network as a PyTorch module that gives one vector per example."""
+        from partiallabel.encoders.blocks import load_tuned
+
+        network = self._pretrained(**options)
+        if self.tuned:
+            load_tuned(network, self.tuned, self.name)
+        return network
+
+    def _pretrained(self, **options: Any) -> Any:
         raise NotImplementedError
+
+    def tuning_operations(self, cells: np.ndarray, draws: int) -> float:
+        """Estimate the floating-point operations of a tuning that draws `draws` rows of `cells`.
+
+        They include the tuned features of all rows. A block of width d takes 24 d² for each token,
+        and thrice that to train.
+        """
+        raise NotImplementedError
+
+    def _size(self, *keys: str, default: int) -> int:
+        """Return a number of the model's configuration, which leaves out those of a base model."""
+        config = hub.optional_json(self.name, self.revision, "config.json")
+        config = config.get("vision_config", config)
+        return int(next(filter(None, map(config.get, keys)), default))
+
+    def _block_costs(self) -> tuple[int, int]:
+        """Return the operations for one token in the frozen blocks, and in the tuned ones."""
+        width = self._size("hidden_size", "dim", "d_model", "num_features", default=768)
+        depth = self._size("num_hidden_layers", "n_layers", "num_layers", default=12)
+        return 24 * width**2 * max(depth - TUNED_BLOCKS, 0), 24 * width**2 * TUNED_BLOCKS
 
     def _plain_graph(self) -> Any:
         """Return the network as an ONNX model, before any quantising."""
@@ -84,12 +152,17 @@ class ImageBackbone(Backbone):
     side: int
     framing: Framing
 
-    def module(self, **options: Any) -> Any:
+    def _pretrained(self, **options: Any) -> Any:
         from partiallabel.encoders.image_models import PooledImageModel
 
         network = PooledImageModel(self.name, self.revision, **options)
         network.example(self.side)
         return network
+
+    def tuning_operations(self, cells: np.ndarray, draws: int) -> float:
+        frozen, tuned = self._block_costs()
+        tokens = cells.shape[1] * (self.side // self._size("patch_size", default=16)) ** 2
+        return tokens * (len(cells) * (frozen + tuned) + draws * KEPT_PATCHES * 3 * tuned)
 
     def _plain_graph(self) -> Any:
         from partiallabel.encoders.onnx import to_graph
@@ -127,11 +200,20 @@ class TextBackbone(Backbone):
 
         return Tokens(**json.loads(self._cached("tokens", build)))
 
-    def module(self, **options: Any) -> Any:
+    def _pretrained(self, **options: Any) -> Any:
         from partiallabel.encoders.text_models import PooledTextModel
 
         prompt = self.tokens.before if self.prefix else 0
         return PooledTextModel(self.name, self.revision, self.own_modules, prompt).eval()
+
+    def tuning_operations(self, cells: np.ndarray, draws: int) -> float:
+        frozen, tuned = self._block_costs()
+        sample = cells[:: len(cells) // _SAMPLED_TEXTS + 1].ravel().tolist()
+        lengths = np.array([len(ids) for ids in self.tokens.ids(sample)])
+        # A batch is padded to its longest piece, which is among the longest few in a hundred.
+        padded = min(np.quantile(lengths, 0.97), self.tokens.room)
+        features = len(cells) * lengths.mean() * (frozen + tuned)
+        return float(cells.shape[1] * (features + draws * padded * (frozen + 3 * tuned)))
 
     def _plain_graph(self) -> Any:
         import torch
@@ -178,6 +260,14 @@ def text_backbone(name: str, size: int, device: Any, precision: str | None = Non
     return TextBackbone(
         name=name, revision=revision, precision=precision, prefix=_prompt(name, revision)
     )
+
+
+def has_plain_blocks(name: str, revision: str) -> bool:
+    """Return whether an image model's last blocks can be tuned on some of their cached tokens."""
+    config = hub.optional_json(name, revision, "config.json")
+    if config.get("pretrained_cfg"):
+        return bool(_PLAIN_TIMM.fullmatch(config.get("architecture", "")))
+    return bool(_PLAIN_FAMILIES.fullmatch(config.get("model_type", "")))
 
 
 def default_image_backbone(images: Images) -> str:

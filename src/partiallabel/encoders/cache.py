@@ -31,12 +31,13 @@ class FeatureCache:
     """One backbone's vectors in a shared SQLite file. The least recently used leave first.
 
     The cache only saves time: a damaged entry is a miss, a damaged file is started again, and
-    a cache that cannot be written earns a warning.
+    a cache that cannot be written earns a warning. Each `kind` of vector has a file and a limit to
+    itself, so that the large tokens of a tuning push no features out.
     """
 
-    def __init__(self, signature: str) -> None:
+    def __init__(self, signature: str, kind: str = "features") -> None:
         self._signature = signature.encode()
-        self._path = cache_folder() / "features-v1.sqlite"
+        self._path = cache_folder() / f"{kind}-v1.sqlite"
         self._limit = _limit_in_bytes()
 
     def _key(self, digest: bytes) -> bytes:

@@ -174,7 +174,7 @@ class Extractor:
                 reused += len(rows) - len(missing)
                 advance(len(rows))
         self.progress.say(
-            f"Features from {backbone.name}: {reused:,} of {len(share):,} were cached."
+            f"Features from {backbone.title}: {reused:,} of {len(share):,} were cached."
         )
         return self.world.gather_array(result, count) if self.world else result
 

@@ -37,7 +37,7 @@ def pixel_input(graph: "Graph", rows: int, side: int, framing: Framing, export: 
 
 @dataclass
 class FrozenImages(Featuriser):
-    """A vector for each image, from a pretrained backbone that is not trained further."""
+    """A vector for each image, from a pretrained backbone that the learners do not train."""
 
     backbone: ImageBackbone
 
@@ -78,4 +78,4 @@ class FrozenImages(Featuriser):
 
     def summary(self) -> dict[str, str]:
         seen = "the whole frame" if self.backbone.framing.whole else "the centre square"
-        return dict.fromkeys(self.names, f"{self.backbone.name} on {seen}")
+        return dict.fromkeys(self.names, f"{self.backbone.title} on {seen}")

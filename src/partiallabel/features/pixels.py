@@ -7,7 +7,13 @@ import numpy as np
 
 from partiallabel.data.images import Framing, Images, decode_squares
 from partiallabel.data.table import Table
-from partiallabel.encoders.backbones import FROM_SCRATCH, THUMBNAIL_BACKBONE, image_backbone
+from partiallabel.encoders import hub
+from partiallabel.encoders.backbones import (
+    FROM_SCRATCH,
+    THUMBNAIL_BACKBONE,
+    has_plain_blocks,
+    image_backbone,
+)
 from partiallabel.encoders.extraction import Extractor
 from partiallabel.errors import InputError, listing, warn
 from partiallabel.features.images import pixel_input
@@ -32,8 +38,21 @@ def encoder_for(request: Request) -> str:
 
 
 def trains_on_pixels(table: Table, request: Request) -> bool:
-    named = encoder_for(request) in ("custom", *FROM_SCRATCH)
-    return "image" in table.by_type and (request.fine_tune or named)
+    """Return whether a whole network trains on the images, and not a learner on their features.
+
+    `--fine-tune` does so only for the paper's recipe, for `--set frozen`, and for a backbone whose
+    last blocks cannot be tuned apart from the others.
+    """
+    if "image" not in table.by_type:
+        return False
+    if (name := encoder_for(request)) in ("custom", *FROM_SCRATCH):
+        return True
+    if not request.fine_tune or name == "mlp":
+        return False
+    if request.paper or "frozen" in request.overrides:
+        return True
+    name = hub.hub_name(name) if request.encoder_name else ""  # Both defaults have plain blocks.
+    return bool(name) and not has_plain_blocks(name, hub.current_revision(name))
 
 
 @dataclass

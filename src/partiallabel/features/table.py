@@ -55,8 +55,8 @@ def _check(table: Table, request: Request) -> None:
             "The data has no feature columns. Give the examples as DATA, and a file of labels "
             "alone with --labels. For labels from votes alone, use `partiallabel resolve`."
         )
-    if request.fine_tune:
-        raise InputError("--fine-tune is for images. Leave it out for tables and text.")
+    if request.fine_tune and not table.by_type.keys() & {"image", "text"}:
+        raise InputError("--fine-tune is for images and texts. Leave it out for other tables.")
     name = request.encoder_name
     if name == "mlp" and table.images:
         raise InputError("--encoder mlp is for tables. For images use small-cnn or a backbone.")
@@ -92,6 +92,13 @@ class Features:
             for name, featuriser in fitted.items():
                 if not featuriser.embeds:
                     fitted[name] = featuriser.informed(table[name].take(targets.rows), targets)
+        return Features.of(fitted, table, extractor)
+
+    @staticmethod
+    def of(
+        fitted: dict[str, Featuriser], table: Table, extractor: Extractor
+    ) -> tuple["Features", Any]:
+        """Fit a scaler to the `fitted` featurisers, and return both with the table's features."""
         encoded = [featuriser.encode(table[name], extractor) for name, featuriser in fitted.items()]
         affordable = _SAMPLE_CELLS // (sum(part.shape[1] for part in encoded) + 1)
         sample_rows = min(_MOST_SAMPLED, max(affordable, _FEWEST_SAMPLED))

@@ -138,10 +138,13 @@ class Texts(Featuriser):
             self.components,
         )
 
+    def spelt_out(self, columns: Columns) -> Columns:
+        """Return the texts as the backbone reads them, with any names in the place of emoji."""
+        named = np.frompyfunc(lambda text: text.translate(_emoji_names()), 1, 1)
+        return replace(columns, values=named(columns.values)) if self.names_emoji else columns
+
     def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:
-        if self.names_emoji:
-            named = np.frompyfunc(lambda text: text.translate(_emoji_names()), 1, 1)
-            columns = replace(columns, values=named(columns.values))
+        columns = self.spelt_out(columns)
         parts = [extractor.texts(self.backbone, cells) for _, cells in columns.items()]
         for cells in columns.values.T if self.word_width else ():
             ids = (self.backbone.tokens.ids(cells[rows]) for rows in row_chunks(len(cells), 500))
@@ -202,7 +205,7 @@ class Texts(Featuriser):
         more = (
             ", its words" * bool(self.word_width) + ", and its likeness to the others" * self.paired
         )
-        return dict.fromkeys(self.names, self.backbone.name + more)
+        return dict.fromkeys(self.names, self.backbone.title + more)
 
     @staticmethod
     def shown(name: str, value: Any) -> str:

@@ -45,6 +45,7 @@ def prepare(
         features, X = Features.fit(table, wanted, extractor, labels)
         features, X = _without_harmful_codes(features, X, labels, world)
         features, X = _without_useless_words(features, X, labels, world)
+        request = replace(request, fine_tune=False)  # The learners see fixed features either way.
     problem = Problem(X, labels, request, default_settings(request, X.shape), pixels=pixels)
     return features, problem, Runtime(world, progress)
 

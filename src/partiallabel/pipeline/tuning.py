@@ -1,0 +1,278 @@
+"""Fine-tuning: a fit on frozen features, a tuning towards its labels, and a fit on the result.
+
+Features that were tuned on a row are no longer held out for it. So some rows are kept from the
+tuning, and they alone choose the second fit's trials, calibrate it, and decide whether it is kept.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from partiallabel.data.dataset import Dataset
+from partiallabel.data.table import Columns
+from partiallabel.encoders.backbones import Backbone, ImageBackbone, has_plain_blocks
+from partiallabel.encoders.extraction import Extractor
+from partiallabel.features.images import FrozenImages
+from partiallabel.features.pixels import Pixels
+from partiallabel.features.table import Features
+from partiallabel.features.texts import Texts
+from partiallabel.inference.beliefs import Beliefs
+from partiallabel.inference.calibration import CLEAR_GAIN
+from partiallabel.inference.infer import Inference
+from partiallabel.learners.base import Problem, Runtime, logits_of
+from partiallabel.pipeline.folds import Folds, split
+from partiallabel.pipeline.search import Choice, Search, Trial
+from partiallabel.support.machine import threads
+from partiallabel.support.settings import Request
+from partiallabel.training import TUNING
+from partiallabel.training.schedule import Schedule
+
+# So many unseen rows can calibrate a model and show a gain of a few points. Their share of all rows
+# stays within bounds, so that the tuning keeps most of a small data set.
+_UNSEEN_ROWS, _UNSEEN_SHARES = 300, (0.1, 0.25)
+_FEWEST_ROWS = 20  # With fewer labelled rows on either side, no gain could be learnt or shown.
+# A tuning draws about this many rows, within bounds on its epochs. These and the optimiser's
+# settings were set by hand.
+_ROWS_SEEN, _EPOCHS = 10_000, (2, 8)
+_BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY = 32, 1e-4, 0.05
+_OPERATIONS_PER_SECOND = 4e10  # One core of a server reaches about this in a transformer's blocks.
+
+
+class Searched(NamedTuple):
+    """Features, the search that ran on them, its trials and its choice among them."""
+
+    features: Features | Pixels
+    search: Search
+    trials: list[Trial]
+    choice: Choice
+
+
+SearchAgain = Callable[[Features, Problem, Folds, Runtime], Searched]
+
+
+def with_tuning(
+    frozen: Searched, data: Dataset, request: Request, search_again: SearchAgain
+) -> tuple[Searched, str]:
+    """Tune the backbone where that is wanted, and return the better fit with a line for the summary.
+
+    It is wanted with `--fine-tune`, and by `auto` on a GPU. Otherwise the line offers it, or is
+    empty if there is nothing to tune.
+    """
+    features, search = frozen.features, frozen.search
+    if isinstance(features, Pixels) or not (column_type := _tunable_type(features)):
+        return frozen, ""
+    tuning = _Tuning.of(frozen, features, column_type, data)
+    if obstacle := tuning.obstacle():
+        return frozen, f"The backbone was not tuned, since {obstacle}." if request.fine_tune else ""
+    has_gpu = _has_gpu(search.runtime)
+    is_automatic = request.method == "auto" and not (request.time_budget or request.own_encoder)
+    if not (request.fine_tune or (has_gpu and is_automatic)):
+        return frozen, "" if has_gpu else tuning.offer()
+    if (backbone := tuning.tuned_backbone()) is None:
+        return frozen, "Fine-tuning diverged, so the frozen model is kept. Lower --set tuning_rate."
+    return _better(frozen, search_again(*tuning.second_fit(backbone)))
+
+
+def _has_gpu(runtime: Runtime) -> bool:
+    return bool(runtime.world.agree(runtime.world.device.type == "cuda"))
+
+
+def _tunable_type(features: Features) -> str:
+    """Return the column type whose backbone would be tuned, if any. Images go before texts."""
+    if isinstance(images := features.featurisers.get("image"), FrozenImages):
+        return "image" if has_plain_blocks(images.backbone.name, images.backbone.revision) else ""
+    return "text" if isinstance(features.featurisers.get("text"), Texts) else ""
+
+
+class _Tuning(NamedTuple):
+    """The tuning of one column type's backbone.
+
+    Attributes
+    ----------
+    rows
+        The rows that it trains on. They have labels and no gold.
+    unseen
+        The rows that judge it. They are whole units, which the frozen fit held out too.
+    """
+
+    frozen: Searched
+    features: Features
+    column_type: str
+    data: Dataset
+    rows: np.ndarray
+    unseen: np.ndarray
+
+    @staticmethod
+    def of(frozen: Searched, features: Features, column_type: str, data: Dataset) -> "_Tuning":
+        labels, folds = frozen.search.problem.labels, frozen.search.folds
+        is_usable = labels.sizes > 0
+        share = float(np.clip(_UNSEEN_ROWS / is_usable.sum(), *_UNSEEN_SHARES))
+        kept_away = np.concatenate([folds.reserved, *split(labels, folds.units, 1, share)])
+        is_usable[kept_away] = False
+        if data.gold is not None:
+            is_usable &= data.gold < 0
+        for images in data.examples.images:
+            is_usable &= ~images.missing
+        unseen = np.intersect1d(kept_away, frozen.trials[0].beliefs.rows)
+        return _Tuning(frozen, features, column_type, data, np.flatnonzero(is_usable), unseen)
+
+    @property
+    def featuriser(self) -> Any:
+        return self.features.featurisers[self.column_type]
+
+    @property
+    def columns(self) -> Columns:
+        return self.data.examples[self.column_type]
+
+    @property
+    def runtime(self) -> Runtime:
+        """The runtime with a folder of its own, since both fits name their checkpoints alike."""
+        runtime = self.frozen.search.runtime
+        return replace(runtime, checkpoints=runtime.checkpoints and runtime.checkpoints / TUNING)
+
+    @property
+    def epochs(self) -> int:
+        epochs = self.frozen.search.problem.settings.tuning_epochs
+        return round(np.clip(_ROWS_SEEN / len(self.rows), *_EPOCHS)) if epochs is None else epochs
+
+    def obstacle(self) -> str:
+        """Return why no tuning could be judged, or "" if one can."""
+        search = self.frozen.search
+        if search.problem.settings.tuning_epochs == 0:
+            return "tuning_epochs is 0"
+        judges = np.count_nonzero(search.problem.labels.sizes[self.unseen])
+        if min(len(self.rows), judges) < _FEWEST_ROWS:
+            return (
+                f"that needs {_FEWEST_ROWS} labelled rows to train on and as many held-out ones to "
+                f"judge by, and there are {len(self.rows):,} and {judges:,}"
+            )
+        if search.names and self.frozen.choice.inference.calibrator.ties:
+            return "only their names tell some classes apart, and no label could show harm to those"
+        return ""
+
+    def offer(self) -> str:
+        backbone, rows = self.featuriser.backbone, len(self.data.examples)
+        operations = backbone.tuning_operations(self.columns.values, self.epochs * len(self.rows))
+        minutes = max(float(f"{operations / _OPERATIONS_PER_SECOND / threads() / 60:.1g}"), 2)
+        return (
+            f"--fine-tune would also train the last blocks of {backbone.name} on these {rows:,} "
+            f"rows, in roughly {minutes:,.0f} more minutes here, and keep them only if that helps."
+        )
+
+    def tuned_backbone(self) -> Backbone | None:
+        """Train the last blocks, and return the backbone with them, or None if they diverged."""
+        from partiallabel.encoders.blocks import ImageBlocks, TextBlocks
+        from partiallabel.training.checkpoint import Checkpoint
+        from partiallabel.training.tuning import BlockTrainer
+
+        runtime, problem, rows = self.runtime, self.frozen.search.problem, self.rows
+        featuriser, world, inference = self.featuriser, runtime.world, self.frozen.choice.inference
+        backbone, columns = featuriser.backbone, self.columns
+        network: ImageBlocks | TextBlocks
+        if isinstance(backbone, ImageBackbone):
+            network = ImageBlocks(backbone, columns.values[rows], world.device)
+        else:
+            network = TextBlocks(backbone, featuriser.spelt_out(columns).values[rows], world.device)
+            featuriser = featuriser.without_words()
+        schedule = Schedule(
+            len(rows),
+            self.epochs,
+            _BATCH_SIZE,
+            "adamw",
+            problem.settings.tuning_rate or _LEARNING_RATE,
+            _WEIGHT_DECAY,
+            problem.request.seed,
+            weights=None if problem.weights is None else problem.weights[rows],
+        )
+        folder = runtime.checkpoints
+        trainer = BlockTrainer(
+            network,
+            featuriser.encode(columns.take(rows), Extractor(world=world)),
+            self._posteriors(),
+            inference.label_model.likelihood(rows),
+            schedule,
+            Checkpoint(folder / "blocks.safetensors", world) if folder else None,
+        )
+        title = f"Tuning the last {len(network.blocks)} blocks"
+        with runtime.progress.task(
+            title, schedule.steps, trainer.steps_done, announce=True
+        ) as tick:
+            trainer.run(tick)
+        # Every process has trained the same blocks, up to rounding.
+        if not np.isfinite(weights := world.agree_on_array(network.weights())).all():
+            return None
+        # The blocks were trained without 8-bit rounding, and are used as they were trained.
+        precision = "float32" if backbone.precision == "int8" else backbone.precision
+        tuned: Backbone = replace(backbone, tuned=network.tuned(weights), precision=precision)
+        if isinstance(network, ImageBlocks) and world.size == 1:
+            network.cache_features(tuned, runtime.progress)
+        return tuned
+
+    def _posteriors(self) -> np.ndarray:
+        """Return the frozen fit's distribution for each of the rows that the tuning trains on."""
+        search, choice = self.frozen.search, self.frozen.choice
+        predictor = choice.trials[0].folds[0].predictor  # It serves rows that were not held out.
+        distributions = choice.inference.distributions(
+            lambda rows: logits_of(predictor, search.problem.X, rows)
+        )
+        return distributions[self.rows]
+
+    def second_fit(self, backbone: Backbone) -> tuple[Features, Problem, Folds, Runtime]:
+        """Return what a search on the tuned features needs. Its folds hold out unseen rows only."""
+        problem, folds, runtime = self.frozen.search.problem, self.frozen.search.folds, self.runtime
+        changed = {self.column_type: replace(self.featuriser, backbone=backbone)}
+        extractor = Extractor(progress=runtime.progress, world=runtime.world)
+        features, X = Features.of(
+            self.features.featurisers | changed, self.data.examples, extractor
+        )
+        held_out, count = [self.unseen], len(folds.held_out)
+        if count > 1:
+            unit = np.unique(folds.units[self.unseen], return_inverse=True)[1]
+            held_out = [self.unseen[unit % count == fold] for fold in np.unique(unit % count)]
+        problem = replace(problem, X=X, starts={})
+        return features, problem, replace(folds, held_out=held_out), runtime
+
+
+def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
+    """Keep the tuned fit if it makes the unseen rows' labels clearly likelier, and say which."""
+    before, after = frozen.choice.inference, tuned.choice.inference
+    assert before.beliefs is not None
+    assert after.beliefs is not None
+    rows, labels = after.beliefs.rows, before.labels
+    places = np.searchsorted(before.beliefs.rows, rows)
+    rivals = Beliefs(rows, before.beliefs.logits[places]), after.beliefs
+    frozen_score, tuned_score = (frozen.search.judge.score(beliefs)[1] for beliefs in rivals)
+    frozen_rate, tuned_rate = (beliefs.covering_rate(labels) for beliefs in rivals)
+    count = np.count_nonzero(labels.sizes[rows])
+    comparison = (
+        f"On {count:,} rows that the tuning never saw, the predicted class agrees with the labels "
+        f"for {tuned_rate:.1%} with it, and for {frozen_rate:.1%} without."
+    )
+    if not (tuned_score - frozen_score) * count > CLEAR_GAIN:
+        return (
+            frozen,
+            f"Fine-tuning did not clearly help, so the frozen model is kept. {comparison}",
+        )
+    if labels.votes or not (labels.sizes > 1).any() or frozen.search.judge.sets_miss_truth(before):
+        inference = _with_frozen_beliefs(after, before)
+        tuned = tuned._replace(choice=replace(tuned.choice, inference=inference))
+        comparison += " The labels of the other rows were judged by the frozen model."
+    return tuned, f"Fine-tuning helped, and the model keeps it. {comparison}"
+
+
+def _with_frozen_beliefs(tuned: Inference, frozen: Inference) -> Inference:
+    """Return the tuned inference, with the frozen fit's beliefs about the rows that were tuned on.
+
+    The tuning learns a wrong label by heart, so only a held-out belief can still doubt it. The
+    frozen logits are converted so that the tuned calibrator gives their own probabilities back.
+    """
+    assert frozen.beliefs is not None
+    assert tuned.beliefs is not None
+    old, new, rows = frozen.calibrator, tuned.calibrator, frozen.beliefs.rows
+    shift = np.subtract(old.offsets or 0, new.offsets or 0)
+    logits = ((frozen.beliefs.logits * old.scale + shift) / new.scale).astype(np.float32)
+    logits[np.searchsorted(rows, tuned.beliefs.rows)] = tuned.beliefs.logits
+    label_model = frozen.label_model if frozen.informative else tuned.label_model
+    return replace(tuned, label_model=label_model, beliefs=Beliefs(rows, logits))
