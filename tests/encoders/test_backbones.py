@@ -31,7 +31,8 @@ def test_features_are_cached_by_content(tiny_backbone):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--set", "precision=int8"], [], ["--fine-tune", "--method", "pico"]]
+    "flags",
+    [["--set", "precision=int8"], [], ["--fine-tune", "--set", "frozen=0", "--method", "pico"]],
 )
 def test_an_exported_image_model_matches_predict(tiny_backbone, flags):
     folder = image_folder("photos")

@@ -82,6 +82,7 @@ def test_the_papers_fine_tuning_has_the_authors_crops(tiny_backbone):
     np.testing.assert_allclose(exported, model.predict_proba(pixels), atol=1e-4)
 
 
+END_TO_END = ["--fine-tune", "--set", "frozen=0"]
 SETS = "candidates\n" + "ash|elm\nelm\noak|ash\noak\n" * 3
 VOTES = "task,worker,label\n" + "".join(
     f"{r},a,ash\n{r},b,{'elm' if r % 2 else 'ash'}\n" for r in range(12)
@@ -93,7 +94,7 @@ VOTES = "task,worker,label\n" + "".join(
     [
         (SETS, [], "crdpll"),
         (SETS, ["--recipe", "paper"], "pico"),
-        (SETS, ["--fine-tune"], "pico"),
+        (SETS, END_TO_END, "pico"),
         ("label\n" + "ash\nelm\n" * 6, [], "em"),
         (VOTES, [], "em"),
     ],
@@ -107,7 +108,7 @@ def test_the_method_that_auto_takes(labels, flags, method, tiny_backbone):
     assert record("run")["method"] == method
 
 
-@pytest.mark.parametrize(("flags", "epochs"), [(["--fine-tune"], 2), ([], 1)])
+@pytest.mark.parametrize(("flags", "epochs"), [(END_TO_END, 2), ([], 1)])
 def test_pico_warms_up_for_a_third_of_a_fine_tuning_run(flags, epochs, tiny_backbone):
     np.save("x.npy", np.random.default_rng(0).integers(256, size=(12, 32, 32, 3), dtype=np.uint8))
     put("labels.csv", SETS)

@@ -55,7 +55,7 @@ SearchAgain = Callable[[Features, Problem, Folds, Runtime], Searched]
 def with_tuning(
     frozen: Searched, data: Dataset, request: Request, search_again: SearchAgain
 ) -> tuple[Searched, str]:
-    """Tune the backbone where that is wanted, and return the better fit with a line for the summary.
+    """Tune the backbone where that is wanted, and return the better fit and a line of summary.
 
     It is wanted with `--fine-tune`, and by `auto` on a GPU. Otherwise the line offers it, or is
     empty if there is nothing to tune.

@@ -99,7 +99,7 @@ class BlockTrainer:
         return {str(index): tensor.detach() for index, tensor in enumerate(tensors)}
 
     def _restore(self) -> None:
-        """Go on from the checkpoint, unless it is of other rows, as on another machine it may be."""
+        """Go on from the checkpoint, unless another machine found other copies, and so rows."""
         if saved := self.checkpoint and self.checkpoint.load():
             tensors, position = saved
             if position["rows"] == self.schedule.rows:
