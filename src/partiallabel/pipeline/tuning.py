@@ -25,7 +25,7 @@ from partiallabel.learners.base import Problem, Runtime, logits_of
 from partiallabel.pipeline.folds import Folds, split
 from partiallabel.pipeline.search import Choice, Search, Trial
 from partiallabel.support.machine import threads
-from partiallabel.support.settings import Request
+from partiallabel.support.settings import Request, Settings
 from partiallabel.training import TUNING
 from partiallabel.training.schedule import Schedule
 
@@ -61,7 +61,9 @@ def with_tuning(
     empty if there is nothing to tune.
     """
     features, search = frozen.features, frozen.search
-    if isinstance(features, Pixels) or not (column_type := _tunable_type(features)):
+    if isinstance(features, Pixels) or search.problem.labels.are_tags:
+        return frozen, ""
+    if not (column_type := _tunable_type(features)):
         return frozen, ""
     tuning = _Tuning.of(frozen, features, column_type, data)
     if obstacle := tuning.obstacle():
@@ -133,9 +135,10 @@ class _Tuning(NamedTuple):
         return replace(runtime, checkpoints=runtime.checkpoints and runtime.checkpoints / TUNING)
 
     @property
-    def epochs(self) -> int:
-        epochs = self.frozen.search.problem.settings.tuning_epochs
-        return round(np.clip(_ROWS_SEEN / len(self.rows), *_EPOCHS)) if epochs is None else epochs
+    def settings(self) -> Settings:
+        epochs = round(np.clip(_ROWS_SEEN / len(self.rows), *_EPOCHS))
+        settings = self.frozen.search.problem.settings
+        return settings.filled(tuning_epochs=epochs, tuning_rate=_LEARNING_RATE)
 
     def obstacle(self) -> str:
         """Return why no tuning could be judged, or "" if one can."""
@@ -153,12 +156,13 @@ class _Tuning(NamedTuple):
         return ""
 
     def offer(self) -> str:
-        backbone, rows = self.featuriser.backbone, len(self.data.examples)
-        operations = backbone.tuning_operations(self.columns.values, self.epochs * len(self.rows))
+        backbone = self.featuriser.backbone
+        draws = self.settings.tuning_epochs * len(self.rows)
+        operations = backbone.tuning_operations(self.columns.values, draws)
         minutes = max(float(f"{operations / _OPERATIONS_PER_SECOND / threads() / 60:.1g}"), 2)
         return (
-            f"--fine-tune would also train the last blocks of {backbone.name} on these {rows:,} "
-            f"rows, in roughly {minutes:,.0f} more minutes here, and keep them only if that helps."
+            f"--fine-tune would also train the last blocks of {backbone.name}, in roughly "
+            f"{minutes:,.0f} more minutes on this machine, and keep them only if that helps."
         )
 
     def tuned_backbone(self) -> Backbone | None:
@@ -178,10 +182,10 @@ class _Tuning(NamedTuple):
             featuriser = featuriser.without_words()
         schedule = Schedule(
             len(rows),
-            self.epochs,
+            self.settings.tuning_epochs,
             _BATCH_SIZE,
             "adamw",
-            problem.settings.tuning_rate or _LEARNING_RATE,
+            self.settings.tuning_rate,
             _WEIGHT_DECAY,
             problem.request.seed,
             weights=None if problem.weights is None else problem.weights[rows],
@@ -231,7 +235,7 @@ class _Tuning(NamedTuple):
         if count > 1:
             unit = np.unique(folds.units[self.unseen], return_inverse=True)[1]
             held_out = [self.unseen[unit % count == fold] for fold in np.unique(unit % count)]
-        problem = replace(problem, X=X, starts={})
+        problem = replace(problem, X=X, settings=self.settings, starts={})
         return features, problem, replace(folds, held_out=held_out), runtime
 
 

@@ -30,8 +30,8 @@ class Settings:
     compile: bool = choice(False, True)
     views: str | None = choice(None, "full", "crop-flip")
     frozen: float = number(0.0, 0, 1)
-    tuning_epochs: int | None = whole(None)
-    tuning_rate: float | None = number(None, 1e-12, 1e38)
+    tuning_epochs: int = whole(None)
+    tuning_rate: float = number(None, 1e-12, 1e38)
 
     def filled(self, **defaults: Any) -> "Settings":
         """Return the settings with `defaults` in the place of those that are None."""
