@@ -34,6 +34,7 @@ from partiallabel.pipeline.model import Model
 from partiallabel.pipeline.plan import PlannedTrial, Shape, auto_plan
 from partiallabel.pipeline.preparation import prepare
 from partiallabel.pipeline.search import Search
+from partiallabel.pipeline.tuning import Searched, with_tuning
 from partiallabel.pipeline.validation import (
     check_labels,
     check_memory,
@@ -79,6 +80,8 @@ class Fitted:
         The warnings about the data that were shown before training.
     resumed_from_epoch
         The number of epochs that the last resumed network took from its checkpoint.
+    tuning
+        A line for the summary on tuning the backbone, or "" if there is none to tune.
     """
 
     model: Model
@@ -90,6 +93,7 @@ class Fitted:
     trials: list[TrialScore]
     warnings: list[str]
     resumed_from_epoch: int
+    tuning: str = ""
 
 
 def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
@@ -133,15 +137,17 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
     problem = replace(problem, weights=weights, starts=starts)
 
     # 3. Run the trials, each of which predicts the rows that it did not train on.
-    plan, search = _planned_search(named_learner, features, problem, folds, runtime)
+    # A tuning of the backbone runs them once more, on the features that it makes.
+    searched = partial(_searched, named_learner)
+    frozen = searched(features, problem, folds, runtime)
+    (features, search, trials, choice), tuning = with_tuning(frozen, training, request, searched)
+    problem, folds = search.problem, search.folds
     if request.descriptions and not search.names:
         warnings.append(UNUSED_DESCRIPTIONS)
         if runtime.world.leads:
             warn(UNUSED_DESCRIPTIONS)
-    trials = search.run(plan)
 
     # 4. Join the best trials into a calibrated model.
-    choice = search.choose(trials)
     main, members = search.members(choice, single=bool(named_learner) or len(folds.held_out) < 2)
     model = Model(labels.classes, features, members, choice.inference.calibrator)
     model = replace(model, taxonomy=labels.taxonomy, order=labels.order)
@@ -190,17 +196,18 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
         ],
         warnings=warnings,
         resumed_from_epoch=next(filter(None, resumed_epochs), 0),
+        tuning=tuning,
     )
 
 
-def _planned_search(
+def _searched(
     named_learner: Learner | None,
     features: Features | Pixels,
     problem: Problem,
     folds: Folds,
     runtime: Runtime,
-) -> tuple[list[PlannedTrial], Search]:
-    """Return the trials to run, and the search that runs them, with any help from class names."""
+) -> Searched:
+    """Plan the trials, run them with any help from class names, and choose among them."""
     shape, earlier_trials = Shape.of(problem, len(folds.held_out)), {n for n, _ in problem.starts}
     plan = [PlannedTrial(named_learner)] if named_learner else auto_plan(shape, earlier_trials)
     problem = within_budget(problem, runtime, plan[0].learner, max(shape.folds, 1))
@@ -217,7 +224,8 @@ def _planned_search(
     has_candidate_tags = problem.labels.are_tags and not problem.labels.votes
     if has_candidate_tags and problem.has_fixed_features:
         search = search.with_false_rates()
-    return plan, search
+    trials = search.run(plan)
+    return Searched(features, search, trials, search.choose(trials))
 
 
 def _with_whole_model(inference: Inference, model: Model, X: Any) -> Inference:

@@ -28,7 +28,7 @@ from partiallabel.runs.record import Record, Source, StoredRequest
 from partiallabel.runs.run import Run, finished, write_frame, write_history
 from partiallabel.support.progress import SILENT, Progress
 from partiallabel.support.settings import Request
-from partiallabel.training import FOLD_PREFIX, MAIN
+from partiallabel.training import FOLD_PREFIX, MAIN, TUNING
 from partiallabel.training.world import World
 
 
@@ -62,6 +62,8 @@ def run_of(
         model=describe_model(model),
         columns=columns,
     )
+    if fitted.tuning:
+        record.summary.append(fitted.tuning)
     if not model.members[0].predictor.can_be_stored:
         record.cautions.append(NOT_STORED)
     gallery = collect_gallery(
@@ -172,4 +174,5 @@ def fit_run(
         run.write(out)
         for path in [*checkpoints.glob(f"{FOLD_PREFIX}*"), checkpoints / f"{MAIN}.previous"]:
             path.unlink(missing_ok=True)
+        shutil.rmtree(checkpoints / TUNING, ignore_errors=True)
         return run.record
