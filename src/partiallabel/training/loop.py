@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from partiallabel.augment.draws import derive_seed
-from partiallabel.errors import PartialLabelError
+from partiallabel.errors import DivergenceError
 from partiallabel.methods.base import BaseMethod, Batch, Method, Task
 from partiallabel.support.devices import to_device_of
 from partiallabel.training.checkpoint import Checkpoint, deferred_signals
@@ -214,7 +214,7 @@ class Trainer:
     def _check_finite(self) -> None:
         weights = torch.stack([weight.isfinite().all() for weight in self.network.parameters()])
         if not (weights.all() and math.isfinite(self._sums.get("loss", 0.0))):
-            raise PartialLabelError(
+            raise DivergenceError(
                 f"The loss stopped being finite in epoch {self.position.epoch + 1}. Any checkpoint "
                 "from before is kept. Start a new run with a smaller step, such as "
                 f"--set learning_rate={min(self.schedule.learning_rate / 10, 0.01):g}."
