@@ -334,7 +334,7 @@ def test_a_column_that_changes_between_the_votes_on_a_row_is_no_feature():
 @pytest.mark.parametrize(
     "words",
     [
-        "inspect x.csv --label-column a --label-column b",
+        "simulate x.csv --out y.csv --label-column a --label-column b",
         "inspect x.csv --id-column=a --json --id-column=b",
         "resolve x.csv --out a --out b",
         "fit x.csv --out run --encoder a --encoder b",

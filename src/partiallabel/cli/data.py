@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -13,12 +14,15 @@ from partiallabel.cli.using import Force
 from partiallabel.errors import InputError
 from partiallabel.reading.options import Reading
 
+if TYPE_CHECKING:
+    from partiallabel.data.labels import Labels
+
 _MOST_LISTED = 30  # More columns or classes than this would scroll the summary off the screen.
 _INSTANCE = "Wrong labels join as a classifier confuses them. --q is their mean chance (0.4)."
 _IMBALANCE = "Leave out rows, until the largest class is RATIO times the smallest."
 
 
-@flags.with_reading
+@flags.with_questions
 def inspect(
     data: flags.Data,
     reading: Reading,
@@ -27,38 +31,49 @@ def inspect(
 ) -> None:
     """Show how DATA, or a label file alone, is read."""
     from partiallabel.data.dataset import readable
+    from partiallabel.reading.reader import read_dataset
+
+    results = {}
+    for name, question in reading.by_question().items():
+        dataset = read_dataset(data, question, may_be_labels=True)
+        readable(dataset, skip=skip_unreadable, progress=Console())
+        assert dataset.labels is not None
+        say(*dataset.notes)
+        if as_json:
+            results[name] = _as_json(dataset.labels, dataset.examples.schema)
+        else:
+            if name:
+                show(f"\nQuestion {name!r}:")
+            _describe(dataset.labels, dataset.examples.schema)
+    if as_json:
+        print(json.dumps(results.get("", {"questions": results})))
+
+
+def _as_json(labels: "Labels", features: Mapping[str, str]) -> dict[str, Any]:
+    result: dict[str, Any] = {
+        "rows": len(labels),
+        "classes": labels.classes,
+        "candidates": dict(zip(labels.ids, labels.sets(), strict=True)),
+        "features": features,
+    }
+    if labels.votes:
+        result["annotators"] = labels.votes.annotators
+        result["votes"] = {id_: {} for id_ in labels.ids}
+        counts = labels.counts().tocoo()
+        for row, column, count in zip(counts.row, counts.col, counts.data.round(6), strict=True):
+            value = int(count) if count.is_integer() else float(count)
+            result["votes"][labels.ids[row]][labels.classes[column]] = value
+    if answers := labels.answers:
+        by_row = Counter(answers.row.tolist())
+        result["answers"] = {id_: by_row[row] for row, id_ in enumerate(labels.ids)}
+    return result
+
+
+def _describe(labels: "Labels", features: Mapping[str, str]) -> None:
     from partiallabel.data.tallies import describe_labels
     from partiallabel.features import FEATURISERS
     from partiallabel.features.numbers import whole_name
-    from partiallabel.reading.reader import read_dataset
 
-    dataset = read_dataset(data, reading, may_be_labels=True)
-    readable(dataset, skip=skip_unreadable, progress=Console())
-    labels, examples = dataset.labels, dataset.examples
-    assert labels is not None
-    say(*dataset.notes)
-    features = examples.schema
-    if as_json:
-        result: dict[str, Any] = {
-            "rows": len(labels),
-            "classes": labels.classes,
-            "candidates": dict(zip(labels.ids, labels.sets(), strict=True)),
-            "features": features,
-        }
-        if labels.votes:
-            result["annotators"] = labels.votes.annotators
-            result["votes"] = {id_: {} for id_ in labels.ids}
-            counts = labels.counts().tocoo()
-            for row, column, count in zip(
-                counts.row, counts.col, counts.data.round(6), strict=True
-            ):
-                value = int(count) if count.is_integer() else float(count)
-                result["votes"][labels.ids[row]][labels.classes[column]] = value
-        if answers := labels.answers:
-            by_row = Counter(answers.row.tolist())
-            result["answers"] = {id_: by_row[row] for row, id_ in enumerate(labels.ids)}
-        print(json.dumps(result))
-        return
     show(describe_labels(labels))
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(features.values()).items())
     show(f"Features: {kinds or 'none'}.")

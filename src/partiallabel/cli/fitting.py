@@ -14,6 +14,8 @@ from partiallabel.reading.options import Reading
 from partiallabel.support.commands import naming
 
 if TYPE_CHECKING:
+    from partiallabel.data.dataset import Dataset
+    from partiallabel.runs.questions import Question
     from partiallabel.runs.record import Record
 
 _METHODS = (
@@ -29,7 +31,7 @@ _MODELS = (
 NewRun = Annotated[Path, flags.text("A new folder for the run.", "RUN")]
 
 
-@flags.with_reading
+@flags.with_questions
 @flags.with_knowledge
 def fit(
     data: flags.Data,
@@ -67,15 +69,17 @@ def fit(
 ) -> None:
     """Train a classifier and resolve the labels."""
     from partiallabel.data.dataset import readable
-    from partiallabel.data.tallies import describe_labels
     from partiallabel.runs.assembling import assemble
     from partiallabel.runs.continuing import EarlierRun, check_in_place
     from partiallabel.runs.folder import check_out
+    from partiallabel.runs.questions import begin_questions, questions_of
     from partiallabel.runs.reading import read_for_fit, source_of
     from partiallabel.support.progress import SILENT
     from partiallabel.support.settings import Request
 
-    resumed = check_out(out, resume=resume) if os.environ.get("RANK", "0") == "0" else None
+    leads, knowledge = os.environ.get("RANK", "0") == "0", replace(knowledge, descriptions=describe)
+    questions = questions_of(reading, knowledge, out, start_from, resume=resume or not leads)
+    resumed = [check_out(question.out, resume=resume) if leads else None for question in questions]
     request = Request(
         method=method,
         encoder=encoder,
@@ -87,14 +91,17 @@ def fit(
         time_budget=time_budget,
         overrides=flags.parse_overrides(overrides),
     )
-    dataset, reading = read_for_fit(data, reading, resumed, start_from)
-    decision_files = [knowledge.gold, *knowledge.corrections]
-    check_in_place(dataset, decision_files)
-    earlier = None
-    if start_from:
-        earlier = EarlierRun(start_from, encoder if request.own_encoder else None, dataset)
-    dataset = assemble(dataset, replace(knowledge, descriptions=describe), reading, earlier)
-    request = replace(request, descriptions=dataset.knowledge.descriptions)
+    decision_files, inputs = [knowledge.gold, *knowledge.corrections], []
+    for question, record in zip(questions, resumed, strict=True):
+        dataset, reading = read_for_fit(data, question.reading, record, question.earlier)
+        check_in_place(dataset, decision_files)
+        earlier = None
+        if question.earlier:
+            earlier = EarlierRun(
+                question.earlier, encoder if request.own_encoder else None, dataset
+            )
+        source = source_of(data, reading, question.out, *decision_files, knowledge.prices)
+        inputs.append((question, assemble(dataset, knowledge, reading, earlier), source, earlier))
 
     # These imports are slow, so they wait until any fault in the input has been named.
     from partiallabel.runs.fitting import fit_run
@@ -102,32 +109,36 @@ def fit(
 
     with joined(device) as world:
         progress = Console() if world.leads else SILENT
-        usable = readable(dataset, skip=skip_unreadable, progress=progress)
-        assert dataset.labels is not None
-        for note in [*dataset.notes, describe_labels(dataset.labels)]:
-            progress.say(note)
-        try:
-            record = fit_run(
-                dataset,
-                request,
-                out,
-                world,
-                source=source_of(data, reading, out, *decision_files, knowledge.prices),
-                usable=usable,
-                earlier=earlier,
-                resume=resume,
-                progress=progress,
-            )
-        except (KeyboardInterrupt, SystemExit):
-            progress.say(
-                "Stopped, and progress is saved. To go on, repeat the command with --resume."
-            )
-            raise
-    if record:
-        _show_outcome(record, out)
+        if world.leads:
+            begin_questions(out, questions)
+        for question, dataset, source, earlier in inputs:
+            usable = readable(dataset, skip=skip_unreadable, progress=progress)
+            for note in _opening(question, dataset):
+                progress.say(note)
+            try:
+                record = fit_run(
+                    dataset,
+                    replace(request, descriptions=dataset.knowledge.descriptions),
+                    question.out,
+                    world,
+                    source=source,
+                    usable=usable,
+                    earlier=earlier,
+                    resume=resume,
+                    progress=progress,
+                )
+            except (KeyboardInterrupt, SystemExit):
+                progress.say(
+                    "Stopped, and progress is saved. To go on, repeat the command with --resume."
+                )
+                raise
+            if record:
+                _show_outcome(record, question.out)
+        if world.leads:
+            _join_labels(out, questions)
 
 
-@flags.with_reading
+@flags.with_questions
 @flags.with_knowledge
 def resolve(
     files: Annotated[list[Path], Argument(metavar="LABELS...", help="Label files, pooled by id.")],
@@ -141,25 +152,44 @@ def resolve(
     model: Annotated[str, Option(help=_MODELS, metavar="NAME")] = "auto",
 ) -> None:
     """Resolve labels from votes alone, without training a classifier."""
-    from partiallabel.data.tallies import describe_labels
     from partiallabel.reading.reader import read_label_files
     from partiallabel.runs.assembling import assemble
     from partiallabel.runs.folder import check_out
+    from partiallabel.runs.questions import begin_questions, questions_of
     from partiallabel.runs.reading import source_of
     from partiallabel.runs.resolving import resolved_run
 
-    check_out(out, resume=False)
-    votes = read_label_files(files, reading)
-    dataset = assemble(votes, replace(knowledge, probabilities=probabilities), reading)
-    pooled = replace(reading, labels=(*files, *reading.label_files))
+    knowledge = replace(knowledge, probabilities=probabilities)
     others = probabilities, knowledge.gold, *knowledge.corrections, knowledge.prices
-    source = source_of(files[0], pooled, out, *others)
-    run = resolved_run(dataset, model, source)
+    questions, runs = questions_of(reading, knowledge, out), []
+    for question in questions:  # Nothing is written until every question has been resolved.
+        check_out(question.out, resume=False)
+        dataset = assemble(read_label_files(files, question.reading), knowledge, question.reading)
+        pooled = replace(question.reading, labels=(*files, *reading.label_files))
+        source = source_of(files[0], pooled, question.out, *others)
+        runs.append((question, dataset, resolved_run(dataset, model, source)))
+    begin_questions(out, questions)
+    for question, dataset, run in runs:
+        say(*_opening(question, dataset))
+        run.save(question.out)
+        _show_outcome(run.record, question.out)
+    _join_labels(out, questions)
+
+
+def _opening(question: "Question", dataset: "Dataset") -> list[str]:
+    """Return the sentences on how a question's labels were read."""
+    from partiallabel.data.tallies import describe_labels
+
     assert dataset.labels is not None
-    for note in [*dataset.notes, describe_labels(dataset.labels)]:
-        say(note)
-    run.save(out)
-    _show_outcome(run.record, out)
+    title = [f"Question {question.name!r}:"] if question.name else []
+    return [*title, *dataset.notes, describe_labels(dataset.labels)]
+
+
+def _join_labels(out: Path, questions: list["Question"]) -> None:
+    from partiallabel.runs.questions import write_joined_labels
+
+    if len(questions) > 1:
+        show(f"The labels of all {len(questions)} questions are in {write_joined_labels(out)}.")
 
 
 def _show_outcome(record: "Record", out: Path) -> None:

@@ -174,6 +174,20 @@ def _flag_group(
 
 
 with_reading = _flag_group("reading", Reading, _READING)
+# These flags let --label-column repeat. The command then calls `Reading.by_question`.
+_QUESTIONS = Annotated[
+    list[str] | None,
+    Option(
+        "--label-column",
+        metavar="NAME",
+        help="The column, or the question, that holds the labels. Repeat it for several.",
+    ),
+]
+with_questions = _flag_group(
+    "reading",
+    Reading,
+    dict(("questions", _QUESTIONS) if f[0] == "label_column" else f for f in _READING.items()),
+)
 with_knowledge = _flag_group("knowledge", Knowledge, _KNOWLEDGE)
 
 

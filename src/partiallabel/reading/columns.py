@@ -20,7 +20,7 @@ from partiallabel.errors import InputError, counted, listing
 from partiallabel.features import FEATURISERS, ORDERS, date_orders
 from partiallabel.reading.ids import distinct, looks_like_id
 from partiallabel.reading.numerals import SPARSE, read_numbers
-from partiallabel.reading.options import Reading, is_label_like, plain, unprefixed
+from partiallabel.reading.options import Reading, is_label_like, is_part_of, plain, unprefixed
 from partiallabel.reading.pictures import describes_the_files, images_in, refuse_other_media
 from partiallabel.reading.sheet import Sheet, narrowed
 from partiallabel.support.limits import FEWEST_ALIKE
@@ -369,4 +369,6 @@ def _free_columns(sheet: Sheet, reading: Reading, used: set[str]) -> list[str]:
     ignored = {plain(name) for name in (*reading.ignore, reading.group_column) if name}
     free = [name for name in sheet.columns if name not in used]
     free = [name for name in free if name != sheet.index or distinct(sheet, name) < len(sheet)]
-    return [n for n in free if ignored.isdisjoint((plain(n), plain(unprefixed(n))))]
+    free = [n for n in free if ignored.isdisjoint((plain(n), plain(unprefixed(n))))]
+    questions = [name for name in reading.ignore if not sheet.matching(name)]
+    return [n for n in free if not any(is_part_of(n, question) for question in questions)]

@@ -212,6 +212,9 @@ def gold_in(
     sheet_ids, key = gold_ids(sheet)
     if key is None and len(sheet) != len(labels):
         raise InputError(f"{sheet.path} has no ids. Give it the columns id,label.")
+    if reading.questions and reading.label_column:
+        question = sheet.named(reading.label_column, "gold needs a column for each question")
+        sheet = sheet.with_columns({}, set(sheet.columns) - {key, question, CONFIRMED})
     sheet = _with_ticks_joined(sheet, key, labels) if labels.are_tags else sheet
     column = _label_column(sheet, key, labels, notes)
     as_called = replace(labels, ids=ids or labels.ids)

@@ -31,7 +31,14 @@ from partiallabel.reading.ids import (
 )
 from partiallabel.reading.layouts import Sign, detect, layout_named
 from partiallabel.reading.layouts.roles import free_columns
-from partiallabel.reading.options import LABEL_NAMES, TRUTH_NAMES, Reading, is_label_like, plain
+from partiallabel.reading.options import (
+    LABEL_NAMES,
+    TRUTH_NAMES,
+    Reading,
+    is_label_like,
+    is_part_of,
+    plain,
+)
 from partiallabel.reading.sheet import Sheet
 from partiallabel.reading.spellings import strip_markup
 from partiallabel.support.limits import FEWEST_ALIKE
@@ -96,11 +103,17 @@ def _as_usual(sheet: Sheet, reading: Reading, labels_only: bool) -> Answers | No
 def _for_truth(sheet: Sheet, reading: Reading) -> Reading:
     """Return the reading that finds the sheet's true labels, rather than its candidates."""
     usual = sheet.find([plain(reading.usual_label_column)]) if reading.usual_label_column else []
+    if reading.tags and (question := reading.usual_label_column) and not usual:
+        if any(is_part_of(column, question) for column in sheet.columns):
+            return replace(reading, label_column=question)
     truths = sheet.find(TRUTH_NAMES)
     with suppress(InputError):
         if detect(sheet, reading, False)[1] >= Sign.VERDICTS and not truths:
             return replace(reading, label_column=reading.usual_label_column if usual else None)
-    columns = [*truths, *sheet.find(LABEL_NAMES[:1]), *usual]
+    # Among several questions, `label` or `target` may be another one.
+    columns = (
+        usual if reading.questions and usual else [*truths, *sheet.find(LABEL_NAMES[:1]), *usual]
+    )
     if columns and not worker_column(sheet, reading):
         return replace(reading, label_column=columns[0], layout="candidates")
     return (

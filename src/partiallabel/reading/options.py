@@ -1,7 +1,7 @@
 """How to read: the reading flags, and the column names that need no flag."""
 
 import re
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,8 @@ class Reading:
         Whether an answer gives all of its names, as tags, rather than one of them.
     one_class
         Whether the user has said that an answer gives one of its names, so that it is not tested.
+    questions
+        Every --label-column of a command that makes a run for each.
     """
 
     labels: Path | tuple[Path, ...] | None = None
@@ -60,6 +62,7 @@ class Reading:
     admits_classes: bool = field(default=False, metadata=_NO_FLAG)
     tags: bool = False
     one_class: bool = False
+    questions: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.tags and self.one_class:
@@ -94,6 +97,25 @@ class Reading:
         spell = str if self.exact_names else normalise
         return any(spell(name) == spell(mark) for mark in self.missing)
 
+    def by_question(self) -> dict[str, "Reading"]:
+        """Return a reading for each question, which ignores the others. A lone one is called ""."""
+        names = tuple(dict.fromkeys(filter(None, self.questions)))
+        if len(names) < 2:
+            return {"": replace(self, label_column=next(iter(names), None), questions=())}
+        if self.classes or self.taxonomy:
+            raise InputError(
+                "--classes and --taxonomy are about one question. Run each one by itself."
+            )
+        return {
+            name: replace(
+                self,
+                label_column=name,
+                ignore=(*self.ignore, *(other for other in names if other != name)),
+                questions=names,
+            )
+            for name in names
+        }
+
     def flags(self) -> dict[str, Any]:
         """Return the fields that flags set, which a run records."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata != _NO_FLAG}
@@ -108,6 +130,12 @@ def plain(name: str) -> str:
 def unprefixed(name: str) -> str:
     """Return a column's name without what an export puts before it, as in Input.x or data.x."""
     return re.sub(r"^(input|answer|output|data|meta|metadata|question)[.:]", "", name, flags=re.I)
+
+
+def is_part_of(column: str, question: str) -> bool:
+    """Return whether a column belongs to a question, as `animal.cat` does to `animal`."""
+    starts = (question.casefold() + ".", question.casefold() + ":")
+    return column.casefold().startswith(starts) or unprefixed(column).casefold().startswith(starts)
 
 
 def _names(text: str) -> tuple[str, ...]:

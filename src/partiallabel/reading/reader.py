@@ -22,7 +22,7 @@ from partiallabel.reading.corrections import with_corrections
 from partiallabel.reading.folders import label_folder, read_folder
 from partiallabel.reading.ids import first_repeat, match_ids
 from partiallabel.reading.joining import NAME_THE_TAGS, Join, answers_in, label_answers, read_table
-from partiallabel.reading.options import Reading, plain, unprefixed
+from partiallabel.reading.options import Reading, is_part_of, plain, unprefixed
 from partiallabel.reading.pairing import by_text, frame_ids
 from partiallabel.reading.reserved import with_reserved
 from partiallabel.reading.sheet import Sheet
@@ -96,7 +96,13 @@ def _sheets(paths: Sequence[Path], reading: Reading) -> list[Sheet]:
 def _check_flags(path: Path, reading: Reading, sheets: list[Sheet], data: Dataset) -> None:
     """Stop at a flag that names a column which neither the data nor a label file has."""
     column_names = {plain(n) for sheet in sheets for c in sheet.columns for n in (c, unprefixed(c))}
-    if unknown := [name for name in reading.ignore if plain(name) not in column_names]:
+    unknown = [
+        name
+        for name in reading.ignore
+        if plain(name) not in column_names and name not in reading.questions
+        if not any(is_part_of(column, name) for sheet in sheets for column in sheet.columns)
+    ]
+    if unknown:
         raise InputError(f"--ignore {listing(unknown)}: {path} has no such column.")
     named = plain(reading.id_column or "")
     if named and sheets and not any(name.endswith(named) for name in column_names):

@@ -49,7 +49,7 @@ def _label_files(source: Source, folder: Path) -> dict[str, Any]:
 
 def stored_flags(source: Source, folder: Path) -> dict[str, Any]:
     """Return the reading flags that the run in `folder` was given."""
-    flags = {name: value for name, value in source.reading.items() if value}
+    flags = {name: value for name, value in source.reading.items() if value and name != "questions"}
     flags |= _label_files(source, folder)
     return {name: tuple(v) if isinstance(v, list) else v for name, v in flags.items()}
 
@@ -124,6 +124,7 @@ def reading_like(
         usual_layout=stored.get("layout"),
         tree=Taxonomy(record.taxonomy) if record.taxonomy else None,
         admits_classes=True,
+        questions=tuple(stored.get("questions", ())),
         tags=record.tags,
         one_class=not record.tags,
     )

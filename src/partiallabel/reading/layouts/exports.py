@@ -54,7 +54,8 @@ def choose_question(
     ignored = set(map(plain, reading.ignore))
     questions = [q for q in questions if ignored.isdisjoint((plain(q), plain(unprefixed(q))))]
     asked = [q for q in questions if not _is_remark(sheet, q)] or questions
-    return sheet.one_of(asked, "the labels", "--label-column")
+    flag = "--label-column" + ", which may be repeated for a run on each" * (len(asked) > 1)
+    return sheet.one_of(asked, "the labels", flag)
 
 
 def choose_id(sheet: Sheet, reading: Reading, *usual: str | None) -> str | None:

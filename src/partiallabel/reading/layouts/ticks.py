@@ -84,14 +84,18 @@ def _row_per_tag(sheet: Sheet, reading: Reading) -> tuple[str, str] | None:
 
 
 def _column_per_tag(sheet: Sheet, reading: Reading) -> dict[str, str]:
-    """Return the tag of each column of ticks. --label-column may name the start that they share."""
+    """Return the tag of each column of ticks. --label-column names one, or their question."""
+    if reading.label_column and (named := sheet.matching(reading.label_column)):
+        is_box = plain(named[0]) not in _LIST_NAMES and _holds_verdicts(sheet, named[0], reading)
+        is_box = is_box and not _verdict_counts(sheet, named[0], reading)["other"]
+        return {named[0]: named[0]} if is_box else {}
     for column in [] if reading.layout else label_columns(sheet, reading):
         # A tag may be called `answer` or `class`, but hardly `labels`.
         if plain(column) in _LIST_NAMES or not _holds_verdicts(sheet, column, reading):
             return {}
     columns = [c for c in _free(sheet, reading) if _holds_verdicts(sheet, c, reading)]
     if reading.label_column:
-        start = re.compile(re.escape(reading.label_column) + r"[.:_ ]+(?=.)", re.I)
+        start = re.compile(re.escape(reading.label_column) + r"[.:]+(?=.)", re.I)
         return {c: c[match.end() :] for c in columns if (match := start.match(c))}
     starts = {match[0] if (match := _QUESTION.match(column)) else "" for column in columns}
     shared = starts.pop() if len(starts) == 1 and len(columns) > 1 else ""

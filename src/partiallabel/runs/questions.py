@@ -1,0 +1,134 @@
+"""Several questions about the same rows. Each has an ordinary run in a subfolder of one parent."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from itertools import count
+from pathlib import Path
+
+import msgspec
+import pandas as pd
+
+from partiallabel.data.cells import unescape
+from partiallabel.data.knowledge import Knowledge
+from partiallabel.errors import InputError, listing
+from partiallabel.reading.options import Reading
+from partiallabel.runs.folder import OWN_FILES, existing_record
+from partiallabel.runs.record import RECORD
+from partiallabel.runs.run import write_frame
+from partiallabel.support.files import write_json
+
+QUESTIONS = "questions.json"  # It lists the questions in order, which gives each one's subfolder.
+_LABELS = "labels.csv"
+# Some file system refuses each of these in a name, or Windows takes the name for a device.
+_UNSAFE = re.compile(
+    r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)\b)', re.I
+)
+_LONGEST_NAME = 60  # In any script, so many characters stay within the 255 bytes of a name.
+
+
+@dataclass(frozen=True)
+class Question:
+    """One run that a command makes. `name` is empty if it is the only one.
+
+    `out` is the run's folder, and `earlier` is that of the run which it continues.
+    """
+
+    name: str
+    reading: Reading
+    out: Path
+    earlier: Path | None = None
+
+
+def _subfolders(parent: Path, names: Iterable[str]) -> dict[str, Path]:
+    """Return a folder for each question, under a name that is safe and that no other has."""
+    folders, taken = {}, {*OWN_FILES, QUESTIONS}
+    for name in names:
+        safe = unique = _UNSAFE.sub("_", name[:_LONGEST_NAME]) or "_"
+        numbers = count(2)
+        while unique.casefold() in taken:
+            unique = f"{safe}-{next(numbers)}"
+        taken.add(unique.casefold())
+        folders[name] = parent / unique
+    return folders
+
+
+def question_folders(parent: Path) -> dict[str, Path]:
+    """Return the run of each question in `parent`, or {} if it is no folder of questions."""
+    if not (path := parent / QUESTIONS).is_file() or (parent / RECORD).exists():
+        return {}
+    try:
+        return _subfolders(parent, msgspec.json.decode(path.read_bytes(), type=list[str]))
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged ({error}). Use the runs in its subfolders.") from None
+
+
+def questions_of(
+    reading: Reading,
+    knowledge: Knowledge,
+    out: Path,
+    earlier: Path | None = None,
+    *,
+    resume: bool = False,
+) -> list[Question]:
+    """Return the runs that the flags ask for. Stop at a flag that fits only one of several."""
+    readings = reading.by_question()
+    if "" in readings:
+        return [Question("", readings[""], out, earlier)]
+    for flag, value in {
+        "--corrections": knowledge.corrections,
+        "--order": knowledge.order,
+        "--class-shares": knowledge.class_shares,
+        "--describe": knowledge.descriptions,
+        "--probabilities": knowledge.probabilities,
+    }.items():
+        if value:
+            raise InputError(f"{flag} is about one question. Run each --label-column by itself.")
+    if clashes := [name for name in readings if f"{name}_confidence" in readings or name == "id"]:
+        raise InputError(f"{_LABELS} would have a column twice for {clashes[0]!r}. Rename it.")
+    folders, before = _subfolders(out, readings), question_folders(out)
+    if not before and existing_record(out):
+        raise InputError(f"{out} already holds a run of one question. Give another --out.")
+    if any((folder / RECORD).exists() for folder in before.values()):
+        if not (resume and list(before) == list(folders)):
+            raise InputError(
+                f"{out} already holds runs for {listing(before)}. A fit goes on with --resume and "
+                "the same --label-column flags. For new runs, give another --out."
+            )
+    starts = question_folders(earlier) if earlier else {}
+    if earlier and starts.keys().isdisjoint(readings):
+        raise InputError(
+            f"{earlier} has no run for {listing(readings)}. Give --from the --out of a command "
+            "with several --label-column flags."
+        )
+    return [Question(n, readings[n], folders[n], starts.get(n)) for n in readings]
+
+
+def begin_questions(parent: Path, questions: list[Question]) -> None:
+    """Mark `parent` as a folder of questions, if there are several."""
+    if len(questions) > 1:
+        write_json(parent / QUESTIONS, [question.name for question in questions])
+
+
+def side_by_side(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Join the questions' tables by id: their labels, then their confidences, then any sets."""
+    ids = reduce(lambda a, b: a.union(b, sort=False), (pd.Index(t["id"]) for t in tables.values()))
+    columns = {
+        name + ending: table.set_index("id")[column].reindex(ids).to_numpy()
+        for column, ending in (("label", ""), ("confidence", "_confidence"), ("set", "_set"))
+        for name, table in tables.items()
+        if column in table
+    }
+    joined = pd.DataFrame({"id": ids, **columns})
+    return joined.fillna({name: "" for name in joined if joined[name].dtype.kind != "f"})
+
+
+def write_joined_labels(parent: Path) -> Path:
+    """Write one `labels.csv` for the finished runs in `parent`, and return its path."""
+    tables = {
+        name: pd.read_csv(folder / _LABELS, dtype=str, na_filter=False).map(unescape)
+        for name, folder in question_folders(parent).items()
+    }
+    write_frame(parent / _LABELS, side_by_side(tables))
+    return parent / _LABELS
