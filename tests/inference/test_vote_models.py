@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from helpers import simulated_votes
 from scipy.optimize import minimize
 from scipy.stats import beta, binom, geom, poisson
@@ -322,7 +323,9 @@ def test_the_chance_that_gold_is_a_random_sample():
         binom.pmf(own[rows].sum(), 20, shares).mean() / binom.pmf(own[rows].sum(), 20, own.mean())
         for own in kinds
     ]
-    assert chance_of_random(q, rows) == pytest.approx(1 / (1 + 0.01 * np.mean(against)), rel=1e-2)
+    likeliest = csr_array(q == q.max(axis=1, keepdims=True))
+    chance = chance_of_random(likeliest, q.max(axis=1), rows)
+    assert chance == pytest.approx(1 / (1 + 0.01 * np.mean(against)), rel=1e-2)
 
 
 @pytest.mark.parametrize("ordered", [False, True])

@@ -11,6 +11,7 @@ from partiallabel.inference.gold.measuring import Measured
 from partiallabel.inference.infer import HeldOut, Inference
 from partiallabel.inference.label_model import LabelSummary
 from partiallabel.inference.resolution import Resolution, choose_labels
+from partiallabel.inference.tags.gold import with_gold as with_gold_tags
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def outcome_of(
     if gold is None or not (gold >= 0).any():
         resolution = decide(inference.labels, inference.distributions(logits_of))
     else:
-        resolution, measured = with_gold(inference, gold, decide, logits_of, groups)
+        learn = with_gold_tags if inference.labels.are_tags else with_gold
+        resolution, measured = learn(inference, gold, decide, logits_of, groups)
     resolution = replace(resolution, groups=None if groups is None else list(map(str, groups)))
     summary = inference.label_model.summary()
     return Outcome(resolution, summary, inference.beliefs, held_out, measured)

@@ -66,7 +66,7 @@ def _from_version_3(old: dict[str, Any]) -> dict[str, Any]:
 def _had_features(old: dict[str, Any]) -> bool:
     """Return whether a run has a classifier that was not trained on pixels."""
     request = old["request"]
-    pixels = request and (request["fine_tune"] or request["recipe"] == "paper")
+    pixels = request and request["recipe"] == "paper"
     return bool(request) and not (pixels or request["encoder"] in ("small-cnn", "resnet18-cifar"))
 
 

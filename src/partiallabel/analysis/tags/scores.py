@@ -9,6 +9,7 @@ from partiallabel.data.labels import Labels
 from partiallabel.data.names import class_finder
 from partiallabel.errors import InputError, listing
 from partiallabel.inference.resolution import TagResolution
+from partiallabel.inference.tags.gold import TagGoldAnswers
 from partiallabel.inference.tags.metrics import f1, f1_scores
 from partiallabel.inference.tags.ticks import Ticks
 
@@ -94,6 +95,8 @@ def resolved_evaluation(
             result["average_precision"], by_tag = ranked["average_precision"], ranked["by_tag"]
         for tag, scores in result["by_tag"].items():
             scores["average_precision"] = by_tag.get(tag, {}).get("average_precision")
+    if resolution.gold is not None:
+        labels = TagGoldAnswers(labels, resolution.gold).left_out(rows)
     voted = Ticks(labels.take(rows)).majority()
     majority = tag_evaluation(labels.classes, voted, voted * 1.0, truth) if labels.votes else {}
     return result | {

@@ -6,11 +6,18 @@ import numpy as np
 
 from partiallabel.analysis.cautions import CHECK, general_cautions
 from partiallabel.analysis.rows import is_decided
-from partiallabel.analysis.summary import AUDIT, interval, on_the_decisions, on_the_trials
+from partiallabel.analysis.summary import (
+    AUDIT,
+    interval,
+    on_repeated_gold,
+    on_the_decisions,
+    on_the_trials,
+)
 from partiallabel.analysis.tags.tables import annotator_quality
 from partiallabel.errors import counted, listing
 from partiallabel.inference.outcome import Outcome, TrialScore
 from partiallabel.inference.resolution import TagResolution
+from partiallabel.inference.tags.gold import TagGoldAnswers
 from partiallabel.inference.tags.metrics import f1_scores
 from partiallabel.inference.tags.ticks import Ticks
 
@@ -33,6 +40,8 @@ def findings(outcome: Outcome, trials: Sequence[TrialScore]) -> list[str]:
         f"{counted((sizes == 0).sum(), 'row has', 'rows have')} none. A tag is given from a "
         f"probability of {span}{'' if resolution.labels.threshold else reason}."
     )
+    if resolution.gold is not None:
+        sentences += on_repeated_gold(TagGoldAnswers(resolution.labels, resolution.gold).sources)
     sentences += [*on_the_decisions(resolution), *_on_the_classifier(outcome)]
     return [*sentences, *on_the_trials(trials), *_on_the_votes(outcome)]
 

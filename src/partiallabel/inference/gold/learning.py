@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from partiallabel.data.decisions import classless_rows
 from partiallabel.data.labels import Labels
@@ -19,6 +20,12 @@ from partiallabel.support.chunks import row_chunks
 
 Logits = Callable[[np.ndarray], np.ndarray]
 Decide = Callable[[Labels, np.ndarray], Resolution]
+
+
+def gold_folds(rows: np.ndarray, groups: Sequence[object] | None) -> np.ndarray:
+    """Return a fold for each gold row. The rows of one of `groups` share theirs."""
+    _, unit = np.unique(np.array(groups) if groups else rows, return_inverse=True)
+    return np.random.default_rng(0).permutation(unit.max() + 1)[unit] % constants.GOLD_FOLDS
 
 
 def with_gold(
@@ -37,13 +44,10 @@ def with_gold(
     if scored is not labels:
         base = infer(scored, base.beliefs, base.vote_model if scored.votes else "auto")
     q, groups = base.distributions(logits_of), groups and [groups[row] for row in rows.tolist()]
-    _, unit = np.unique(np.array(groups) if groups else rows, return_inverse=True)
-    folds = np.random.default_rng(0).permutation(unit.max() + 1)[unit] % constants.GOLD_FOLDS
-    lessons, random = Lessons(scored, q, rows, truth, folds), chance_of_random(q, rows)
-    unaided = np.empty_like(q[rows])
-    for fold in np.unique(folds).tolist():
-        unaided[folds == fold] = lessons.mapping(fold, random)(rows[folds == fold])
-    mapping = lessons.mapping(trust=random)
+    likeliest = csr_array((np.ones(len(q)), q.argmax(axis=1), np.arange(len(q) + 1)), q.shape)
+    random = chance_of_random(likeliest, q.max(axis=1), rows)
+    lessons = Lessons(scored, q, rows, truth, gold_folds(rows, groups))
+    unaided, mapping = lessons.held_out(random), lessons.mapping(trust=random)
     for part in row_chunks(*q.shape):
         q[part] = with_corrections(mapping(part), labels, part)
     resolution = decide(labels, q)

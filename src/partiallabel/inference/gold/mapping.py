@@ -53,11 +53,21 @@ class Lessons:
         for fold in set(self._folds.tolist()) - {without}:
             rows, truth = self._rows[self._folds == fold], self._truth[self._folds == fold]
             for index, mapping in enumerate(self._fitted(frozenset({fold, without} - {-1}))):
-                merits[index] += np.log(mapping(rows)[np.arange(len(rows)), truth] + 1e-30).sum()
+                merits[index] += self._log_likelihood(mapping(rows), truth)
         weights = trust * softmax(merits[None])[0]
         weights[0] += 1 - trust
         parts = list(zip(weights.tolist(), self._fitted(frozenset({without} - {-1})), strict=True))
         return lambda rows: np.sum([weight * mapping(rows) for weight, mapping in parts], axis=0)
+
+    def held_out(self, trust: float) -> np.ndarray:
+        """Return each gold row's distribution, from a mapping that its fold did not teach."""
+        unaided, folds = np.empty_like(self._q[self._rows]), self._folds
+        for fold in np.unique(folds).tolist():
+            unaided[folds == fold] = self.mapping(fold, trust)(self._rows[folds == fold])
+        return unaided
+
+    def _log_likelihood(self, chances: np.ndarray, truth: np.ndarray) -> float:
+        return float(np.log(chances[np.arange(len(truth)), truth] + 1e-30).sum())
 
     def _fit(self, without: frozenset[int]) -> list[Mapping]:
         kept = ~np.isin(self._folds, list(without))
@@ -121,18 +131,17 @@ class Lessons:
         return mapping
 
 
-def chance_of_random(q: np.ndarray, rows: np.ndarray) -> float:
+def chance_of_random(given: csr_array, confidence: np.ndarray, rows: np.ndarray) -> float:
     """Return the posterior probability that `rows` are a random sample, going by their labels.
 
-    Take each class, and the less sure half of the rows, as a kind of row with a share p. A random
-    sample has a binomial number of each kind. Otherwise, one kind may have any share.
+    Take the rows that were `given` each class or tag, and the less sure half, as a kind of row with
+    a share p. A random sample has a binomial number of each kind. Otherwise, one kind may have any
+    share.
     """
-    best, confidence = q.argmax(axis=1), q.max(axis=1)
     doubtful = confidence < np.median(confidence)
     hits, totals = (
-        np.append(np.bincount(best[part], minlength=q.shape[1]), doubtful[part].sum())
-        for part in (rows, slice(None))
+        np.append(given[part].sum(axis=0), doubtful[part].sum()) for part in (rows, slice(None))
     )
-    misses, p = len(rows) - hits, totals / len(q)
+    misses, p = len(rows) - hits, totals / len(confidence)
     factors = betaln(hits + 1, misses + 1) - xlogy(hits, p) - xlog1py(misses, -p)
     return float(expit(np.log(len(p) / constants.BY_CHANCE) - np.logaddexp.reduce(factors)))
