@@ -43,13 +43,15 @@ class Consensus:
     Attributes
     ----------
     labels : DataFrame
-        Each row's label and confidence, with the columns of `labels.csv`, indexed by id.
+        The columns of `labels.csv`, indexed by id, such as `label`, `confidence`, `status` and
+        `majority`. With tags, `label` is `a|b`, and is empty for a row without tags.
     probabilities : DataFrame
-        Each row's probabilities, with a column per class, indexed by id.
+        Each row's probabilities, with a column per class or tag, indexed by id.
     expected_votes : DataFrame
         The share of further annotators who would give each class, in the same form.
     annotators, confusions, classes, pairs : DataFrame
-        The columns of the CSV files of those names.
+        The columns of the CSV files of those names. `annotators` is sorted worst first, and has
+        each one's `answers`, `accuracy` (with tags, `f1`), `commonest_mistake` and `flags`.
     measured : DataFrame
         With `gold`, the accuracy of the labels, the majority and the best annotator. With tags, the
         column is `f1`: the micro-F1 of the labels and of the majority, and the labels' `macro`.
@@ -166,13 +168,15 @@ def resolve(
     order : sequence, optional
         Where the classes are a scale, all of them from lowest to highest.
     model : str, default="auto"
-        One model of votes, such as "dawid-skene", in place of the average of the models.
+        One model of votes in place of their average: "majority", "dawid-skene", "mace",
+        "difficulty", "hierarchical", "subtypes", "ordinal", "partial" or "rules".
     class_shares : dict, optional
         How common the classes are, if you know, such as ``{"cat": 0.9, "dog": 0.1}``.
     adjudicator : str, optional
         An annotator whose answers are final, and help to judge the others.
     prices : path or dict, optional
-        What a vote by each annotator costs. With `gold`, the summary names the cheapest panel.
+        What a vote by each annotator costs. With 30 or more random `gold` rows, the summary names
+        the cheapest panel.
     tags : bool, default=False
         Whether a row has any number of tags. Then `a|b` is both, and an empty answer is none.
     threshold : float, optional

@@ -6,9 +6,9 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.sparse import csr_array
 from helpers import simulated_votes
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 from scipy.stats import beta, binom, geom, poisson
 
 from partiallabel import read_labels

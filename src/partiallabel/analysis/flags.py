@@ -10,7 +10,7 @@ from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
 
 COPIED = 0.5  # The share of two annotators' agreement, beyond skill, at which they are flagged.
-CARELESS = "one class", "random"  # The flags of annotators whose answers weight nothing of the row.
+CARELESS = "one class", "random"  # The flags of annotators whose answers say nothing about the row.
 _FEWEST_ANSWERS = 10  # With fewer, a run of bad luck would earn a flag.
 _BY_CHANCE = 0.001  # Small, since a large crowd has a thousand annotators to test.
 _CLEAR_SEVERITY = 0.3  # In steps of the scale. A smaller bias changes under a third of the ratings.

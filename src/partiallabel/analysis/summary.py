@@ -16,7 +16,7 @@ from partiallabel.data.tallies import majority
 from partiallabel.errors import counted, listing
 from partiallabel.inference.constants import ASSUMED_SKILL
 from partiallabel.inference.gold.answers import GoldAnswers
-from partiallabel.inference.gold.measuring import Measured, Share
+from partiallabel.inference.gold.measuring import ENOUGH_ROWS, Measured, Share
 from partiallabel.inference.infer import HeldOut
 from partiallabel.inference.outcome import Outcome, TrialScore
 from partiallabel.inference.resolution import Resolution, miss_rate
@@ -215,6 +215,9 @@ def _on_the_annotators(outcome: Outcome) -> Iterator[str]:
     measured = outcome.measured
     if len(table) > 1 and measured and measured.labels.enough and measured.looks_random:
         yield _on_the_panel(outcome, len(table))
+    elif len(table) > 1 and measured and outcome.resolution.labels.prices:
+        why = "are no random sample" if measured.labels.enough else f"are under {ENOUGH_ROWS}"
+        yield f"The prices were not used to find the cheapest panel, since the gold rows {why}."
 
 
 def _on_the_panel(outcome: Outcome, annotators: int) -> str:

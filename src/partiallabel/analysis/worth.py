@@ -45,6 +45,9 @@ class StandIn:
             votes.annotator.astype(np.int64) * classes + votes.label, return_inverse=True
         )
         who, answer = np.divmod(pairs, classes)
+        # `counts`, (pairs, classes), are the expected rows of each class for each pair of an
+        # annotator and an answer. `met`, (annotators, classes), sums them by annotator, and
+        # `crowd`, (answers, classes), by answer. `pooled` is the crowd as a prior on `counts`.
         counts = csr_array((votes.weight, (self.pair, votes.row)), (len(pairs), rows)) @ self.q
         met = csr_array((votes.weight, (votes.annotator, votes.row)), (who[-1] + 1, rows)) @ self.q
         crowd = csr_array((np.ones(len(pairs)), (answer, np.arange(len(pairs))))) @ counts + 1e-6
@@ -71,7 +74,8 @@ def worth_and_advice(
     The worth is the expected accuracy of all labels, less that without this annotator. The advice
     is "keep" if that is two standard errors above zero, and for the most accurate of a group of
     copies. Of the rest, it is "drop" for the `careless` and for copies of a better annotator, if
-    resolving again without all of them changes next to no label.
+    resolving again without all of them changes at most 3.5% of the labels. Failing that, only the
+    careless are tried.
     """
     stand_in, model, count = StandIn(outcome), outcome.label_model, len(careless)
     votes, copied = stand_in.votes, model.dependence if model else np.zeros(count)
@@ -84,9 +88,11 @@ def worth_and_advice(
         without = scores[rows] - lost[:, None] * stand_in.log_theta[stand_in.pair[part]]
         gains[part] = with_all[rows] - stand_in.accuracies(without, rows)
     total, squares = (np.bincount(votes.annotator, each, count) for each in (gains, gains**2))
-    best, repeats = _copies(outcome, accuracy)
-    keep = (total > 2 * np.sqrt(squares)) & ~repeats | best & ~careless
-    drop = _checked(outcome.resolution.labels, [careless & ~keep | repeats, careless & ~keep])
+    leads_copies, repeats = _copies(outcome, accuracy)
+    helps = total > 2 * np.sqrt(squares)
+    keep = (helps & ~repeats) | (leads_copies & ~careless)
+    useless = careless & ~keep
+    drop = _checked(outcome.resolution.labels, [useless | repeats, useless])
     return total / len(scores), np.select([keep, drop], ["keep", "drop"], "")
 
 

@@ -27,6 +27,9 @@ MinConfidence = Annotated[
 Coverage = Annotated[
     float | None, flags.text("Also give a set of classes that holds the truth this often.", "P")
 ]
+Threshold = Annotated[
+    float | None, flags.text("For tags, the probability from which a tag is given.", "P")
+]
 
 
 def _open(
@@ -71,13 +74,14 @@ def predict(
     device: flags.Device = "auto",
     coverage: Coverage = None,
     force: Force = False,
+    threshold: Threshold = None,
 ) -> None:
     """Label new examples."""
     from partiallabel.runs.reading import read_like
     from partiallabel.runs.run import with_unreadable, write_frame
 
     opened, output = _open("predict", run, out, data, force)
-    model = opened.model(encoder)
+    model = opened.model(encoder).with_threshold(threshold)
     whole = read_like(opened.record, data)
     dataset, predictions = _predictions(model, whole, device, skip_unreadable, coverage)
     rows = predictions.rows(dataset.ids, min_confidence)
@@ -166,6 +170,7 @@ def evaluate(
     device: flags.Device = "auto",
     min_confidence: MinConfidence = 0.0,
     coverage: Coverage = None,
+    threshold: Threshold = None,
 ) -> None:
     """Score the resolved labels, or the model on DATA, against true labels."""
     from partiallabel.analysis.tags.scores import score_lines
@@ -174,14 +179,15 @@ def evaluate(
 
     opened, files = RunFolder(run), tuple(labels or ())
     if data is None:
-        if not files or min_confidence or coverage:
+        if not files or min_confidence or coverage or threshold is not None:
             raise InputError(
-                "Give DATA to score the model, with any --min-confidence and --coverage. To score "
-                "the resolved labels, give only their true labels with --labels."
+                "Give DATA to score the model, with any --min-confidence, --coverage or "
+                "--threshold. To score the resolved labels, give only their true labels with "
+                "--labels."
             )
         result = _resolved_scores(opened, files, label_column)
     else:
-        model = opened.model(encoder)
+        model = opened.model(encoder).with_threshold(threshold)
         whole = read_like(opened.record, data, "truth", files, label_column)
         dataset, predictions = _predictions(model, whole, device, skip_unreadable, coverage)
         result = predictions.scores(dataset.labels, min_confidence)

@@ -167,12 +167,11 @@ class TagInference(Inference):
     _calibrate = staticmethod(tag_calibration.calibrate)  # type: ignore[assignment]
     _ensemble_weights = staticmethod(tag_calibration.ensemble_weights)  # type: ignore[assignment]
 
-    def training_evidence(self, *, balance: bool) -> np.ndarray | None:
-        """Return the log-odds of each tag given the votes, or None for candidate tags."""
+    def training_evidence(self, *, balance: bool) -> np.ndarray:
+        """Return the log-odds of each row's tags given its labels, for learners."""
         log_odds = self.label_model.training_evidence(balance=balance)
-        if log_odds is not None and self.labels.corrections is not None:
-            rows, tags = corrected_rows(self.labels)
-            log_odds[rows] = np.where(tags, CERTAIN, -CERTAIN)
+        rows, tags = corrected_rows(self.labels)
+        log_odds[rows] = np.where(tags, CERTAIN, -CERTAIN)
         return log_odds
 
     def posterior(self, rows: np.ndarray, logits: np.ndarray | None = None) -> np.ndarray:

@@ -101,10 +101,10 @@ def choose_labels(
     """Return each row's likeliest class, after multiplying by `weights`.
 
     A correction is kept. So is a row's one given label, unless it is a vote: features cannot tell a
-    wrong label from a true exception. Tags are given from `tag_thresholds`.
+    wrong label from a true exception. Tags take the `tag_thresholds` of the labelled rows.
     """
     if labels.are_tags:
-        thresholds = tag_thresholds(distributions, labels.threshold)
+        thresholds = tag_thresholds(distributions[labels.answered], labels.threshold)
         return TagResolution(
             labels, distributions, distributions >= thresholds, thresholds=thresholds
         )

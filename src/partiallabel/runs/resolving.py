@@ -38,9 +38,7 @@ def resolved_run(data: Dataset, model: str = "auto", source: Source | None = Non
             data.notes.append(_REPEATED)
         else:
             inference = informed
-    outcome = outcome_of(inference, gold=data.gold, groups=data.groups)
-    if labels.decisions.allowed:
-        outcome = within_decided_sets(outcome, labels)
+    outcome = within_decided_sets(outcome_of(inference, gold=data.gold, groups=data.groups), labels)
     start = Record(
         finished=False,
         request=None,

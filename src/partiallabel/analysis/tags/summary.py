@@ -128,7 +128,7 @@ def cautions(outcome: Outcome, *, has_classifier: bool) -> list[str]:
                 f"The answers about {listing(names[guessed])} agree little more than guesses "
                 f"would. {CHECK}"
             )
-        if not (labels.votes or outcome.held_out):
+        if not (labels.votes or has_classifier):
             warnings.append(
                 "Lists of candidate tags cannot show by themselves which tags are wrong. Give the "
                 "examples to `partiallabel fit --tags`, or add --gold."

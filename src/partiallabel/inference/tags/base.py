@@ -30,7 +30,7 @@ class TagModel(Protocol):
     def fit(self, beliefs: Beliefs, sample: Beliefs) -> "tuple[TagModel, Calibrator, float]":
         """Fit this model again with `beliefs`, as `LabelModel.fit` does."""
 
-    def training_evidence(self, *, balance: bool) -> np.ndarray | None:
-        """Return the log-odds of each tag for learners, or None if the candidates say it all."""
+    def training_evidence(self, *, balance: bool) -> np.ndarray:
+        """Return the log-odds of each row's tags from the labels alone, for learners."""
 
     def summary(self) -> LabelSummary: ...

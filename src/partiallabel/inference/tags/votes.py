@@ -19,15 +19,15 @@ from scipy.special import expit, logit
 from partiallabel.data.labels import Labels
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.calibration import CLEAR_GAIN
-from partiallabel.inference.constants import ASSUMED_SKILL, ROUNDS
+from partiallabel.inference.constants import ANCHOR, ASSUMED_SKILL, ROUNDS
 from partiallabel.inference.label_model import LabelSummary, with_corrections
 from partiallabel.inference.resolution import is_known
 from partiallabel.inference.tags.calibration import calibrate
 from partiallabel.inference.tags.ticks import Ticks
 
-# The part of a row's probabilities that stays with its ticks during EM. Without it, a tag whose
-# annotators err together drifts towards whatever explains their errors.
-ANCHOR = 0.1
+# For each round of EM, the part of a row's probabilities that stays with its ticks. It keeps EM
+# from drifting towards errors that annotators share, and fades so as not to bias the rates.
+_ANCHORS = *np.linspace(ANCHOR, 0, ROUNDS).tolist(), 0.0, 0.0
 # m. Annotators err together more often than the model allows, so a split row is never sure.
 SHARES_WEIGHT = 0.15
 # Tags are ticked together because they occur together, and also because one mistake brings another.
@@ -135,7 +135,7 @@ class TickModel:
         answers, ticked = ticks.by_annotator(checked.astype(np.float32))
         anchor = np.minimum(shares / ASSUMED_SKILL, 1)
         q = anchor.copy()
-        for _ in range(ROUNDS):
+        for anchored in _ANCHORS:
             prior = _frequencies(q := with_corrections(q, labels, rows), asked)
             present, right = ticks.by_annotator(q * checked)
             h = hits.update(right, present)
@@ -144,7 +144,7 @@ class TickModel:
             log_prior = np.tile(logit(prior).astype(np.float32), (len(rows), 1))
             if beliefs:
                 log_prior[beliefs.rows] = beliefs.logits
-            q = (1 - ANCHOR) * expit(log_prior + log_ratios) + ANCHOR * anchor
+            q = (1 - anchored) * expit(log_prior + log_ratios) + anchored * anchor
         judged = beliefs.rows if beliefs else rows
         sample = np.random.default_rng(0).permutation(judged[labels.answered[judged]])
         sample = sample[:_SAMPLE_ROWS]
