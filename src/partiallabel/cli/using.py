@@ -77,20 +77,24 @@ def predict(
     threshold: Threshold = None,
 ) -> None:
     """Label new examples."""
+    from partiallabel.runs.questions import question_folders, side_by_side
     from partiallabel.runs.reading import read_like
     from partiallabel.runs.run import with_unreadable, write_frame
 
-    opened, output = _open("predict", run, out, data, force)
-    model = opened.model(encoder).with_threshold(threshold)
-    whole = read_like(opened.record, data)
-    dataset, predictions = _predictions(model, whole, device, skip_unreadable, coverage)
-    rows = predictions.rows(dataset.ids, min_confidence)
-    say(*(f"Warning: {warning}" for warning in predictions.warnings()))
-    rows = rows if dataset is whole else with_unreadable(rows, whole.ids)
+    tables, questions = {}, question_folders(run)
+    for name, folder in (questions or {"": run}).items():
+        opened, output = _open("predict", folder, out, data, force)
+        model = opened.model(encoder).with_threshold(threshold)
+        whole = read_like(opened.record, data)
+        dataset, predictions = _predictions(model, whole, device, skip_unreadable, coverage)
+        rows = predictions.rows(dataset.ids, min_confidence)
+        say(*(f"Warning: {warning}" for warning in predictions.warnings()))
+        tables[name] = rows if dataset is whole else with_unreadable(rows, whole.ids)
+    rows = side_by_side(tables) if questions else tables[""]
     verb = "Replaced" if out.exists() else "Wrote"
     with output.writing() as path:
         write_frame(path, rows)
-    empty = int((rows["label"] == "").sum())
+    empty = 0 if questions else int((rows["label"] == "").sum())
     unsure = f" {empty:,} have no {'tag' if opened.record.tags else 'label'}." if empty else ""
     show(f"{verb} {out} with {len(rows):,} predictions.{unsure}")
 

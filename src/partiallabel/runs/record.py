@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from partiallabel import __version__
 from partiallabel.data.names import class_finder
-from partiallabel.errors import InputError
+from partiallabel.errors import InputError, listing
 from partiallabel.inference.beliefs import Calibrator
 from partiallabel.inference.gold.measuring import Measured
 from partiallabel.inference.infer import HeldOut
@@ -167,6 +167,9 @@ def read_record(folder: Path) -> Record:
     """Read `run.json`, and migrate it from any earlier format."""
     path = folder / RECORD
     if not path.is_file():
+        if runs := sorted(str(file.parent) for file in folder.glob(f"*/{RECORD}")):
+            names = listing(runs, 12)
+            raise InputError(f"{folder} is not a run, but holds some. Give one of {names}.")
         raise InputError(f"{folder} is not a run: it has no {RECORD}. Give the --out of a fit.")
     try:
         stored = json.loads(path.read_bytes())
