@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from helpers import cli, put, read_rows, record, refused, simulated_votes
 
-from partiallabel import InputError, PartialLabelWarning, load, read_labels, resolve
+from partiallabel import PartialLabelWarning, load, read_labels, resolve
 
 
 @pytest.fixture
@@ -114,8 +114,7 @@ def test_a_run_without_a_classifier_says_so(votes):
     refused("resolve", "votes.csv", "--out", "run", says=["already holds"])
     refused("predict", "run", "votes.csv", "--out", "p.csv", says=["no classifier", "fit"])
     refused("export", "run", "--to", "onnx", "--out", "m.onnx", says=["no classifier"])
-    with pytest.raises(InputError, match="no classifier"):
-        load("run")
+    assert load("run").labels["label"].tolist() == [r["label"] for r in read_rows("run/labels.csv")]
 
 
 def test_fit_on_votes_alone_names_resolve(votes):

@@ -46,18 +46,29 @@ def findings(outcome: Outcome, trials: Sequence[TrialScore]) -> list[str]:
     return [*sentences, *on_the_trials(trials), *_on_the_votes(outcome)]
 
 
+def expected_f1(outcome: Outcome) -> tuple[float, float] | None:
+    """Return the micro-F1 and macro-F1 that the probabilities expect on the undecided rows.
+
+    The result is None where neither a second answer nor a classifier can check any answer.
+    """
+    resolution, held = outcome.resolution, outcome.held_out
+    if not (held and held.informative) and Ticks(resolution.labels).asked.max() < 2:
+        return None
+    rows = ~is_decided(resolution)
+    return f1_scores(resolution.chosen[rows], resolution.distributions[rows])
+
+
 def estimate(outcome: Outcome) -> str:
     """Say what F1 the probabilities expect where too few rows were checked, and on what grounds."""
-    resolution, why = outcome.resolution, "No row was checked."
-    labels, rows = resolution.labels, ~is_decided(resolution)
+    why = "No row was checked."
     if share := outcome.measured and outcome.measured.labels:
         why = (
             f"{counted(share.rows, 'gold row is', 'gold rows are')} too few to measure by, and "
             f"only place the micro-F1 between {share.low:.0%} and {share.high:.0%}."
         )
-    if not (outcome.held_out and outcome.held_out.informative) and Ticks(labels).asked.max() < 2:
+    if not (scores := expected_f1(outcome)):
         return f"No row has two answers, so there is no estimate of how many tags are right. {why}"
-    micro, macro = f1_scores(resolution.chosen[rows], resolution.distributions[rows])
+    micro, macro = scores
     return (
         f"The probabilities expect a micro-F1 of {micro:.0%} and a macro-F1 of {macro:.0%}. {why} "
         "The true figures are often much lower, because labels do not show the mistakes that all "
