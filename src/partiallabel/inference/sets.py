@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from partiallabel.data.labels import Labels
+from partiallabel.data.scales import possible_positions
 from partiallabel.inference.agreement import agreement_of
 from partiallabel.inference.beliefs import Beliefs, Calibrator
+from partiallabel.inference.blur import Blur, fit_blur
 from partiallabel.inference.calibration import CLEAR_GAIN, calibrate, with_mean
 from partiallabel.inference.label_model import Evidence, LabelSummary, with_corrections
 from partiallabel.support.maths import softmax
@@ -41,6 +43,9 @@ class SetModel:
         β. It is 0 where wrong candidates are drawn at random.
     informative
         Whether a classifier has clearly beaten the prior.
+    blur
+        On a scale, the beliefs that choose within a set, if the classifier's own are too fine. z is
+        then their log.
     """
 
     labels: Labels
@@ -48,6 +53,7 @@ class SetModel:
     miss_rate: float = LEAST_MISS_RATE
     instance_dependence: float = 0.0
     informative: bool = False
+    blur: Blur | None = None
 
     @staticmethod
     def of(labels: Labels) -> "SetModel":
@@ -95,10 +101,16 @@ class SetModel:
                 / stays.sum(axis=1, keepdims=True)
             )
             likelihood = np.where(stays, likelihood, np.minimum(likelihood, most / belief))
-        if self.instance_dependence and logits is not None:
+        if logits is not None and (self.instance_dependence or self.blur):
             # The other candidates say which member is true. Whether any is stays with η.
-            companions = log_companions(sets, logits, self.instance_dependence)
-            scores = np.log(inside + 1e-37) + _over_ties(companions, stays, logits, by)
+            if self.blur:
+                logits = self.blur.logits(logits)
+                scores = logits + log_companions(sets, logits, self.instance_dependence)
+                scores = np.where(stays, scores - np.log(self.blur.preference), -np.inf)
+                scores = np.log(by.spread(softmax(scores)) + 1e-37)
+            else:
+                companions = log_companions(sets, logits, self.instance_dependence)
+                scores = np.log(inside + 1e-37) + _over_ties(companions, stays, logits, by)
             within = softmax(np.where(stays, scores, -np.inf)) * inside.sum(axis=1, keepdims=True)
             likelihood = np.where(stays, within / belief, likelihood)
         return Evidence(np.log(likelihood + 1e-37))
@@ -121,7 +133,23 @@ class SetModel:
         elif model.informative and telling.any():
             goal = frequencies(calibrator(logits[telling]), sets[telling])
             calibrator = with_mean(calibrator, logits[telling], goal)
+        if model.informative and (positions := possible_positions(self.labels)) is not None:
+            model = model._blurred(positions, calibrator, logits[telling], sets[telling])
         return model, calibrator, gain
+
+    def _blurred(
+        self, positions: np.ndarray, calibrator: Calibrator, logits: np.ndarray, sets: np.ndarray
+    ) -> "SetModel":
+        """Return this model with the blur that the sets show, if any, and β fitted to that."""
+        if not (blur := fit_blur(positions, calibrator, logits, sets, self.miss_rate)):
+            return self
+        likelihood = np.where(sets, 1 / blur.preference, self.miss_rate)
+        # The beliefs may be softened further, but sharpening them would undo the blur.
+        refitted, dependence = _instance_dependence(
+            Calibrator(), blur.logits(logits), sets, likelihood, most_growth=0
+        )
+        blur = replace(blur, power=refitted.scale)
+        return replace(self, blur=blur, instance_dependence=dependence / blur.power)
 
 
 def log_companions(sets: np.ndarray, logits: np.ndarray, dependence: float) -> np.ndarray:
@@ -150,9 +178,16 @@ def _over_ties(
 
 
 def _instance_dependence(
-    calibrator: Calibrator, logits: np.ndarray, sets: np.ndarray, likelihood: np.ndarray
+    calibrator: Calibrator,
+    logits: np.ndarray,
+    sets: np.ndarray,
+    likelihood: np.ndarray,
+    most_growth: float = 0.5,
 ) -> tuple[Calibrator, float]:
-    """Fit β, and the calibrator's scale again, if a small β clearly helps. β < scale."""
+    """Fit β, and the calibrator's scale again, if a small β clearly helps.
+
+    β stays below the scale, whose log grows by at most `most_growth`.
+    """
 
     def varied(point: np.ndarray) -> tuple[Calibrator, float]:
         scale = calibrator.scale * float(np.exp(point[0]))
@@ -169,7 +204,7 @@ def _instance_dependence(
     from scipy.optimize import minimize
 
     options = {"ftol": 1e-5, "eps": 1e-3}
-    return varied(minimize(loss, start, bounds=[(-2, 0.5), (0, 0.8)], options=options).x)
+    return varied(minimize(loss, start, bounds=[(-2, most_growth), (0, 0.8)], options=options).x)
 
 
 def frequencies(beliefs: np.ndarray, sets: np.ndarray) -> np.ndarray:
