@@ -21,7 +21,7 @@ from scipy.io import loadmat
 from scipy.sparse import csr_array
 from sklearn.model_selection import KFold
 
-from partiallabel import PartialLabelClassifier
+from partiallabel import PartialLabelClassifier, resolve
 
 warnings.simplefilter("ignore")
 
@@ -72,6 +72,27 @@ def grocery(kind: str, seed: int) -> Iterator[Split]:
     yield Split(train["x"], labels, truth, test["x"], answers)
 
 
+def cifar10s(kind: str, seed: int) -> Iterator[Split]:
+    """Yield people's sets for 1,000 CIFAR-10 images, and other images for the test."""
+    folder, others = DATA / "human-sets/cifar10s", DATA / "cifar10-small"
+    train, test = np.load(folder / "features.npz"), np.load(others / "train.npz")
+    labels = _sets(_column(folder / f"{kind}.csv", train["id"]))
+    truth = _column(folder / "truth.csv", train["id"]).to_numpy()
+    # People labelled images of CIFAR's test split, so these come from its training split.
+    answers = _column(others / "train-truth.csv", test["id"][:1000]).to_numpy()
+    yield Split(train["x"], labels, truth, test["x"][:1000], answers)
+
+
+def without_features(folder: Path) -> dict[str, float]:
+    """Resolve everyone's sets as votes, which needs no classifier, and score the labels."""
+    resolved = resolve(folder / "votes.csv").labels
+    truth = _column(folder / "truth.csv", resolved.index).to_numpy()
+    return {
+        "resolved": np.mean(resolved["label"] == truth),
+        "confidence": resolved["confidence"].mean(),
+    }
+
+
 def music(seed: int) -> Iterator[Split]:
     """Yield a data set of votes, which a change to the learners must not harm either."""
     folder = DATA / "music"
@@ -116,11 +137,15 @@ CASES |= {
     for kind in ("look-alike", "within-group", "mostly-coarse")
 }
 CASES |= {"cifar-tail": partial(cifar, 50, 0.3, 0), "cifar-noise": partial(cifar, 1, 0.3, 0.2)}
+CASES |= {"cifar10s": partial(cifar10s, "labels"), "cifar10s-top-two": partial(cifar10s, "top_two")}
+VOTES_ONLY = {f"{path.name}-votes": path for path in sorted(DATA.glob("human-sets/*"))}
 
 
 def measure(case: str, method: str, seed: int) -> dict[str, float]:
     rows, began = [], time.perf_counter()
-    for split in CASES[case](seed):
+    if case in VOTES_ONLY:
+        rows.append(without_features(VOTES_ONLY[case]) | {"test": np.nan})
+    for split in CASES[case](seed) if case in CASES else ():
         model = PartialLabelClassifier(method, random_state=seed, **split.options or {})
         model.fit(split.examples, split.labels)
         rows.append({"test": np.mean(model.predict(split.test) == split.test_truth)})
@@ -134,7 +159,7 @@ def measure(case: str, method: str, seed: int) -> dict[str, float]:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("cases", nargs="*", default=list(CASES))
+    parser.add_argument("cases", nargs="*", default=[*CASES, *VOTES_ONLY])
     parser.add_argument("--methods", default="auto")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--out", type=Path, required=True)
