@@ -1,5 +1,8 @@
+import json
+
 import numpy as np
 import pytest
+from helpers import blobs, cli, put, read_rows, write_rows
 
 from partiallabel.analysis.ranks import rank_accuracies, rank_columns
 from partiallabel.data.taxonomy import Taxonomy
@@ -28,3 +31,23 @@ def test_a_coarse_truth_counts_at_the_ranks_that_it_settles():
     ranks = rank_accuracies(TREE, CLASSES, PROBABILITIES, truth)["ranks"]
     scores = [(rank["labels"], rank["rows"], rank["accuracy"]) for rank in ranks]
     assert scores == [(2, 3, 2 / 3), (4, 3, 1 / 3), (5, 2, 0)]
+
+
+def test_predict_and_evaluate_give_each_rank():
+    features, truth, _ = blobs(120, classes=4, spread=0.2)
+    names, groups = np.array(CLASSES[:4])[truth], np.array(["feline", "farm"])[truth // 2]
+    rows = [[i, *features[i], names[i] if i < 40 else groups[i]] for i in range(120)]
+    write_rows("data.csv", [["id", *"abcdef", "label"], *rows])
+    put("groups.csv", "parent,child\nfeline,cat\nfeline,lion\nfarm,dog\nfarm,hen\n")
+    # Every lion is called a cat, which is wrong only at the finer rank.
+    write_rows("truth.csv", [["id", "label"], *enumerate(np.where(truth == 1, "cat", names))])
+    cli("fit", "data.csv", "--taxonomy", "groups.csv", "--method", "kernel", "--out", "run")
+    cli("predict", "run", "data.csv", "--out", "out.csv")
+    predictions = read_rows("out.csv")
+    assert list(predictions[0])[-3:] == ["unfamiliarity", "rank_1", "rank_1_confidence"]
+    assert [row["rank_1"] for row in predictions] == groups.tolist()
+    for data in ([], ["data.csv"]):
+        command = ["evaluate", "run", *data, "--labels", "truth.csv"]
+        ranks = json.loads(cli(*command, "--json").out)["ranks"]
+        assert [rank["accuracy"] for rank in ranks] == [1, 0.75]
+    assert "At rank 1 of the taxonomy, with 2 labels: accuracy 100.00%" in cli(*command).out

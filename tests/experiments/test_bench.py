@@ -9,6 +9,7 @@ import pytest
 from helpers import NAMES, blobs, cli, image_folder, put, read_rows, refused, table, write_rows
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from partiallabel import PartialLabelClassifier
 from partiallabel.errors import DivergenceError
 from partiallabel.experiments.datasets import read_benchmarks
 from partiallabel.experiments.recipes import PROPER_NAMES
@@ -219,3 +220,17 @@ def test_latex_has_proper_names_throughout():
         assert f"\n{name}" in latex
     assert not any(name in latex for name in ("pico", "proden", "new\\_method"))
     assert set(method_names()) <= set(PROPER_NAMES)
+
+
+def test_the_classifier_calls_back_after_each_epoch():
+    features, _, sets = blobs()
+    epochs = []
+    classifier = PartialLabelClassifier("cc", epochs=3, settings={"folds": 2}, random_state=0)
+    classifier.fit(features, sets, callback=epochs.append)
+    assert [figures["epoch"] for figures in epochs] == [1, 2, 3]
+    assert epochs[0]["loss"] > epochs[-1]["loss"]
+
+
+def test_tags_are_refused():
+    table()
+    refused("reproduce", "claim", "--data", "data.csv", *CC, "--tags", says=["one class a row"])

@@ -48,6 +48,8 @@ def _planned(
     progress: Progress,
 ) -> list[tuple[list[Cell], list[Column], str]]:
     """Read the data sets, and return the cells, the columns and the caption of each."""
+    if reading.tags:
+        raise InputError("reproduce compares methods for one class a row. Leave out --tags.")
     notes: list[str] = []
     reading = with_taxonomy(reading, notes)
     if name == "real-world":
