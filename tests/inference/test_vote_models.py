@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from helpers import simulated_votes
 from scipy.optimize import minimize
-from scipy.sparse import csr_array
 from scipy.stats import beta, binom, geom, poisson
 
 from partiallabel import read_labels
@@ -323,9 +322,7 @@ def test_the_chance_that_gold_is_a_random_sample():
         binom.pmf(own[rows].sum(), 20, shares).mean() / binom.pmf(own[rows].sum(), 20, own.mean())
         for own in kinds
     ]
-    likeliest = csr_array(q == q.max(axis=1, keepdims=True))
-    chance = chance_of_random(likeliest, q.max(axis=1), rows)
-    assert chance == pytest.approx(1 / (1 + 0.01 * np.mean(against)), rel=1e-2)
+    assert chance_of_random(q, rows) == pytest.approx(1 / (1 + 0.01 * np.mean(against)), rel=1e-2)
 
 
 @pytest.mark.parametrize("ordered", [False, True])

@@ -1,7 +1,7 @@
 """A run's rows, label model and held-out beliefs, to and from safetensors."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -103,7 +103,8 @@ def read_resolution(folder: Path, record: Record) -> tuple[Resolution, list[str]
         votes = None
         if parts := _as_fields(arrays, "votes."):
             votes = Votes(**parts, annotators=tuple(names["annotators"]))
-        answers, kind = None, partial(Resolution)
+        kind: Callable[..., Resolution] = Resolution
+        answers = None
         if record.tags:
             row, annotator = arrays["answers.row"], arrays["answers.annotator"]
             marks = (_as_sparse(arrays, n, (len(row), shape[1])) for n in ("ticked", "unasked"))

@@ -199,7 +199,8 @@ def annotator_pairs(labels: Labels) -> pd.DataFrame:
     shared = triu(present @ present.T, 1).tocsr().tocoo()
     if not shared.nnz:
         return pd.DataFrame(columns=PAIR_COLUMNS)
-    first, second, ticked, unasked = *shared.coords, answers.ticked.tocsc(), answers.unasked.tocsc()
+    first, second = shared.row, shared.col
+    ticked, unasked = answers.ticked.tocsc(), answers.unasked.tocsc()
     cells, differing, by_chance = np.zeros((3, shared.nnz))
     for tag in range(len(labels.classes)):
         gave, skipped = (marked(part[:, [tag]].indices) for part in (ticked, unasked))

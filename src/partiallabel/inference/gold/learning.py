@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from partiallabel.data.decisions import classless_rows
 from partiallabel.data.labels import Labels
@@ -44,8 +43,7 @@ def with_gold(
     if scored is not labels:
         base = infer(scored, base.beliefs, base.vote_model if scored.votes else "auto")
     q, groups = base.distributions(logits_of), groups and [groups[row] for row in rows.tolist()]
-    likeliest = csr_array((np.ones(len(q)), q.argmax(axis=1), np.arange(len(q) + 1)), q.shape)
-    random = chance_of_random(likeliest, q.max(axis=1), rows)
+    random = chance_of_random(q, rows)
     lessons = Lessons(scored, q, rows, truth, gold_folds(rows, groups))
     unaided, mapping = lessons.held_out(random), lessons.mapping(trust=random)
     for part in row_chunks(*q.shape):

@@ -131,7 +131,13 @@ class Lessons:
         return mapping
 
 
-def chance_of_random(given: csr_array, confidence: np.ndarray, rows: np.ndarray) -> float:
+def chance_of_random(q: np.ndarray, rows: np.ndarray) -> float:
+    """Return `chance_of_random_labels` for rows that each have their likeliest class under `q`."""
+    likeliest = csr_array((np.ones(len(q)), q.argmax(axis=1), np.arange(len(q) + 1)), q.shape)
+    return chance_of_random_labels(likeliest, q.max(axis=1), rows)
+
+
+def chance_of_random_labels(given: csr_array, confidence: np.ndarray, rows: np.ndarray) -> float:
     """Return the posterior probability that `rows` are a random sample, going by their labels.
 
     Take the rows that were `given` each class or tag, and the less sure half, as a kind of row with

@@ -22,7 +22,7 @@ from partiallabel.data.labels import Labels, with_answers
 from partiallabel.inference import constants
 from partiallabel.inference.gold.answers import GoldAnswers
 from partiallabel.inference.gold.learning import Decide, Logits, gold_folds
-from partiallabel.inference.gold.mapping import Lessons, Mapping, chance_of_random
+from partiallabel.inference.gold.mapping import Lessons, Mapping, chance_of_random_labels
 from partiallabel.inference.gold.measuring import Measured
 from partiallabel.inference.infer import Inference, infer
 from partiallabel.inference.label_model import with_corrections
@@ -113,17 +113,12 @@ class TagGoldAnswers(GoldAnswers):
             rows = np.flatnonzero(is_known(corrections))
             same = (corrections[rows] == gold[rows]).all(axis=1)
             self._corrected = self._excess("the corrections", rows, same)
-        on_gold, self._repeats = (
-            answers.select(known[answers.row]),
-            np.zeros(len(answers.row), bool),
-        )
+        on_gold = answers.select(known[answers.row])
         matching = on_gold.ticked.toarray() == (gold[on_gold.row] > 0)
-        same = np.zeros(len(answers.row), bool)
+        same, self._repeats = np.zeros((2, len(answers.row)), bool)
         same[known[answers.row]] = (matching | on_gold.unasked.toarray()).all(axis=1)
-        names, suspects = (
-            labels.votes and labels.votes.annotators,
-            np.unique(answers.annotator[same]),
-        )
+        names = labels.votes.annotators if labels.votes else ()
+        suspects = np.unique(answers.annotator[same])
         for who in suspects if names else ():
             theirs = np.flatnonzero(answers.annotator == who)
             rows = self._excess(repr(names[who]), answers.row[theirs], same[theirs], len(suspects))
@@ -157,7 +152,7 @@ def with_gold(
         base = infer(scored, base.beliefs)
     q, groups = base.distributions(logits_of), groups and [groups[row] for row in rows.tolist()]
     folds, before = gold_folds(rows, groups), decide(scored, q)
-    random = chance_of_random(csr_array(before.chosen), before.confidence, rows)
+    random = chance_of_random_labels(csr_array(before.chosen), before.confidence, rows)
     lessons = TagLessons(scored, q.copy(), rows, truth, folds)
     unaided = with_corrections(lessons.held_out(random), scored, rows)
     mapping = lessons.mapping(trust=random)
