@@ -84,6 +84,14 @@ def test_clean_tags_are_kept():
     assert f1_score(truth, quick().fit(X, candidates).labels_, average="micro") > 0.99
 
 
+def test_the_false_rates_are_found_with_one_small_fold_of_many_rows(monkeypatch):
+    monkeypatch.setattr("partiallabel.pipeline.search._PILOT_ROWS", 300)
+    X, candidates, truth = tagged(6000, false_rate=0.6)
+    settings = {"landmarks": 50, "folds": 1, "holdout": 0.05}
+    classifier = quick().set_params(settings=settings).fit(X, candidates)
+    assert classifier.score(X, truth) > 0.9
+
+
 def test_the_threshold_is_stored_and_evaluate_scores_the_model():
     write_tags("truth.csv", write(), slice(None))
     cli(*FIT, *KERNEL, "--threshold", 0.9, "--out", "run")
@@ -93,6 +101,9 @@ def test_the_threshold_is_stored_and_evaluate_scores_the_model():
     assert load("run").get_params()["threshold"] == 0.9
     scores = json.loads(cli("evaluate", "run", "data.csv", "--labels", "truth.csv", "--json").out)
     assert scores["micro_f1"] == pytest.approx(micro_f1("out.csv", tagged()[2]))
+    cli("predict", "run", "data.csv", "--threshold", 0.2, "--out", "more.csv")
+    more = [row["label"] for row in read_rows("more.csv")]
+    assert more == cells(predicted.filter(like="probability_").to_numpy() >= 0.2)
     for flag in ("--coverage", "--min-confidence"):
         refused("predict", "run", "data.csv", flag, 0.9, "--out", "no.csv", says=[flag, "has tags"])
 
@@ -123,7 +134,7 @@ def test_gold_measures_the_classifier_and_from_keeps_the_corrections():
     measured = record("first")["measured"]["classifier"]
     assert (measured["rows"], measured["low"] < 0.93 < measured["high"]) == (50, True)
     Path("corrections.csv").write_text("id,label\nr100,bird|car|dog\nr101,\n")
-    cli("fit", "--from", "first", "--corrections", "corrections.csv", "--out", "second")
+    cli("fit", "data.csv", "--from", "first", "--corrections", "corrections.csv", "--out", "second")
     labels = [row["label"] for row in read_rows("second/labels.csv")]
     assert labels[100:102] == ["bird|car|dog", ""]
     assert labels[:50] == cells(truth[:50])

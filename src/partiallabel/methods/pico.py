@@ -81,6 +81,7 @@ class PiCO(BaseMethod):
     target: str = choice("nearest", "soft", "uniform")
 
     contrastive: ClassVar[bool] = True
+    # A step draws nothing on the host, and `vectorised` keeps stacked networks apart.
     replayable: ClassVar[bool] = True
     stackable: ClassVar[bool] = True
 
@@ -98,9 +99,11 @@ class PiCO(BaseMethod):
             targets=task.uniform_targets(),
             prototypes=network.new_state(task.classes, width),
             queue=network.new_state(self.queue_size, width),
+            # The label -1 marks a slot of the queue that is still empty.
             queue_labels=network.new_state(self.queue_size).long() - 1,
             queue_position=task.candidates.new_zeros((), dtype=torch.long),
-            # These two only serve the measurements of `end_epoch`.
+            # These two only serve the measurements of `end_epoch`. Flattening merges the axis of
+            # any stacked networks into that of the classes.
             class_sums=network.new_state(task.classes, width).flatten(0, -2),
             class_counts=network.new_state(task.classes).flatten(),
         )
@@ -163,7 +166,7 @@ class PiCO(BaseMethod):
     def _contrast(
         self, queries: Tensor, keys: Tensor, labels: Tensor, batch: Batch
     ) -> tuple[Tensor, Tensor]:
-        """Return L_cont and each anchor's uniformity, and record what the theory measures."""
+        """Return L_cont and each anchor's uniformity, and add to the sums of `end_epoch`."""
         state, temperature = self.state, self.temperature
         queue, queue_labels, classes = state.queue, state.queue_labels, batch.candidates.shape[-1]
         if batch.epoch < self.warmup_epochs:

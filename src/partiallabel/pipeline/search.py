@@ -83,8 +83,11 @@ class Search:
 
         Unlike votes, lists alone say nothing of their noise, and every learner needs to know it.
         """
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(self.problem.labels.answered))
-        unused = np.setdiff1d(np.arange(len(self.problem.labels)), rows[:_PILOT_ROWS])
+        rows = np.random.default_rng(0).permutation(len(self.problem.labels))
+        rows = rows[np.argsort(~self.problem.labels.answered[rows], kind="stable")]
+        # A lone fold holds out a small share of the rows, so those are sampled apart from the rest.
+        is_held = np.isin(rows, np.concatenate([np.empty(0, int), *self.folds.held_out]))
+        unused = np.append(rows[is_held][_PILOT_ROWS:], rows[~is_held][_PILOT_ROWS:])
         held_out = [np.setdiff1d(held, unused) for held in self.folds.held_out]
         folds = Folds(self.folds.units, held_out, np.union1d(self.folds.reserved, unused))
         pilot = PlannedTrial(Kernel("pilot", _PILOT_WIDTH, _PILOT_LANDMARKS))

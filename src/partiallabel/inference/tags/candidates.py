@@ -17,6 +17,7 @@ from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.label_model import LabelSummary
 from partiallabel.inference.tags.base import CERTAIN
 from partiallabel.inference.tags.calibration import calibrate
+from partiallabel.support.chunks import row_chunks
 from partiallabel.support.logistic import (
     OFFSET_SPREAD,
     SCALE_SPREAD,
@@ -125,7 +126,7 @@ class CandidateTagModel:
         return np.asarray(expit(best[1] + best[2 + tags :]))
 
     def training_evidence(self, *, balance: bool) -> np.ndarray:
-        return self.log_odds(np.arange(len(self.labels)))
+        return np.vstack([self.log_odds(rows) for rows in row_chunks(*self._answers.shape)])
 
     def summary(self) -> LabelSummary:
         return LabelSummary("candidate tags", self.prior)
