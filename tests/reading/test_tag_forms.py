@@ -190,6 +190,20 @@ def test_answers_without_annotators_stay_apart(tmp_path):
     assert answers_of(saved(tmp_path, rows)) == sorted((task, "", tags) for task, _, tags in GIVEN)
 
 
+def test_tags_that_spaces_may_separate_stop(tmp_path):
+    cells = ["haze road", "haze water", "clear road", "clear water", "clear road water"]
+    path = saved(tmp_path, [["id", "tags"], *enumerate(cells)])
+    refused("inspect", path, "--tags", says=["--separator ' '"])
+    assert answers_of(path, separator=" ")[-1] == ("4", "", ["clear", "road", "water"])
+
+
+def test_a_tag_with_a_reserved_name_is_not_lost_silently(tmp_path):
+    path = saved(tmp_path, [["id", "iron", "gold", "time"], ["a", 0, 1, ""], ["b", 1, 0, ""]])
+    assert "'gold' is no tag" in cli("inspect", path, "--tags").err
+    assert inspect(path, "--tags")["classes"] == ["iron"]
+    assert answers_of(path, classes=["iron", "gold"]) == [("a", "", ["gold"]), ("b", "", ["iron"])]
+
+
 def test_a_declined_answer_is_not_an_empty_one(tmp_path):
     rows = [[*KEYS, "label"], ["a", "ann", "cat"], ["a", "bob", "?"], ["b", "ann", ""]]
     path = saved(tmp_path, rows)

@@ -262,6 +262,18 @@ def check_joined_names(classes: Collection[str], reading: Reading, source: objec
             )
 
 
+def check_unsplit_tags(tags: Collection[str], reading: Reading, source: object) -> None:
+    """Stop where no answer has two `tags`, and the tags are many combinations of a few words."""
+    for mark in "" if reading.separator or reading.exact_names else "#+/& ":
+        parts = [name.split(mark) for name in tags if not reading.is_class(name)]
+        if len(set(chain(*parts))) < len(parts):
+            joined = [name for name in tags if mark in name]
+            raise InputError(
+                f"{source}: {listing(joined, 3)} could each be one tag or several. Use "
+                f"--separator {mark!r} for several, or --exact-names for one."
+            )
+
+
 def listed_classes(reading: Reading) -> tuple[str, ...]:
     """Return the classes that the user listed as all there are, or () if others may occur."""
     names = () if reading.admits_classes else reading.classes

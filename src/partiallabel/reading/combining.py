@@ -23,6 +23,7 @@ from partiallabel.reading.class_names import (
     admitting,
     check_class_count,
     check_joined_names,
+    check_unsplit_tags,
     doubts,
     in_order,
     listed_classes,
@@ -223,6 +224,8 @@ def build_labels(files: Sequence[Answers], reading: Reading) -> tuple[Labels, li
     else:
         classes = in_order(reading.tree.leaves if reading.tree else set(meaning.values()))
         check_joined_names(classes, reading, source)
+        if reading.tags and not entries.declared and all(len(a) < 2 for a in entries.answers):
+            check_unsplit_tags(classes, reading, source)
         notes += doubts(classes, reading)
     check_class_count(len(classes), source, tags=reading.tags)
     class_sets = _class_sets(entries, uses, meaning, classes, reading, source)

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import compress
 
+import numpy as np
+
 from partiallabel.data.names import normalise
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.answers import Answer, Answers, allowing
@@ -19,7 +21,7 @@ from partiallabel.reading.options import (
     Reading,
     plain,
 )
-from partiallabel.reading.sheet import UNNAMED_FIRST, Sheet
+from partiallabel.reading.sheet import UNNAMED_FIRST, Sheet, objects
 
 _UNTICKED = frozenset({"false", "0", "no", "n", "off", "unchecked", "absent"})
 _TICKED = frozenset({"true", "1", "yes", "y", "on", "x", "checked", "present", "\u2713"})
@@ -110,29 +112,24 @@ def verdicts(
 
     `tags` has the tag of each column. A blank is a no, unless other cells write their no.
     """
-    meanings = [{c: verdict(c, tags[col], reading) for c in set(sheet.text(col))} for col in tags]
-    for column, meaning in zip(tags, meanings, strict=True):
-        for cell in sorted(cell for cell in meaning if meaning[cell] == "other")[:1]:
+    kinds = np.empty((len(sheet), len(tags)), "U1")  # The first letter of each cell's verdict.
+    for index, (column, tag) in enumerate(tags.items()):
+        cells = sheet.text(column)
+        meaning = {cell: verdict(cell, tag, reading) for cell in dict.fromkeys(cells)}
+        for cell in (cell for cell in meaning if meaning[cell] == "other"):
             raise InputError(
-                f"{sheet.where(sheet.text(column).index(cell))}: {listing([cell])} in {column!r} "
-                f"is neither yes nor no. Correct it, or add --missing {cell!r} if it is no answer."
+                f"{sheet.where(cells.index(cell))}: {listing([cell])} in {column!r} is neither yes "
+                f"nor no. Correct it, or add --missing {cell!r} if it is no answer."
             )
-    kinds = {kind for meaning in meanings for kind in meaning.values()}
-    gaps = {"missing", "blank"} if "no" in kinds else {"missing"}
-    rows = list(zip(*map(sheet.text, tags), strict=True))
+        kinds[:, index] = objects(map(meaning.__getitem__, cells))
 
-    def tags_with(wanted: set[str]) -> list[Answer]:
-        answers = {
-            row: allowing(
-                compress(
-                    tags.values(), (m[c] in wanted for m, c in zip(meanings, row, strict=True))
-                )
-            )
-            for row in set(rows)
-        }
+    def marked(mask: np.ndarray) -> list[Answer]:
+        rows = list(map(bytes, mask))
+        answers = {row: allowing(compress(tags.values(), row)) for row in set(rows)}
         return [answers[row] for row in rows]
 
-    return tags_with({"yes"}), tags_with(kinds - gaps) if kinds & gaps else []
+    gaps = (kinds == "m") | ((kinds == "b") & (kinds == "n").any())
+    return marked(kinds == "y"), marked(~gaps) if gaps.any() else []
 
 
 def ticked(sheet: Sheet, options: dict[str, str]) -> list[Answer]:

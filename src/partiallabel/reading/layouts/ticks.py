@@ -10,7 +10,11 @@ file writes its noes, a tag without a yes or a no was not asked about. Above, th
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
+import numpy as np
+
+from partiallabel.data.cells import cell_text
 from partiallabel.data.images import is_image_name
 from partiallabel.data.names import normalise
 from partiallabel.errors import InputError, listing
@@ -42,10 +46,19 @@ _MOST_FAULTY = 0.1  # A column with more cells that are neither yes nor no holds
 
 
 def _verdict_counts(sheet: Sheet, column: str, reading: Reading) -> Counter[str]:
-    counts = Counter[str]()
-    for cell, count in Counter(sheet.text(column)).items():
-        counts[verdict(cell, column, reading)] += count
+    counts, cells = Counter[str](), sheet.columns[column]
+    if cells.dtype == object:
+        uses: Iterable[tuple[object, int]] = Counter(sheet.text(column)).items()
+    else:
+        uses = zip(*(part.tolist() for part in np.unique(cells, return_counts=True)), strict=True)
+    for value, count in uses:
+        counts[verdict(cell_text(value), column, reading)] += count
     return counts
+
+
+def _is_filled(sheet: Sheet, column: str, reading: Reading) -> bool:
+    """Return whether a column has any yes or no."""
+    return not {"yes", "no"}.isdisjoint(_verdict_counts(sheet, column, reading))
 
 
 def _holds_verdicts(sheet: Sheet, column: str, reading: Reading) -> bool:
@@ -66,7 +79,8 @@ def _row_per_tag(sheet: Sheet, reading: Reading) -> tuple[str, str] | None:
     if not (key := id_column(sheet, reading)):
         return None
     keys, free = [key, *filter(None, [worker_column(sheet, reading)])], _free(sheet, reading)
-    boxes = [c for c in free if _holds_verdicts(sheet, c, reading) and any(sheet.text(c))]
+    boxes = [c for c in free if _holds_verdicts(sheet, c, reading)]
+    boxes = [column for column in boxes if _is_filled(sheet, column, reading)]
     boxes = [column for column in boxes if plain(column) in _VERDICT_NAMES] or boxes
     if len(boxes) != 1:
         return None
@@ -93,7 +107,10 @@ def _column_per_tag(sheet: Sheet, reading: Reading) -> dict[str, str]:
         # A tag may be called `answer` or `class`, but hardly `labels`.
         if plain(column) in _LIST_NAMES or not _holds_verdicts(sheet, column, reading):
             return {}
-    columns = [c for c in _free(sheet, reading) if _holds_verdicts(sheet, c, reading)]
+    free = _free(sheet, reading)
+    # A listed tag may have a name that is otherwise reserved, such as `gold` or `text`.
+    columns = [c for c in sheet.columns if c in free or reading.is_class(c)]
+    columns = [column for column in columns if _holds_verdicts(sheet, column, reading)]
     if reading.label_column:
         start = re.compile(re.escape(reading.label_column) + r"[.:]+(?=.)", re.I)
         return {c: c[match.end() :] for c in columns if (match := start.match(c))}
@@ -109,7 +126,7 @@ def recognise(sheet: Sheet, reading: Reading, labels_only: bool) -> Sign:
     if _row_per_tag(sheet, reading):
         return Sign.VERDICTS
     tags = _column_per_tag(sheet, reading)
-    if not any({"yes", "no"} & _verdict_counts(sheet, column, reading).keys() for column in tags):
+    if not any(_is_filled(sheet, column, reading) for column in tags):
         return Sign.NONE
     if reading.classes or reading.label_column or worker_column(sheet, reading):
         return Sign.VERDICTS
@@ -125,6 +142,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     tags = {pair[1]: ""} if pair else _column_per_tag(sheet, reading)
     if not tags:
         raise InputError(f"{sheet.path} has no column of 0 and 1. Choose another --layout.")
+    if any(_verdict_counts(sheet, column, reading)["no"] for column in tags):
+        tags = {column: tag for column, tag in tags.items() if _is_filled(sheet, column, reading)}
     choices, asked = verdicts(sheet, tags, reading)
     if pair:
         names = [allowing(filter(None, [name])) for name in sheet.text(pair[0])]
@@ -142,4 +161,10 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         answers.are_votes |= len(set(answers.ids)) < len(sheet)
         if not (reading.classes or reading.label_column):
             answers.note(f"the tags are the columns {listing(tags, 12)}. --ignore leaves one out.")
+            reserved = set(sheet.columns) - {*free_columns(sheet, reading), answers.id_column}
+            for column in sorted(reserved.difference(*map(sheet.matching, reading.ignore))):
+                if sheet.words(column) == {"0", "1"}:
+                    answers.note(
+                        f"{column!r} is no tag, by its name. --classes can list it as one."
+                    )
     return answers

@@ -32,7 +32,7 @@ _MOST_UNTICKED = 0.2
 
 def _boxes(sheet: Sheet, reading: Reading) -> dict[str, dict[str, str]]:
     """Return the groups of check boxes that hold the votes, where no column holds a label."""
-    if label_columns(sheet, reading) or not worker_column(sheet, reading):
+    if reading.tags or label_columns(sheet, reading) or not worker_column(sheet, reading):
         return {}
     boxes = box_groups(sheet, free_columns(sheet, reading), {"true", "on", "x", "1", "0"})
     return {
@@ -67,7 +67,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         answers.note(f"each row is a vote for the ticked among {listing(boxes[column])}.")
     if detected_separator:
         answers.note_sets(detected_separator, reading)
-    if reading.tags and not boxes:
+    if reading.tags:
         answers.asked = asked_in(sheet, column)
     if worker:
         answers.who = sheet.text(worker)
