@@ -55,7 +55,8 @@ def open_report(page):
 def test_the_report_counts_each_tag_and_each_annotators_mistakes(page):
     write_crowd()
     cli("resolve", "votes.csv", "--tags", "--out", "run")
-    assert open_report(page)["How good are the tags?"] == "Not known"
+    expected_f1 = re.search(r"micro-F1 of (\d+%)", record("run")["summary"][0])[1]
+    assert open_report(page)["How good are the tags?"] == f"Perhaps an F1 of {expected_f1}"
     labels = labels_of("run")
     for tag in TAGS:
         cells = page.locator("#classes tr", has_text=tag).locator("td")
@@ -93,11 +94,13 @@ def test_gold_gives_a_measured_f1_in_the_report_and_in_a_notebook(page):
 
 def test_ticks_no_tag_a_skip_and_undo_reach_the_next_round(start):
     write_crowd()
-    cli("resolve", "votes.csv", "--tags", "--out", "run")
+    cli("resolve", "votes.csv", "--tags", "--threshold", "0.3", "--out", "run")
     page, suggested = start(), {id_: tags for id_, (tags, _) in labels_of("run").items()}
     expect(page.locator(".option b")).to_have_text(TAGS)
     first = page.inner_text("#id")
     assert ticked(page) == suggested[first]
+    ticks = sum(row["task"] == first and "siren" in row["label"] for row in read_rows("votes.csv"))
+    expect(page.locator(".option").last).to_contain_text(f"ticked by {ticks} of 4")
     press(page, "Enter")
     page.keyboard.type("13")
     page.get_by_role("checkbox", name="siren").click()
@@ -123,6 +126,7 @@ def test_ticks_no_tag_a_skip_and_undo_reach_the_next_round(start):
     assert {
         i: tags for i, (tags, status) in labels_of(again).items() if status == "corrected"
     } == made
+    assert {row["threshold"] for row in read_rows(f"{again}/classes.csv")} == {"0.3"}
     page = start(again)
     expect(page.locator("#decisions tr", has_text="earlier round")).to_have_count(4)
     expect(page.locator("#notes")).not_to_contain_text("corrections.csv")

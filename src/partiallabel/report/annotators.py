@@ -17,7 +17,7 @@ _FEWEST_MISTAKES = 3  # A mistake that was made less often may be a slip, and is
 # A matrix fits a phone with this many classes, such as a scale from 0 to 10. A part of a larger one
 # has fewer, since it needs a column for the rest.
 _MOST_CLASSES, _PART_CLASSES = 11, 8
-# Columns are numbered if the names are longer than this each, and than this together.
+# Columns are numbered if the names are too long for a phone, singly and all together.
 _SHORT_NAME, _HEADER_LENGTH = 5, 24
 _MOST_TAGS = 12  # An annotator's table has the tags of their most mistakes.
 

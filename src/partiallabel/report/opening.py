@@ -16,7 +16,6 @@ from partiallabel.data.tallies import majority
 from partiallabel.errors import counted
 from partiallabel.inference.gold.measuring import Measured, Share
 from partiallabel.inference.outcome import Outcome
-from partiallabel.inference.tags.metrics import f1_scores
 from partiallabel.inference.tags.ticks import Ticks
 
 # The verdict changes at these accuracies. They were set by hand, so the figures stand beside it.
@@ -54,8 +53,8 @@ def opening(outcome: Outcome, rows: pd.DataFrame, *, has_classifier: bool) -> Op
     resolution, labels = outcome.resolution, outcome.resolution.labels
     if measured:
         accuracy = measured.labels.accuracy
-    elif labels.are_tags:
-        accuracy = f1_scores(resolution.chosen, resolution.distributions)[0]
+    elif labels.are_tags:  # Without an estimate, nothing condemns the labels.
+        accuracy = (tag_summary.expected_f1(outcome) or [1.0])[0]
     else:  # Only a range that is poor throughout condemns the labels.
         accuracy = (accuracy_range(resolution) or [labelled["confidence"].mean()])[-1]
     if accuracy < _POOR:
@@ -115,7 +114,9 @@ def _f1(outcome: Outcome) -> Answer:
         return Answer(question, "All are right", "A person checked every row.")
     if not (measured and measured.macro):
         reason = tag_summary.estimate(outcome).replace(" No row was checked.", "")
-        return Answer(question, "Not known", f"Nothing was measured. {reason}")
+        expected = tag_summary.expected_f1(outcome)
+        answer = f"Perhaps an F1 of {expected[0]:.0%}" if expected else "Not known"
+        return Answer(question, answer, f"Nothing was measured. {reason}")
     micro, macro = measured.labels, measured.macro
     return Answer(
         question,

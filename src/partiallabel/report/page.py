@@ -164,7 +164,7 @@ def render_report(
                 "doubtful": [*map(example, doubtful)],
             }
         )
-    points = [example(row) | {"x": x, "y": y} for row, x, y in gallery.points]
+    points: list[Any] = [example(row) | {"x": x, "y": y} for row, x, y in gallery.points]
     for point in points:  # A row with several tags takes the colour of its rarest.
         point["class"] = min(point["classes"], key=counts.__getitem__, default=None)
     mapped = {index for point in points for index in point["classes"]}

@@ -14,6 +14,7 @@ from partiallabel.data.cells import set_cell
 from partiallabel.data.scales import in_scale_order
 from partiallabel.errors import InputError, listing
 from partiallabel.inference.resolution import Resolution
+from partiallabel.inference.tags.ticks import Ticks
 from partiallabel.reading.corrections import Vocabulary, is_comment
 from partiallabel.reading.journal import NONE_OF_THESE, skip_label
 from partiallabel.runs.decisions import decided, made_with, open_journal
@@ -165,8 +166,7 @@ class Review:
             offered = [index for index in scale if len(scale) <= _OPTIONS or index in offered]
         elif labels.are_tags and len(chances) <= _OPTIONS:
             offered = list(range(len(chances)))  # A tag then has the same key on every row.
-        answers = labels.answers
-        asked = answers and len(answers.row) - answers.unasked.sum(axis=0)
+        asked = Ticks(labels).asked[0] if labels.are_tags and votes else None
         options = []
         for index in offered:
             voters = votes.annotator[votes.label == index] if votes and votes.annotators else []
@@ -178,7 +178,7 @@ class Review:
                     "present": bool(present[index]) and not labels.are_tags,
                     "candidate": bool(counts[index]),
                     "votes": round(float(counts[index]), 2) if votes else None,
-                    "asked": int(asked[index]) if votes and answers else None,
+                    "asked": None if asked is None else int(asked[index]),
                     "voters": [votes.annotators[who] for who in voters if votes],
                 }
             )
