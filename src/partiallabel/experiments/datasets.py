@@ -204,7 +204,8 @@ def _from_whole(path: Path, reading: Reading) -> Benchmark:
     order = order[np.argsort(single_labels(whole.labels)[order], kind="stable")]
     tested = order[_TEST_EVERY - 1 :: _TEST_EVERY]
     if whole.groups is not None:
-        (tested,) = split(whole.labels, unit_draws(whole.groups, 0), 1, 1 / _TEST_EVERY) or [[]]
+        folds = split(whole.labels, unit_draws(whole.groups, 0), 1, 1 / _TEST_EVERY)
+        tested = folds[0] if folds else np.arange(0)
     if not len(tested):
         raise InputError(f"{path} has too few rows or groups to keep some for a test.")
     train, test = whole.take(np.setdiff1d(order, tested)), whole.take(np.sort(tested))

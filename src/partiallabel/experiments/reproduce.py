@@ -83,9 +83,9 @@ def reproduce(
 ) -> str:
     """Run the cells of the experiment `name` that `out` lacks, and return its table as Markdown."""
     for value, names, what in (
-        (name, EXPERIMENTS, "experiment"),
-        (choices.budget, BUDGETS, "budget"),
-        *((kind, SET_KINDS, "kind of sets") for kind in choices.sets),
+        (name, list(EXPERIMENTS), "experiment"),
+        (choices.budget, list(BUDGETS), "budget"),
+        *((kind, list(SET_KINDS), "kind of sets") for kind in choices.sets),
     ):
         if value not in names:
             raise InputError(f"There is no {what} {value!r}. Use one of {listing(names, 12)}.")
