@@ -125,11 +125,11 @@ def compare(problems: Iterator[Problem], out: Path) -> Iterator[dict]:
         }
 
 
-def with_gold(problems: Iterator[Problem], count: int, draws: int) -> Iterator[dict]:
+def with_gold(problems: Iterator[Problem], count: int, seeds: range) -> Iterator[dict]:
     for name, labels, rows, truth in problems:
         inference, results = infer(labels), []
         without = outcome_of(inference).resolution.chosen
-        for seed in range(draws):
+        for seed in seeds:
             drawn, others = np.split(np.random.default_rng(seed).permutation(len(rows)), [count])
             gold = undecided(labels)
             gold[rows[drawn]] = truth[drawn]
@@ -168,11 +168,13 @@ def main() -> None:
     parser.add_argument("part", choices=["real", "gold", "simulated", "speed"])
     parser.add_argument("--out", type=Path, default=Path("results/tags"))
     parser.add_argument("--gold-rows", type=int, default=50)
-    parser.add_argument("--draws", type=int, default=20)
+    parser.add_argument("--draws", type=int, default=25)
+    parser.add_argument("--seed", type=int, default=100, help="That of the first draw.")
     options = parser.parse_args()
+    seeds = range(options.seed, options.seed + options.draws)
     parts = {
         "real": compare(real_sets(), options.out),
-        "gold": with_gold(real_sets(), options.gold_rows, options.draws),
+        "gold": with_gold(real_sets(), options.gold_rows, seeds),
         "simulated": compare(simulated_sets(), options.out),
         "speed": speed(),
     }

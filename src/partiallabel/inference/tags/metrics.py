@@ -7,6 +7,9 @@ import numpy as np
 from partiallabel.inference.gold.measuring import Share
 
 _DRAWS = 2000  # The ends of an interval then vary by a few tenths of a point.
+# The bootstrap is a little narrow on few rows, and takes the rule that gave the tags as fixed,
+# though gold taught it. On the real sets, intervals without this factor held in 92% of the draws.
+_WIDENING = 1.1
 _LEVEL_WEIGHT = 2.0  # The tags in a sample weigh little for those that it lacks, often harder.
 _BIN_EDGES = 0.02, 0.1, 0.3, 0.5, 0.7, 0.9  # Most tags are absent, so the low bins are narrow.
 
@@ -63,7 +66,7 @@ def measured_f1(
         drawn(hits.sum(axis=1), errors.sum(axis=1), 0.5),
         drawn(hits, errors, level).mean(axis=1),
     )
-    widening = np.sqrt(1 + rows / others)
+    widening = _WIDENING * np.sqrt(1 + rows / others)
 
     def share(centre: float, draws: np.ndarray) -> Share:
         ends = centre + widening * (np.quantile(draws, [0.025, 0.975]) - centre)
