@@ -1,6 +1,7 @@
 """`resolve --tags`, and the commands that use its run."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -110,3 +111,34 @@ def test_tiny_input_with_one_tag(workers, gold):
     frame = pd.DataFrame(votes, columns=["task", "worker", "label"])
     resolve(frame, tags=True, gold=gold or None).save("run")
     assert labels_of("run") == labels
+
+
+def test_votes_without_annotators_are_resolved_and_judge_nobody(truth):
+    pd.read_csv("votes.csv").drop(columns="worker").to_csv("votes.csv", index=False)
+    cli("resolve", "votes.csv", "--tags", "--out", "run")
+    labels = labels_of("run")
+    assert np.mean([labels[id_] == tags for id_, tags in truth.items()]) > 0.85
+    assert load("run").annotators.empty
+
+
+def test_gold_shows_which_candidate_is_listed_by_habit(truth):
+    lists = [(id_, f"{tags}|wind".strip("|")) for id_, tags in truth.items()]
+    write_rows("lists.csv", [("id", "candidates"), *lists])
+    write_rows("gold.csv", [("id", "label"), *list(truth.items())[:50]])
+    assert "cannot show" in cli("resolve", "lists.csv", "--tags", "--out", "alone").err
+    cli("resolve", "lists.csv", "--tags", "--gold", "gold.csv", "--out", "run")
+    assert labels_of("run") == truth
+
+
+def test_label_studio_tasks_suggest_each_tag_of_a_row(truth):
+    rows = [(id_, int("dog" in tags), int("rain" in tags)) for id_, tags in truth.items()]
+    write_rows("data.csv", [("id", "x", "y"), *rows])
+    cli("fit", "data.csv", "--labels", "votes.csv", "--tags", "--method", "kernel", "--out", "run")
+    cli("export", "run", "--to", "label-studio", "--out", "tasks.json")
+    suggested = {
+        task["data"]["id"]: "|".join(task["predictions"][0]["result"][0]["value"]["choices"])
+        for task in json.loads(Path("tasks.json").read_text())
+    }
+    assert suggested == labels_of("run")
+    cli("predict", "run", "data.csv", "--threshold", "0.001", "--out", "p.csv")
+    assert all("siren" in row["label"] for row in read_rows("p.csv"))
