@@ -257,6 +257,11 @@ def test_bad_tags_are_refused(rows, flags, words, tmp_path):
     refused("inspect", saved(tmp_path, rows), "--tags", *flags, says=[words])
 
 
+def test_answers_without_any_tag_cannot_be_resolved(tmp_path):
+    path = saved(tmp_path, table([*KEYS, "label"], lambda tags: [""]))
+    refused("resolve", path, "--tags", "--out", tmp_path / "run", says=["No answer has a tag"])
+
+
 def test_inspect_describes_tags(tmp_path):
     text = cli("inspect", saved(tmp_path, FORMS["bars"]), "--tags").out
     assert (

@@ -20,7 +20,7 @@ def undecided(labels: Labels, count: int | None = None) -> np.ndarray:
 
 def decided_rows(decisions: np.ndarray) -> np.ndarray:
     """Return the rows that gold or corrections decide, whether as a class or as a row of tags."""
-    return np.flatnonzero((decisions if decisions.ndim == 1 else decisions[:, 0]) >= 0)
+    return np.flatnonzero((decisions if decisions.ndim == 1 else decisions[:, :1]) >= 0)
 
 
 def corrected_rows(labels: Labels) -> tuple[np.ndarray, np.ndarray]:

@@ -271,7 +271,9 @@ def _tag_labels(
     ticked.sort_indices()
     unasked = csr_array(ticked.shape, dtype=bool)
     if any(file.asked for file in entries.files):
-        asked = [a for file in entries.files for a in file.asked or [None] * len(file.rows)]
+        asked: list[Answer | None] = []  # None stands for all the tags.
+        for file in entries.files:
+            asked += file.asked or [None] * len(file.rows)
         questions, question = _numbered(asked)
         column = {name: index for index, name in enumerate(tags)}
         sets = [

@@ -92,7 +92,7 @@ def _unpacked(sheet: Sheet, tasks: list[Any]) -> tuple[Sheet, list[str], list[st
                 )
                 task_id = row if task.get("id") in (None, "") else task["id"]
                 marks = {
-                    "annotation_id": len(rows) if annotation else None,
+                    "annotation_id": row if annotation else None,
                     "was_cancelled": void,
                     "ground_truth": _is_set(annotation.get("ground_truth")),
                 }
