@@ -111,13 +111,13 @@ def calibration_error(truth: np.ndarray, probabilities: np.ndarray) -> float:
     return 100 * abs(np.bincount(bins, (truth - probabilities).ravel())).sum() / truth.size
 
 
-def table_scores(name: str, method: str, true_tags: bool) -> dict:
+def table_scores(name: str, method: str, true_tags: bool, folds: int) -> dict:
     X, candidates, truth = table(name)
     logistic = make_pipeline(
         StandardScaler(), OneVsRestClassifier(LogisticRegression(C=0.1, max_iter=1000))
     )
     scores = []
-    for train, test in KFold(5, shuffle=True, random_state=0).split(X):
+    for train, test in [*KFold(5, shuffle=True, random_state=0).split(X)][:folds]:
         ours = PartialMultiLabelClassifier(**METHODS[method], random_state=0)
         ours.fit(X[train], (truth if true_tags else candidates)[train])
         fold = {
@@ -160,6 +160,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["tables", "texts"])
     parser.add_argument("--method", default="auto", choices=METHODS)
     parser.add_argument("--only", nargs="+", default=TABLES, choices=TABLES)
+    parser.add_argument("--folds", type=int, default=5, help="Run only so many of the five.")
     parser.add_argument("--true-tags", action="store_true")
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
@@ -167,6 +168,8 @@ if __name__ == "__main__":
     if options.part == "texts":
         report(text_scores(), options.out)
     else:
-        rows = [table_scores(n, options.method, options.true_tags) for n in options.only]
+        rows = [
+            table_scores(n, options.method, options.true_tags, options.folds) for n in options.only
+        ]
         means = pd.DataFrame(rows).mean(numeric_only=True).to_dict()
         report([*rows, {"data": "mean"} | means], options.out)
