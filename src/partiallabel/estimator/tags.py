@@ -22,6 +22,12 @@ class PartialMultiLabelClassifier(BaseClassifier):
     A row's candidates hold its true tags and perhaps some wrong ones. A fit also resolves them: it
     gives each training row its tags, and a calibrated probability for each.
 
+    The `y` of `fit` is a list of sets, a 0/1 matrix with a column for each tag, or a DataFrame of
+    votes such as `task,worker,label`. An empty set or a row of zeros means that the row has no tag.
+    None, or a row of NaN, means that it is unlabelled. Checked rows are passed as
+    ``fit(X, y, gold={0: {"dog"}, 7: set()})``. `predict` returns a 0/1 matrix, `predict_proba` the
+    probability of each tag, and `score` the micro-F1.
+
     Parameters
     ----------
     method : {"auto", "kernel", "trees", "em"}, default="auto"
