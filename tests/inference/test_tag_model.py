@@ -113,13 +113,19 @@ def test_the_cooccurrence_maximises_the_pseudo_likelihood():
     assert fitted.weights.ravel() == pytest.approx(minimize(loss, np.zeros(9)).x, abs=2e-3)
 
 
-def test_the_posterior_is_its_equation():
+@pytest.mark.parametrize("has_belief", [False, True])
+def test_the_posterior_is_its_equation(has_belief):
     labels, ticks = crowd(true_tags(60), unasked=0.4)
     inference = infer(labels)
-    fitted, q = inference.label_model, inference.distributions()
+    logits = np.random.default_rng(0).normal(size=(60, 4)) if has_belief else None
+    fitted, q = inference.label_model, inference.posterior(np.arange(60), logits)
     for row in range(60):
-        odds = logit(fitted.prior) + fitted.log_ratios[row]
-        context = literal_context(fitted.cooccurrence.weights, expit(odds) - fitted.prior)
+        before = logit(fitted.prior)
+        if has_belief:
+            several = np.isfinite(ticks[row]).sum(axis=0) > 1
+            before = np.where(several, (before + logits[row]) / 2, logits[row])
+        odds = before + fitted.log_ratios[row]
+        context = literal_context(fitted.cooccurrence.weights, expit(odds) - expit(before))
         for tag in range(4):
             p, given = expit(odds[tag] + context[tag] / 2), ticks[row, :, tag]
             if np.isnan(given).all():

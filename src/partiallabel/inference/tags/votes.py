@@ -6,12 +6,13 @@ So the answers on a row have the log-likelihood ratio
     L_t = Σ_ticks log(h_at / f_at) + Σ_other answers about t log((1 − h_at) / (1 − f_at))
 
 `Rates` shares h and f between annotators and tags, and EM fits them. With b the tag's frequency or
-a classifier's belief, `Cooccurrence` adds what the row's other tags say, C_t. The result is
+a classifier's belief (see `BELIEF_WEIGHT`), `Cooccurrence` adds what the row's other tags say, C_t.
+The result is
 
     (1 − m) sigmoid(logit b_t + L_t + C_t) + m (the share of the answers that tick t)
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, logit
@@ -33,6 +34,9 @@ SHARES_WEIGHT = 0.15
 # Tags are ticked together because they occur together, and also because one mistake brings another.
 # The votes cannot tell which, so C_t is half of what the ticks suggest.
 COOCCURRENCE_WEIGHT = 0.5
+# A classifier has learnt the mistakes that the annotators share, and is no second opinion on them.
+# So beside several answers, which show those mistakes already, its belief has half its weight.
+BELIEF_WEIGHT = 0.5
 _PRIOR_EFFECTS = 4.0  # Each variance in `Rates` starts as if so many effects of size 1 were seen.
 _SAMPLE_ROWS = 3000  # The co-occurrence is fitted to so many, which bounds its time.
 _LEAST = 1e-6  # A probability stays this far from 0 and 1, so that its log-odds are finite.
@@ -145,9 +149,7 @@ class TickModel:
             if beliefs:
                 log_prior[beliefs.rows] = beliefs.logits
             q = (1 - anchored) * expit(log_prior + log_ratios) + anchored * anchor
-        judged = beliefs.rows if beliefs else rows
-        sample = np.random.default_rng(0).permutation(judged[labels.answered[judged]])
-        sample = sample[:_SAMPLE_ROWS]
+        sample = np.random.default_rng(0).permutation(rows[labels.answered])[:_SAMPLE_ROWS]
         cooccurrence = Cooccurrence.fit(log_prior[sample], log_ratios[sample])
         return TickModel(labels, ticks, prior, log_ratios, cooccurrence)
 
@@ -155,20 +157,31 @@ class TickModel:
         return np.asarray(self.log_ratios[rows])
 
     def log_odds(self, rows: np.ndarray, belief: np.ndarray | None = None) -> np.ndarray:
-        before = self.prior if belief is None else belief.clip(_LEAST, 1 - _LEAST)
-        odds, asked = logit(before) + self.log_ratios[rows], self.ticks.asked[rows]
+        before, asked = self.prior, self.ticks.asked[rows]
+        if belief is not None:
+            news = logit(belief.clip(_LEAST, 1 - _LEAST)) - logit(before)
+            before = expit(logit(before) + np.where(asked > 1, BELIEF_WEIGHT, 1) * news)
+        odds = logit(before) + self.log_ratios[rows]
         odds += COOCCURRENCE_WEIGHT * self.cooccurrence(expit(odds) - before)
         weight, shares = SHARES_WEIGHT * (asked > 0), self.ticks.ticked[rows] / asked.clip(1)
         chances = (1 - weight) * expit(odds) + weight * shares
         return np.asarray(logit(chances.clip(_LEAST, 1 - _LEAST)), np.float32)
 
     def fit(self, beliefs: Beliefs, sample: Beliefs) -> "tuple[TickModel, Calibrator, float]":
-        """Calibrate the beliefs and, if they are informative, judge the annotators by them too."""
+        """Calibrate the beliefs, and judge by them the answers that no other answer can check.
+
+        Elsewhere they would make every tick that they predict look true, and tags too common.
+        """
         calibrator, gain = calibrate(sample.logits, self.prior, self.likelihood(sample.rows))
-        if gain <= CLEAR_GAIN:
+        unchecked = self.ticks.asked[beliefs.rows].max(axis=1) == 1
+        if gain <= CLEAR_GAIN or not unchecked.any():
             return self, calibrator, gain
-        log_odds = logit(calibrator(beliefs.logits).clip(_LEAST, 1 - _LEAST))
-        return TickModel.of(self.labels, replace(beliefs, logits=log_odds)), calibrator, gain
+        log_odds = logit(calibrator(beliefs.logits[unchecked]).clip(_LEAST, 1 - _LEAST))
+        return (
+            TickModel.of(self.labels, Beliefs(beliefs.rows[unchecked], log_odds)),
+            calibrator,
+            gain,
+        )
 
     def training_evidence(self, *, balance: bool) -> np.ndarray:
         return self.log_odds(np.arange(len(self.labels)))
