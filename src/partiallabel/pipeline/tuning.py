@@ -145,7 +145,7 @@ class _Tuning(NamedTuple):
         search = self.frozen.search
         if search.problem.settings.tuning_epochs == 0:
             return "tuning_epochs is 0"
-        judges = np.count_nonzero(search.problem.labels.sizes[self.unseen])
+        judges = int(np.count_nonzero(search.problem.labels.sizes[self.unseen]))
         if min(len(self.rows), judges) < _FEWEST_ROWS:
             return (
                 f"that needs {_FEWEST_ROWS} labelled rows to train on and as many held-out ones to "

@@ -101,7 +101,7 @@ class Trainer:
     def run(
         self,
         advance: Callable[[int], None] = lambda steps: None,
-        after_epoch: Callable[[], None] = lambda: None,
+        after_epoch: Callable[[], object] = lambda: None,
     ) -> None:
         """Train to the last epoch, and call `advance` after each step for the progress bar."""
         position, steps = self.position, self.schedule.steps_per_epoch
