@@ -42,6 +42,13 @@ def test_miscalibrated_beliefs_show_the_false_rates_and_the_true_probabilities()
     assert posterior[~listed].max() < 1e-9
 
 
+def test_true_tags_that_the_beliefs_do_not_explain_stay_in_clean_lists():
+    odds, truth, _ = simulated()
+    truth |= np.random.default_rng(1).random(truth.shape) < 0.04
+    posterior = infer(lists(truth), Beliefs(np.arange(len(odds)), odds)).distributions()
+    assert posterior[truth].min() > 0.9
+
+
 def test_useless_beliefs_gain_nothing():
     odds, _, listed = simulated(1000)
     inference = infer(lists(listed), Beliefs(np.arange(1000), odds[::-1]))

@@ -29,6 +29,10 @@ _TRUE_SHARE = 2 / 3  # Lists alone cannot show how many candidates are true. Mos
 # The log-odds of the false rates have Student's t distribution about a common centre. Its scale is
 # small, so that a rare tag borrows the rate of the others, and its tails let a tag differ by much.
 _RATE_SCALE, _RATE_FREEDOM = 0.3, 3
+# A true tag that the features do not explain looks like a wrong one, and clean lists can have up to
+# about this share of them. The odds that the lists are clean are (this / the share that seems
+# wrong) to a power, which is steep so that lists with many wrong tags are hardly affected.
+_UNEXPLAINED_SHARE, _STEEPNESS = 0.2, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +44,16 @@ class CandidateTagModel:
     untagged_weight
         How much likelier a row without any tag is than independent tags would make it. It is near
         0 where every row has some tag, so that a row's only candidate is true.
+    clean_chance
+        The chance that the lists are clean, and only seem to have wrong tags. It keeps a classifier
+        from taking true tags away.
     """
 
     labels: Labels
     prior: np.ndarray
     false_rates: np.ndarray
     untagged_weight: float = 1.0
+    clean_chance: float = 0.0
     miss_rate: float = 0.0
 
     @staticmethod
@@ -74,13 +82,17 @@ class CandidateTagModel:
     def log_odds(self, rows: np.ndarray, belief: np.ndarray | None = None) -> np.ndarray:
         """Return the log-odds of q_k / (1 − (1 − ω) Π_j (1 − q_j)), with ω the `untagged_weight`.
 
-        q is each tag's posterior by itself.
+        q is each tag's posterior by itself. With a `belief`, the result is averaged with the lists
+        as they are, by `clean_chance`.
         """
         odds = logit(self.prior if belief is None else belief).astype(float) + self.likelihood(rows)
         absences = np.logaddexp(0, odds)
         no_other = np.exp(absences - absences.sum(axis=1, keepdims=True))
         odds -= np.log1p((self.untagged_weight - 1) * no_other)
-        return np.where(self._answers[rows] < 0, -CERTAIN, odds).astype(np.float32)
+        answers = self._answers[rows]
+        if belief is not None and (clean := self.clean_chance):
+            odds = np.where(answers > 0, np.logaddexp(odds, np.log(clean)) - np.log1p(-clean), odds)
+        return np.where(answers < 0, -CERTAIN, odds).astype(np.float32)
 
     def fit(
         self, beliefs: Beliefs, sample: Beliefs
@@ -88,7 +100,10 @@ class CandidateTagModel:
         model = replace(self, false_rates=self._false_rates(sample))
         calibrator, gain = calibrate(sample.logits, self.prior, model.likelihood(sample.rows))
         belief = calibrator(sample.logits)
-        model = replace(model, prior=belief.mean(axis=0, dtype=float))
+        prior = belief.mean(axis=0, dtype=float)
+        wrong = (1 - prior) @ model.false_rates
+        clean_odds = _STEEPNESS * np.log(_UNEXPLAINED_SHARE * (prior.sum() + wrong) / wrong)
+        model = replace(model, prior=prior, clean_chance=float(expit(min(clean_odds, CERTAIN))))
         return model._with_untagged_weight(sample.rows, belief), calibrator, gain
 
     def _with_untagged_weight(self, rows: np.ndarray, belief: np.ndarray) -> "CandidateTagModel":
