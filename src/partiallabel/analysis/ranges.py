@@ -18,7 +18,7 @@ from partiallabel.analysis.reliability import has_second_vote, krippendorff_alph
 from partiallabel.analysis.rows import is_decided, is_excluded
 from partiallabel.inference.resolution import Resolution
 
-WEIGHTS = 0.07, 0.21, 0.19  # a, b and s.
+WEIGHTS = 0.07, 0.18, 0.21  # a, b and s.
 FREEDOM, _Z = 3, 2.1  # Student's t with these degrees of freedom lies within ±z 87% of the time.
 
 

@@ -31,6 +31,8 @@ _MOST_CHANGED = 0.035
 _CHECKED_VOTES = 100_000  # The check resolves a sample of the rows with about this many votes.
 _AS_WELL = 0.01  # The accuracy that a panel may lose, and still do as well as all annotators.
 _MOST_CANDIDATES, _LARGEST_PANEL = 50, 10  # Beyond these, a panel is no longer a few annotators.
+# A panel that costs more than this share saves too little to be worth the risk of a wrong estimate.
+_DEAREST_PANEL = 0.75
 _PANEL_CELLS = 50_000  # The search for a panel takes a sample of so many rows × classes.
 
 
@@ -188,6 +190,5 @@ def smallest_panel(outcome: Outcome) -> Panel | None:
     if not (panels := [panel for panel in panels if len(panel) <= _LARGEST_PANEL]):
         return None
     best = min(panels, key=lambda panel: costs[panel].sum())
-    return Panel(
-        [votes.annotators[a] for a in best], float(costs[best].sum() / max(costs.sum(), 1e-9))
-    )
+    cost = float(costs[best].sum() / max(costs.sum(), 1e-9))
+    return Panel([votes.annotators[a] for a in best], cost) if cost <= _DEAREST_PANEL else None
