@@ -16,7 +16,7 @@ from partiallabel.runs.outcomes import read_outcome
 from partiallabel.runs.record import FORMAT_VERSION
 from partiallabel.runs.run import RunFolder
 
-V1, V2, V3 = (ROOT / "tests" / "fixtures" / name for name in ("v1", "v2", "v3"))
+V1, V2, V3, V4 = (ROOT / "tests" / "fixtures" / name for name in ("v1", "v2", "v3", "v4"))
 
 
 def files(folder):
@@ -194,6 +194,30 @@ def test_version_3_keeps_its_label_model_and_what_gold_measured(name):
     assert outcome.label_model.skill.argmin() == 2
     assert outcome.measured.labels.rows == 32
     assert len(outcome.resolution.labels.order) == 3 * (name == "resolved")
+
+
+@pytest.mark.parametrize("name", ["auto", "tags", "questions"])
+def test_version_4_predicts_as_it_did(name):
+    shutil.copytree(V4, ".", dirs_exist_ok=True)
+    cli("predict", name, "data.csv", "--out", "p.csv")
+    expected = pd.read_csv(f"{name}-predictions.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("p.csv")[expected.columns], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["auto", "tags", "resolved", "resolved-tags"])
+def test_version_4_opens_whole(name):
+    shutil.copytree(V4, ".", dirs_exist_ok=True)
+    run, rows = RunFolder(Path(name)), pd.read_csv(f"{name}/labels.csv")
+    outcome = read_outcome(run.folder, run.record, run.resolution())
+    np.testing.assert_allclose(outcome.resolution.confidence, rows.confidence, atol=1e-5)
+    assert outcome.resolution.labels.are_tags == name.endswith("tags")
+    assert outcome.measured.labels.rows == 32
+    cli("next", name, "--budget", 7, "--out", "more.csv")
+    assert pd.read_csv("more.csv").votes.sum() == 7
+    if name in ("auto", "tags"):
+        load(name).save("copy")
+        pd.testing.assert_frame_equal(pd.read_csv("copy/labels.csv")[rows.columns], rows)
+        assert files(name).keys() <= files("copy").keys()
 
 
 def test_packed_images_of_version_1_open():
