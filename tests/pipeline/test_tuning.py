@@ -180,6 +180,14 @@ def test_a_tuned_model_saves_its_blocks_alone_and_predicts_as_it_exports(photos,
         assert [float(r["confidence"]) for r in (warm, cold)] == pytest.approx([exported] * 2, 2e-3)
 
 
+@pytest.mark.parametrize(
+    ("gain", "shortfall", "kept"),
+    [(3.1, 90, True), (2.9, 90, False), (1.1, 2, True), (0.9, 2, False), (-0.1, -1, False)],
+)
+def test_a_smaller_gain_is_enough_where_little_is_left_to_gain(gain, shortfall, kept):
+    assert tuning.is_clear_gain(gain, shortfall) is kept
+
+
 def test_a_tuning_that_does_not_help_leaves_the_frozen_fit(photos):
     offered = cli(*photos, "--out", "frozen").out
     assert "--fine-tune would also train" in offered

@@ -23,6 +23,7 @@ from partiallabel.inference.calibration import CLEAR_GAIN
 from partiallabel.inference.infer import Inference
 from partiallabel.learners.base import Problem, Runtime, logits_of
 from partiallabel.pipeline.folds import Folds, split
+from partiallabel.pipeline.judging import Judge
 from partiallabel.pipeline.search import Choice, Search, Trial
 from partiallabel.support.machine import threads
 from partiallabel.support.settings import Request, Settings
@@ -37,6 +38,7 @@ _FEWEST_ROWS = 20  # With fewer labelled rows on either side, no gain could be l
 # settings were set by hand.
 _ROWS_SEEN, _EPOCHS = 10_000, (2, 8)
 _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY = 32, 1e-4, 0.05
+_SURE_LOGIT = 30.0  # With such a lead, the other classes have no probability to speak of.
 _OPERATIONS_PER_SECOND = 4e10  # One core of a server reaches about this in a transformer's blocks.
 
 
@@ -254,7 +256,8 @@ def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
         f"On {count:,} rows that the tuning never saw, the predicted class agrees with the labels "
         f"for {tuned_rate:.1%} with it, and for {frozen_rate:.1%} without."
     )
-    if not (tuned_score - frozen_score) * count > CLEAR_GAIN:
+    shortfall = _best_score(frozen.search.judge, rows) - frozen_score
+    if not is_clear_gain((tuned_score - frozen_score) * count, shortfall * count):
         return (
             frozen,
             f"Fine-tuning did not clearly help, so the frozen model is kept. {comparison}",
@@ -264,6 +267,22 @@ def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
         tuned = tuned._replace(choice=replace(tuned.choice, inference=inference))
         comparison += " The labels of the other rows were judged by the frozen model."
     return tuned, f"Fine-tuning helped, and the model keeps it. {comparison}"
+
+
+def _best_score(judge: Judge, rows: np.ndarray) -> float:
+    """Return the score of a classifier that is always sure of what the rows' labels say."""
+    likelihood = judge.label_inference.label_model.likelihood(rows)
+    is_likeliest = likelihood == likelihood.max(axis=1, keepdims=True)
+    return judge.score(Beliefs(rows, np.float32(_SURE_LOGIT) * is_likeliest))[1]
+
+
+def is_clear_gain(gain: float, shortfall: float) -> bool:
+    """Return whether a `gain` in log-likelihood shows that the tuning helped.
+
+    `shortfall` is the most that any model could gain. Where the frozen model already fits nearly
+    every label, that is too little for a `CLEAR_GAIN`, and making up half of it is enough.
+    """
+    return gain > min(CLEAR_GAIN, max(shortfall, 0) / 2)
 
 
 def _with_frozen_beliefs(tuned: Inference, frozen: Inference) -> Inference:
