@@ -39,7 +39,7 @@ _FEWEST_ROWS = 20  # With fewer labelled rows on either side, no gain could be l
 _ROWS_SEEN, _EPOCHS = 10_000, (2, 8)
 _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY = 32, 1e-4, 0.05
 _SURE_LOGIT = 30.0  # With such a lead, the other classes have no probability to speak of.
-_OPERATIONS_PER_SECOND = 4e10  # One core of a server reaches about this in a transformer's blocks.
+_OPERATIONS_PER_SECOND = 8e10  # One core with AVX-512 reached about this on DINOv2-small.
 
 
 class Searched(NamedTuple):
