@@ -50,7 +50,7 @@ def test_a_stopped_fit_resumes_and_joins_the_labels(table, tmp_path, monkeypatch
         assert joined == [(row["id"], row["label"], row["confidence"]) for row in alone]
     scores = json.loads(cli("evaluate", run / "topic", "--labels", table, "--json").out)
     assert scores["accuracy"] == 1
-    refused("evaluate", run, table, says=[str(run / "topic"), str(run / "label")])
+    refused("evaluate", run, table, says=["'label', 'topic'", str(run / "label")])
     cli("predict", run, table, "--out", tmp_path / "both.csv")
     cli("predict", run / "label", table, "--out", tmp_path / "one.csv")
     both, one = read_rows(tmp_path / "both.csv"), read_rows(tmp_path / "one.csv")

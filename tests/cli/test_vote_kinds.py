@@ -36,7 +36,8 @@ def test_a_scale_gets_scores_severities_and_its_own_measures():
     assert rows.columns[-1] == "score" and np.abs(rows.score - 1 - truth).mean() < 0.4
     raters = pd.read_csv("run/annotators.csv", index_col="annotator")
     assert raters.severity["w0"] > 0.6 > -0.6 > raters.severity["w3"]
-    assert raters["flags"].isna().all() and "ordinal alpha" in summary("run")
+    assert raters["flags"].dropna().to_dict() == {"w0": "harsh", "w3": "lenient"}
+    assert "ordinal alpha" in summary("run")
     error = np.abs(pd.Index(SCALE).get_indexer(rows.label) - truth).mean()
     said = cli("evaluate", "run", "--labels", "truth.csv").out
     assert re.search(rf"(?i)absolute.error\D+{error:.3f}", said), said
@@ -65,11 +66,19 @@ def test_a_saved_classifier_keeps_its_scale():
     assert np.abs(pd.read_csv("out.csv").score - 1 - truth).mean() < 0.5
 
 
+def votes_file(votes):
+    votes.to_csv("votes.csv", index=False)
+    return "votes.csv"
+
+
 @pytest.mark.parametrize("model", VOTE_MODELS)
 def test_each_model_can_be_picked(model):
     votes, truth = ratings(np.arange(5), bias=(0, 0, 0))
-    votes.to_csv("votes.csv", index=False)
-    cli("resolve", "votes.csv", "--model", model, "--out", "run")
+    if model == "partial":  # It applies only where some answers name several classes.
+        refused("resolve", votes_file(votes), "--model", model, "--out", "x", says=["not apply"])
+        votes["label"] = votes.label.astype(str)
+        votes.loc[(votes.label == "0") & (votes.worker == "w0"), "label"] = "0|1"
+    cli("resolve", votes_file(votes), "--model", model, "--out", "run")
     rows = pd.read_csv("run/labels.csv")
     assert (rows.label == truth).mean() > 0.65
     assert model != "majority" or (rows.label == rows.majority).all()

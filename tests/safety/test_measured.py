@@ -48,10 +48,13 @@ def test_the_author_of_the_gold_may_be_an_annotator(answered):
 
 
 def test_the_gold_may_be_one_more_of_the_counted_votes():
-    votes, truth = with_authors({"person": np.arange(GOLD)})
-    counts = pd.crosstab(votes.task.rename("id"), votes.label).reset_index()
-    result = resolve(read_labels(counts, layout="counts"), gold=pd.Series(truth[:GOLD]))
-    assert abs(gap(result, truth)) < 0.09
+    gaps = []
+    for seed in range(8):  # One gap has a standard deviation of about 0.07.
+        votes, truth = with_authors({"person": np.arange(GOLD)}, seed)
+        counts = pd.crosstab(votes.task.rename("id"), votes.label).reset_index()
+        result = resolve(read_labels(counts, layout="counts"), gold=pd.Series(truth[:GOLD]))
+        gaps.append(gap(result, truth))
+    assert abs(np.mean(gaps)) < 0.05
 
 
 def test_the_gold_may_be_among_the_corrections():

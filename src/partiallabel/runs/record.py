@@ -167,9 +167,11 @@ def read_record(folder: Path) -> Record:
     """Read `run.json`, and migrate it from any earlier format."""
     path = folder / RECORD
     if not path.is_file():
-        if runs := sorted(str(file.parent) for file in folder.glob(f"*/{RECORD}")):
-            names = listing(runs, 12)
-            raise InputError(f"{folder} is not a run, but holds some. Give one of {names}.")
+        if runs := sorted(file.parent.name for file in folder.glob(f"*/{RECORD}")):
+            raise InputError(
+                f"{folder} is not a run, but holds the runs {listing(runs, 12)}. Give one of "
+                f"those, such as {folder / runs[0]}."
+            )
         raise InputError(f"{folder} is not a run: it has no {RECORD}. Give the --out of a fit.")
     try:
         stored = json.loads(path.read_bytes())

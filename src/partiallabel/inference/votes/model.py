@@ -12,7 +12,7 @@ import numpy as np
 from partiallabel.data.labels import Labels
 from partiallabel.data.scales import possible_positions
 from partiallabel.data.tallies import with_votes
-from partiallabel.errors import InputError, listing
+from partiallabel.errors import InputError
 from partiallabel.inference import constants
 from partiallabel.inference.agreement import Agreement, agreement_of
 from partiallabel.inference.beliefs import Beliefs, Calibrator
@@ -32,7 +32,7 @@ _LEAST_NOISE = 0.01  # However well the classifier agrees, this share of single 
 
 def check_vote_model(name: str, labels: Labels) -> None:
     if name not in (names := ["auto", *VOTE_MODELS]):
-        raise InputError(f"There is no model {name!r}. Give --model one of {listing(names, 9)}.")
+        raise InputError(f"There is no model {name!r}. Give --model one of {', '.join(names)}.")
     if name != "auto" and not labels.votes:
         raise InputError("These labels are candidate sets, and --model is for votes. Leave it out.")
     if name == "ordinal" and possible_positions(labels) is None:
