@@ -78,10 +78,9 @@ def _follows_the_labels(votes: Votes, who: int, chosen: np.ndarray) -> bool:
 
     A strict rater, or one who swaps two classes, is wrong but not random.
     """
-    theirs = votes.annotator == who
-    cells = [
-        np.unique(part[theirs], return_inverse=True)[1] for part in (votes.label, chosen[votes.row])
-    ]
+    theirs = np.flatnonzero(votes.annotator == who)
+    answers, resolved = votes.label[theirs], chosen[votes.row[theirs]]
+    cells = [np.unique(part, return_inverse=True)[1] for part in (answers, resolved)]
     table = csr_array((votes.weight[theirs], tuple(cells))).toarray()
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
     freedom = (len(table) - 1) * (table.shape[1] - 1)

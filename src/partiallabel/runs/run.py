@@ -201,8 +201,8 @@ def write_frame(path: Path, frame: pd.DataFrame) -> None:
 
     def cells(column: pd.Series) -> Any:
         if column.dtype.kind == "f":
-            return (None if value != value else round(value, 6) for value in column)
-        return column
+            return (None if value != value else round(value, 6) for value in column.tolist())
+        return column.tolist()  # This is much quicker than iterating over a column of text.
 
     write_csv(path, list(frame), zip(*(cells(frame[name]) for name in frame), strict=True))
 
