@@ -1,6 +1,6 @@
 """The default fit's speed beside an earlier release's, on an idle machine. Linux only.
 
-git archive f2a5c48 src | tar -x -C RELEASE
+git archive 2f14f66 src | tar -x -C RELEASE
 python benchmarks/quick.py --release RELEASE/src --out results [fit crowdlab growth text]
 """
 
