@@ -8,13 +8,12 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
-from partiallabel.analysis.flags import CARELESS, flags
+from partiallabel.analysis.flags import CARELESS, flags, rating_gaps
 from partiallabel.analysis.ranges import shape_of
 from partiallabel.analysis.reliability import has_second_vote
 from partiallabel.analysis.rows import is_decided
 from partiallabel.analysis.worth import worth_and_advice
 from partiallabel.data.labels import Votes
-from partiallabel.data.scales import scale_values
 from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
 
@@ -54,9 +53,7 @@ def _doubt(outcome: Outcome) -> np.ndarray:
 
 def severities(resolution: Resolution, votes: Votes) -> np.ndarray:
     """Return how far each annotator rates below the resolved scores, in the scale's units."""
-    labels, count = resolution.labels, len(votes.annotators)
-    values = scale_values(labels.order, labels.classes)
-    gaps = (resolution.distributions @ values)[votes.row] - values[votes.label]
+    gaps, count = rating_gaps(resolution, votes), len(votes.annotators)
     answers = np.bincount(votes.annotator, votes.weight, count)
     sums = np.bincount(votes.annotator, votes.weight * gaps, count)
     return np.asarray(sums / np.where(answers > 0, answers, np.nan))

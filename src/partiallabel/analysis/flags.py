@@ -38,10 +38,16 @@ def flags(outcome: Outcome, votes: Votes, severity: np.ndarray | None) -> list[s
     return ["; ".join(filter(None, row)) for row in zip(*columns, strict=True)]
 
 
+def rating_gaps(resolution: Resolution, votes: Votes) -> np.ndarray:
+    """Return how far each vote lies below its row's resolved score, in the scale's units."""
+    values = scale_values(resolution.labels.order, resolution.labels.classes)
+    return np.asarray((resolution.distributions @ values)[votes.row] - values[votes.label])
+
+
 def _harsh_or_lenient(votes: Votes, resolution: Resolution, severity: np.ndarray) -> list[str]:
     """Name the raters whose severity is large, and three standard errors from zero."""
     values, count = scale_values(resolution.labels.order, resolution.labels.classes), len(severity)
-    gaps = (resolution.distributions @ values)[votes.row] - values[votes.label]
+    gaps = rating_gaps(resolution, votes)
     answers = np.bincount(votes.annotator, votes.weight, count)
     squares = np.bincount(
         votes.annotator, votes.weight * (gaps - severity[votes.annotator]) ** 2, count

@@ -33,9 +33,14 @@ def measured_accuracy(measured: Measured | None) -> pd.DataFrame:
     return table.rename(columns={"accuracy": "f1"}) if "macro" in shares else table
 
 
+def _places_in(classes: Sequence[str], labels: Labels) -> np.ndarray:
+    """Return the index in `classes` of each of the labels' classes, negative where it is absent."""
+    return np.array([*map(class_finder(classes), labels.classes)], dtype=int)
+
+
 def covered(classes: Sequence[str], predicted: np.ndarray, labels: Labels) -> np.ndarray:
     """Mark the rows whose predicted class is a candidate, matching classes by name."""
-    in_model = np.array([*map(class_finder(classes), labels.classes)], dtype=int)
+    in_model = _places_in(classes, labels)
     entries = labels.candidates.tocoo()
     matches = (in_model[entries.col] == predicted[entries.row]) & (in_model[entries.col] >= 0)
     return np.bincount(entries.row, matches, len(labels)) > 0
@@ -46,7 +51,7 @@ def evaluation(
 ) -> dict[str, Any]:
     """Score predictions, matching classes by name. Accuracy needs one true label a row."""
     rows = np.flatnonzero(labels.sizes > 0)
-    in_model = np.array([*map(class_finder(classes), labels.classes)], dtype=int)
+    in_model = _places_in(classes, labels)
     if not len(rows) or (in_model < 0).all():
         raise InputError(
             f"The labels ({listing(labels.classes)}) name none of the model's classes "
@@ -117,7 +122,7 @@ def resolved_evaluation(resolution: Resolution, rows: np.ndarray, truth: Labels)
 
 def set_scores(classes: Sequence[str], sets: np.ndarray, labels: Labels) -> tuple[float, float]:
     """Return the share of labelled rows whose set holds a candidate, and the mean set size."""
-    in_model = np.array([*map(class_finder(classes), labels.classes)], dtype=int)
+    in_model = _places_in(classes, labels)
     entries, known = labels.candidates.tocoo(), labels.sizes > 0
     held = sets[entries.row, in_model[entries.col]] & (in_model[entries.col] >= 0)
     covers = np.bincount(entries.row, held, len(labels)) > 0

@@ -14,6 +14,10 @@ _WEIGHT_SPREAD = 0.15  # The prior on a member's weight, which keeps few rows fr
 _PRIOR_ROWS = 5  # Added to each class in `with_mean`, so that an absent one gets no huge offset.
 
 
+def _floored(likelihood: np.ndarray) -> np.ndarray:
+    return np.asarray((1 - FLOOR) * likelihood + FLOOR * likelihood.mean(axis=1, keepdims=True))
+
+
 def calibrate(
     logits: np.ndarray, prior: np.ndarray, likelihood: np.ndarray, least: float = -1
 ) -> tuple[Calibrator, float]:
@@ -35,7 +39,7 @@ def calibrate(
     from scipy.optimize import minimize
 
     log_prior = np.log(prior * len(prior)).astype(np.float32)
-    floored = (1 - FLOOR) * likelihood + FLOOR * likelihood.mean(axis=1, keepdims=True)
+    floored = _floored(likelihood)
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         scores = logits * np.float32(np.exp(point[0]))
@@ -81,7 +85,7 @@ def ensemble_weights(logits: np.ndarray, prior: np.ndarray, likelihood: np.ndarr
     from scipy.optimize import minimize
 
     terms = [*logits, np.broadcast_to(np.log(prior, dtype=np.float32), likelihood.shape)]
-    floored = (1 - FLOOR) * likelihood + FLOOR * likelihood.mean(axis=1, keepdims=True)
+    floored = _floored(likelihood)
     start = np.array([*[1 / len(logits)] * len(logits), 0])
     precision = np.array([*[_WEIGHT_SPREAD**-2] * len(logits), _PRECISION[1]])
 

@@ -20,6 +20,7 @@ from partiallabel.runs.folder import INFERENCE, ROWS, matching, verified_arrays
 from partiallabel.runs.migration import all_ids_of, with_summary
 from partiallabel.runs.record import Record
 from partiallabel.support.array_files import write_arrays
+from partiallabel.support.state import below
 
 _VOTE_ARRAYS = ("row", "label", "weight", "annotator")
 
@@ -88,8 +89,8 @@ def _as_arrays(value: Any, prefix: str) -> dict[str, np.ndarray]:
 
 def _as_fields(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Any]:
     """Undo `_as_arrays`: return the arrays below `prefix`, with scalars as Python's own."""
-    below = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
-    return {name: array if array.ndim else array.item() for name, array in below.items()}
+    inner = below(arrays, prefix)
+    return {name: array if array.ndim else array.item() for name, array in inner.items()}
 
 
 def read_resolution(folder: Path, record: Record) -> tuple[Resolution, list[str] | None]:
