@@ -40,10 +40,11 @@ _HOMES = {
     "resolve": "consensus",
     "simulate": "experiments.simulating",
 }
+_TORCH_MODULES = ("losses", "methods", "nn")
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("losses", "methods", "nn"):
+    if name in _TORCH_MODULES:
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -51,4 +52,6 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "losses", "methods", "nn"]
+    from partiallabel.support.install import has_torch
+
+    return [*__all__, "__version__", *(_TORCH_MODULES if has_torch() else ())]

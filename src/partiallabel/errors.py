@@ -28,6 +28,10 @@ class InputError(PartialLabelError, ValueError):
     """
 
 
+class MissingPackageError(InputError, ImportError):
+    """The job needs a package that `partiallabel-lite` leaves out. The message says what to run."""
+
+
 class DivergenceError(PartialLabelError):
     """Training has stopped, because the loss or the weights are no longer finite."""
 

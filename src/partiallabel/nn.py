@@ -1,5 +1,9 @@
 """PiCO for your own training loop, with your own encoder."""
 
+from partiallabel.support.install import require_torch
+
+require_torch(__name__)
+
 from dataclasses import replace
 from typing import cast
 

@@ -13,6 +13,7 @@ from partiallabel.cli.console import Console, say, show
 from partiallabel.cli.using import Force
 from partiallabel.errors import InputError
 from partiallabel.reading.options import Reading
+from partiallabel.support.install import require_torch
 
 if TYPE_CHECKING:
     from partiallabel.data.labels import Labels
@@ -123,6 +124,8 @@ def simulate(
     }.items():
         if reading.tags and is_given:
             raise InputError(f"{flag} needs one true class a row. Leave it out with --tags.")
+    if instance_dependent:
+        require_torch("--instance-dependent")
     q = simulation.INSTANCE_DEPENDENT_Q if q is None else q
     inputs = [data, *reading.label_files, reading.taxonomy, within]
     output = Output("simulate", out, inputs, force=force)

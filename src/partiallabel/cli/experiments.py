@@ -10,6 +10,7 @@ from partiallabel.cli import flags
 from partiallabel.cli.console import Console, show
 from partiallabel.errors import InputError
 from partiallabel.reading.options import Reading
+from partiallabel.support.install import require_backbones
 
 _EXPERIMENTS = (
     "table1, table2, claim, fine-grained, noisy, instance-dependent, long-tailed, embeddings or "
@@ -84,6 +85,7 @@ def reproduce(
     ] = None,
 ) -> None:
     """Compare methods on any data with true labels, or run one of the papers' experiments."""
+    require_backbones("The command `reproduce`")
     from partiallabel.experiments.plan import Choices
     from partiallabel.experiments.reproduce import reproduce as run_experiment
     from partiallabel.experiments.watching import Watcher

@@ -69,6 +69,7 @@ def fit(
 ) -> None:
     """Train a classifier and resolve the labels."""
     from partiallabel.data.dataset import readable
+    from partiallabel.pipeline.validation import check_install
     from partiallabel.runs.assembling import assemble
     from partiallabel.runs.continuing import EarlierRun, check_in_place
     from partiallabel.runs.folder import check_out
@@ -94,6 +95,7 @@ def fit(
     decision_files, inputs = [knowledge.gold, *knowledge.corrections], []
     for question, record in zip(questions, resumed, strict=True):
         dataset, reading = read_for_fit(data, question.reading, record, question.earlier)
+        check_install(dataset.examples, request)
         check_in_place(dataset, decision_files)
         earlier = None
         if question.earlier:

@@ -21,6 +21,7 @@ from partiallabel.encoders.backbones import (
 )
 from partiallabel.encoders.cache import FeatureCache
 from partiallabel.errors import counted, warn
+from partiallabel.support.install import require_backbones
 from partiallabel.support.machine import threads
 from partiallabel.support.progress import SILENT, Progress
 
@@ -59,6 +60,7 @@ class Extractor:
 
     def images(self, backbone: ImageBackbone, items: np.ndarray) -> np.ndarray:
         """Return a vector for each of the items of `Images`."""
+        require_backbones("A model of images")
         images, network = Images(items, backbone.framing), cache(lambda: self._network(backbone))
 
         def embed(rows: np.ndarray) -> np.ndarray:
@@ -74,6 +76,7 @@ class Extractor:
 
     def texts(self, backbone: TextBackbone, items: np.ndarray) -> np.ndarray:
         """Return a vector for each text, and warn of texts that the model reads badly."""
+        require_backbones("A model of texts")
         places: dict[str, int] = {}
         place = [places.setdefault(text, len(places)) for text in items]
         texts, network = np.array(list(places), object), cache(lambda: self._network(backbone))

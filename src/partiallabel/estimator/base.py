@@ -36,6 +36,7 @@ from partiallabel.runs.assembling import assemble
 from partiallabel.runs.fitting import run_of, started
 from partiallabel.runs.folder import REPORT
 from partiallabel.runs.run import Run
+from partiallabel.support.install import untried_sentence
 from partiallabel.support.settings import Request
 from partiallabel.training.world import World
 
@@ -209,6 +210,8 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         for caution in self._run.record.later_cautions():
             if caution != NOT_STORED:
                 warn(caution)
+        if fitted.untried:  # Python prints no summary, which is where the command says this.
+            warn(untried_sentence(fitted.untried))
         return self
 
     def _request(self, options: Request, knowledge: Knowledge) -> Request:

@@ -15,6 +15,7 @@ from partiallabel.pipeline.model import Model
 from partiallabel.reading.matrices import as_labels
 from partiallabel.runs.fitting import fit_run
 from partiallabel.runs.run import RunFolder
+from partiallabel.support.install import has_torch
 from partiallabel.support.progress import Progress
 from partiallabel.support.settings import Request
 from partiallabel.training.world import World
@@ -35,25 +36,26 @@ def demo(out: Path, world: World, progress: Progress) -> str:
         return float((probabilities.argmax(axis=1) == digits[test]).mean())
 
     request = Request(method="pico", epochs=60, overrides={"folds": 2})
+    if not has_torch():
+        request = Request(method="kernel", overrides={"folds": 2})
     data = Dataset(sets.ids, examples.take(train), sets)
     fit_run(data, request, out, world, resume=True, progress=progress)
     run = RunFolder(out)
     resolved = (run.resolution().chosen == digits[train]).mean()
     once = replace(request, overrides={"folds": 1, "holdout": 0.0})
-    guessed, equal = (
-        fit(FitInput(data, replace(once, method=name)), Runtime(world, progress)).model
-        for name in ("random", "uniform")
-    )
+
+    def baseline(method: str) -> str:
+        if not has_torch():
+            return "needs PyTorch"
+        fitted = fit(FitInput(data, replace(once, method=method)), Runtime(world, progress))
+        return f"{accuracy(fitted.model):.1%}"
+
     rows = [
         ("", "labels right", "test accuracy"),
+        ("Guess one candidate per row", f"{(1 / sets.sizes).mean():.1%}", baseline("random")),
+        ("Train on all candidates alike", "-", baseline("uniform")),
         (
-            "Guess one candidate per row",
-            f"{(1 / sets.sizes).mean():.1%}",
-            f"{accuracy(guessed):.1%}",
-        ),
-        ("Train on all candidates alike", "-", f"{accuracy(equal):.1%}"),
-        (
-            "Resolve them with PiCO",
+            "Resolve them with " + ("PiCO" if has_torch() else "a kernel"),
             f"{resolved:.1%}",
             f"{accuracy(run.model()):.1%}",
         ),

@@ -12,11 +12,12 @@ from partiallabel.data.table import Table, table_from_array
 from partiallabel.errors import InputError
 from partiallabel.learners.base import logits_of
 from partiallabel.learners.neural import Neural
-from partiallabel.methods import CC
 from partiallabel.pipeline.preparation import prepare
+from partiallabel.pipeline.validation import check_install
 from partiallabel.reading.frames import as_pandas, from_frame, from_sequence
 from partiallabel.reading.matrices import as_labels
 from partiallabel.support.devices import choose_device
+from partiallabel.support.install import require_torch
 from partiallabel.support.progress import SILENT, Progress
 from partiallabel.support.settings import Request
 from partiallabel.training.world import World
@@ -30,6 +31,9 @@ def supervised_logits(
     progress: Progress = SILENT,
 ) -> np.ndarray:
     """Train a network on the true labels, and return its logits for the same rows."""
+    from partiallabel.methods import CC
+
+    check_install(examples, request)
     _, problem, runtime = prepare(examples, truth, request, world, progress)
     rows = np.arange(len(truth))
     # On single labels, CC's loss is the cross-entropy.
@@ -106,6 +110,7 @@ def simulate(
     simulation.check_simulation(truth, q, noise)
     rows, logits = simulation.long_tail(truth, imbalance, seed), None
     if instance_dependent:
+        require_torch("instance_dependent=True")
         if X is None or len(examples := _examples(as_pandas(X))) != len(truth):
             raise InputError("Instance-dependent sets need the examples as X, one for each of y.")
         logits = supervised_logits(examples, truth, request, World(choose_device("auto")))

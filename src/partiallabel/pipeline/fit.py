@@ -31,11 +31,12 @@ from partiallabel.pipeline.earlier import Earlier
 from partiallabel.pipeline.folds import Folds, make_folds
 from partiallabel.pipeline.judging import Judge
 from partiallabel.pipeline.model import Model
-from partiallabel.pipeline.plan import PlannedTrial, Shape, auto_plan
+from partiallabel.pipeline.plan import PlannedTrial, Shape, auto_plan, installed_plan
 from partiallabel.pipeline.preparation import prepare
 from partiallabel.pipeline.search import Search
 from partiallabel.pipeline.tuning import Searched, with_tuning
 from partiallabel.pipeline.validation import (
+    check_install,
     check_labels,
     check_memory,
     check_tag_request,
@@ -76,6 +77,8 @@ class Fitted:
         The method and the settings of the best trial in the model.
     history
         The measurements of the best network, with a row for each epoch.
+    untried
+        The names of the trials that `auto` left out, because torch is not installed.
     warnings
         The warnings about the data that were shown before training.
     resumed_from_epoch
@@ -91,6 +94,7 @@ class Fitted:
     settings: dict[str, Any]
     history: History
     trials: list[TrialScore]
+    untried: list[str]
     warnings: list[str]
     resumed_from_epoch: int
     tuning: str = ""
@@ -108,6 +112,7 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
 
     # 1. Check the input. Rows of weight zero are set aside until the last step.
     named_learner = requested_learner(request)
+    check_install(data.examples, request)
     if data.labels.are_tags:
         check_tag_request(request, named_learner)
     if named_learner and named_learner.name == "records":  # Its paper's aim is balanced accuracy.
@@ -179,7 +184,7 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
 
     all_trained = [main, *(fold for trial in (*choice.trials, *trials) for fold in trial.folds)]
     resumed_epochs = (trained.resumed_from_epoch for trained in (main, *reversed(all_trained)))
-    settings = problem.settings
+    settings, shape = problem.settings, Shape.of(problem, len(folds.held_out))
     return Fitted(
         model,
         outcome,
@@ -194,6 +199,7 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
             for t in trials
             if t.folds
         ],
+        untried=[] if named_learner else installed_plan(shape, auto_plan(shape))[1],
         warnings=warnings,
         resumed_from_epoch=next(filter(None, resumed_epochs), 0),
         tuning=tuning,
@@ -210,6 +216,7 @@ def _searched(
     """Plan the trials, run them with any help from class names, and choose among them."""
     shape, earlier_trials = Shape.of(problem, len(folds.held_out)), {n for n, _ in problem.starts}
     plan = [PlannedTrial(named_learner)] if named_learner else auto_plan(shape, earlier_trials)
+    plan = installed_plan(shape, plan)[0]
     problem = within_budget(problem, runtime, plan[0].learner, max(shape.folds, 1))
     judge = Judge(infer(problem.labels), runtime.world, problem.weights)
     guided = [planned for planned in plan if planned.learner.takes_evidence]

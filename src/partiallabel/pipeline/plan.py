@@ -16,6 +16,7 @@ from partiallabel.learners.kernel import Kernel
 from partiallabel.learners.mixture import Mixture
 from partiallabel.learners.neural import Neural
 from partiallabel.learners.trees import Trees
+from partiallabel.support.install import has_torch
 from partiallabel.support.settings import Request
 
 _SEARCH_FROM_ROWS = 100  # With fewer, held-out labels are too few to tell the trials apart.
@@ -132,36 +133,75 @@ def auto_plan(shape: Shape, earlier_trials: Collection[str] = ()) -> list[Planne
         return [PlannedTrial(Mixture("mixture")), *network]
     plan = _network_trials(shape)
     if shape.inputs == "features":
-        if shape.rows <= _KERNEL_ROWS and shape.classes <= _KERNEL_CLASSES:
-            plan.append(PlannedTrial(Kernel("kernel"), in_background=True))
-        if shape.features <= _TREE_FEATURES and shape.classes <= _TREE_CLASSES:
-            plan.append(PlannedTrial(Trees("trees"), in_background=True, ends_search=True))
-        if shape.unlabelled >= _MIXTURE_UNLABELLED and shape.labels != "tags":
-            plan.append(PlannedTrial(Mixture("mixture")))
+        plan += _table_trials(shape)
     if len(earlier_trials) > 1:
         plan = [trial for trial in plan if trial.learner.name in earlier_trials] or plan
+    return _searchable(shape, plan)
+
+
+def installed_plan(shape: Shape, plan: list[PlannedTrial]) -> tuple[list[PlannedTrial], list[str]]:
+    """Return the plan that this install can run, and the names of the trials that it leaves out.
+
+    Without torch the networks go. The kernel and the mixture then stand in for them, on data of any
+    size, and the mixture in particular for the linear network.
+    """
+    untried = [trial.learner.name for trial in plan if isinstance(trial.learner, Neural)]
+    if has_torch() or not untried:
+        return plan, []
+    if shape.has_few_examples:
+        return [PlannedTrial(Mixture("mixture"))], untried
+    trials = {trial.learner.name: trial for trial in _table_trials(shape)}
+    if shape.classes <= _KERNEL_CLASSES or shape.labels == "tags":
+        trials.setdefault("kernel", PlannedTrial(Kernel("kernel"), in_background=True))
+    if shape.labels != "tags":
+        trials.setdefault("mixture", PlannedTrial(Mixture("mixture")))
+    return _searchable(shape, list(trials.values())), untried
+
+
+def _searchable(shape: Shape, plan: list[PlannedTrial]) -> list[PlannedTrial]:
+    """Return the plan, or only its first trial if too few rows are held out to compare them."""
     return plan if shape.folds > 1 and shape.rows >= _SEARCH_FROM_ROWS else plan[:1]
 
 
-def _network_trials(shape: Shape) -> list[PlannedTrial]:
-    from partiallabel.methods import EM, PiCO
+def _table_trials(shape: Shape) -> list[PlannedTrial]:
+    """Return the trials that need fixed features, and no torch."""
+    plan = []
+    if shape.rows <= _KERNEL_ROWS and shape.classes <= _KERNEL_CLASSES:
+        plan.append(PlannedTrial(Kernel("kernel"), in_background=True))
+    if shape.features <= _TREE_FEATURES and shape.classes <= _TREE_CLASSES:
+        plan.append(PlannedTrial(Trees("trees"), in_background=True, ends_search=True))
+    if shape.unlabelled >= _MIXTURE_UNLABELLED and shape.labels != "tags":
+        plan.append(PlannedTrial(Mixture("mixture")))
+    return plan
 
+
+def _method(name: str, **settings: Any) -> Any:
+    """Return a method, or None without torch, where a plan needs only its trials' names."""
+    if not has_torch():
+        return None
+    from partiallabel.methods import REGISTRY
+
+    return REGISTRY[name](**settings)
+
+
+def _network_trials(shape: Shape) -> list[PlannedTrial]:
     dropout = default_settings(Request(), (shape.rows, shape.features)).dropout
     changes = {"dropout": dropout / 2, "noise": _LIGHT_NOISE}
-    light = Neural("em, light", EM(mixup=0.0), changes, _SHORT_RUN)
+    light = Neural("em, light", _method("em", mixup=0.0), changes, _SHORT_RUN)
     if shape.labels == "tags":  # The longer run and the linear model did not add to this one.
         return [PlannedTrial(light)]
     plan = [
-        PlannedTrial(Neural("em", EM()), Round.SECOND),
+        PlannedTrial(Neural("em", _method("em")), Round.SECOND),
         PlannedTrial(light, provisional=shape.labels == "sets"),
     ]
     if shape.labels == "sets":
-        plan.append(PlannedTrial(Neural("pico", PiCO()), Round.SECOND))
+        plan.append(PlannedTrial(Neural("pico", _method("pico")), Round.SECOND))
     else:
         changes = {"hidden": 0, "learning_rate": _LINEAR_RATE}
-        plan.append(PlannedTrial(Neural("em, linear", EM(mixup=0.0), changes, _SHORT_RUN)))
+        linear = Neural("em, linear", _method("em", mixup=0.0), changes, _SHORT_RUN)
+        plan.append(PlannedTrial(linear))
     if shape.labels != "votes":
-        noisy = Neural("em, noisy sets", EM(miss_rate=_ASSUMED_MISS_RATE))
+        noisy = Neural("em, noisy sets", _method("em", miss_rate=_ASSUMED_MISS_RATE))
         plan.append(PlannedTrial(noisy, Round.NOISY_SETS))
     return plan
 

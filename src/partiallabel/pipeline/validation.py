@@ -6,7 +6,9 @@ from partiallabel.data.labels import Labels
 from partiallabel.data.table import Table
 from partiallabel.data.tallies import corrected_rows, majority
 from partiallabel.errors import InputError, listing
+from partiallabel.features import FEATURISERS
 from partiallabel.learners.base import Learner
+from partiallabel.support.install import require_backbones, require_torch
 from partiallabel.support.machine import available_memory
 from partiallabel.support.settings import Request
 
@@ -26,6 +28,17 @@ def _named_classes(labels: Labels) -> np.ndarray:
     return np.union1d(
         labels.candidates.indices, decided.nonzero()[-1] if labels.are_tags else decided
     )
+
+
+def check_install(examples: Table, request: Request) -> None:
+    """Refuse the columns and the encoder that need packages which are not installed."""
+    for name, column_type in examples.schema.items():
+        if FEATURISERS[column_type].embeds:
+            others = len(examples.schema) > 1
+            alternative = "leave that column out (--ignore)" if others else ""
+            require_backbones(f"The {column_type} column {name!r}", alternative)
+    if request.own_encoder:
+        require_torch("Your own --encoder")
 
 
 def check_labels(labels: Labels) -> None:

@@ -26,6 +26,7 @@ from partiallabel.runs.folder import CORRECTIONS, GOLD
 from partiallabel.runs.outcomes import read_outcome, read_row_hashes
 from partiallabel.runs.record import RECORD, read_record
 from partiallabel.runs.run import RunFolder
+from partiallabel.support.install import has_torch
 
 # The places of a row that the data no longer has, and of one that cannot be told from others.
 _GONE, _UNKNOWN = -1, -2
@@ -45,7 +46,7 @@ class EarlierRun:
     ----------
     start
         The networks to start from. It is None for a run without a classifier, or whose rows cannot
-        be found again.
+        be found again, and where either fit lacks torch.
     descriptions
         The words for the classes that the run was given.
     """
@@ -65,7 +66,9 @@ class EarlierRun:
         self._kept_rows = np.flatnonzero(places >= 0)
         self._ids = [data.ids[place] for place in places[self._kept_rows].tolist()]
         self.start, model = None, run.record.model
-        if self._ids and model and model.members[0]["learner"] != "outside":
+        # An install with torch and one without try other learners, so neither follows the other.
+        has_networks = has_torch() and not run.record.untried
+        if self._ids and has_networks and model and model.members[0]["learner"] != "outside":
             folds = read_outcome(folder, run.record, self._resolution).folds
             folds = None if folds is None else folds[self._kept_rows]
             self.start = Earlier(run.model(encoder), self._ids, folds)

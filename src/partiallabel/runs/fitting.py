@@ -26,6 +26,7 @@ from partiallabel.runs.continuing import EarlierRun
 from partiallabel.runs.models import describe_model
 from partiallabel.runs.record import Record, Source, StoredRequest
 from partiallabel.runs.run import Run, finished, write_frame, write_history
+from partiallabel.support.install import require_torch, untried_sentence
 from partiallabel.support.progress import SILENT, Progress
 from partiallabel.support.settings import Request
 from partiallabel.training import FOLD_PREFIX, MAIN, TUNING
@@ -58,10 +59,13 @@ def run_of(
         settings=fitted.settings,
         resumed_from_epoch=fitted.resumed_from_epoch,
         trials=fitted.trials,
+        untried=fitted.untried,
         warnings=fitted.warnings,
         model=describe_model(model),
         columns=columns,
     )
+    if fitted.untried:
+        record.summary.append(untried_sentence(fitted.untried))
     if fitted.tuning:
         record.summary.append(fitted.tuning)
     if not model.members[0].predictor.can_be_stored:
@@ -95,6 +99,10 @@ def _check_resume(out: Path, old: Record, new: Record) -> None:
             raise InputError(
                 f"The run in {out} has --{flag} {before.get(name)}, not {now.get(name)}. {remedy}"
             )
+
+
+def _has_networks(checkpoints: Path) -> bool:
+    return any(path.name.startswith((MAIN, FOLD_PREFIX)) for path in checkpoints.glob("*"))
 
 
 def fit_run(
@@ -136,6 +144,8 @@ def fit_run(
             stack.enter_context(files.locked(out))
             if old := files.check_out(out, resume=resume):
                 _check_resume(out, old, start)
+            if old and not (old.finished or old.outdated) and _has_networks(checkpoints):
+                require_torch(f"Resuming the networks in {out}", "give another --out")
             if old and old.finished:
                 votes = data.labels.votes
                 files.check_whole(out, old, has_annotators=bool(votes and votes.annotators))

@@ -102,6 +102,9 @@ class Record(Struct, kw_only=True):
         The classifier's parameters `min_confidence` and `classes`.
     tags
         Whether the classes are tags, of which a row has any number.
+    trials, untried
+        The trials that were scored on held-out labels, and the names of those that `auto` left out
+        because torch was not installed.
     warnings
         The warnings that were given before training.
     cautions
@@ -136,6 +139,7 @@ class Record(Struct, kw_only=True):
     settings: dict[str, Any] = {}
     resumed_from_epoch: int = 0
     trials: list[TrialScore] = []
+    untried: list[str] = []
     held_out: HeldOut | None = None
     measured: Measured | None = None
     label_model: str | None = None

@@ -25,6 +25,7 @@ from partiallabel.runs.outcomes import read_outcome, read_resolution, read_row_h
 from partiallabel.runs.reading import moved_source
 from partiallabel.runs.record import Record, read_record, write_record
 from partiallabel.support.files import write_bytes, write_text
+from partiallabel.support.install import require_backbones
 
 
 @dataclass(frozen=True)
@@ -170,12 +171,15 @@ class RunFolder:
                 f"{self.folder} holds resolved labels and no classifier. To get one, give the "
                 "examples and the labels to `partiallabel fit`."
             )
+        for name, column_type in self.record.model.schema.items():
+            if column_type in ("text", "image"):
+                require_backbones(f"The {column_type} column {name!r} of {self.folder}")
         return read_model(self.folder, self.record, encoder)
 
     def whole(self, encoder: Any = None) -> Run:
         """Read all of the run, so that it can be saved elsewhere."""
         folder, record = self.folder, self.record
-        model = self.model(encoder) if record.model else None
+        model = read_model(folder, record, encoder) if record.model else None
         resolution, all_ids = read_resolution(folder, record)
         names = [files.REPORT, files.HISTORY, files.OFFERED_GOLD, files.CHANGES, *files.DECISIONS]
         kept = {name: (folder / name).read_bytes() for name in names if (folder / name).is_file()}

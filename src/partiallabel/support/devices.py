@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from partiallabel.errors import InputError
+from partiallabel.support.install import require_torch
 
 if TYPE_CHECKING:
     import torch
@@ -22,6 +23,7 @@ def check_device(name: str) -> None:
 
 def choose_device(name: str) -> "torch.device":
     """Return the device that `--device` names. "auto" is a CUDA GPU if there is one."""
+    require_torch(f"The device {name!r}", "use --device cpu")
     import torch
 
     if name == "auto":
