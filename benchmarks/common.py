@@ -10,13 +10,28 @@ from pathlib import Path
 
 import pandas as pd
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+_DATA_FLAG = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+_DATA_FLAG.add_argument(
+    "--data",
+    type=Path,
+    default=Path(__file__).resolve().parents[2] / "shared" / "data",
+    metavar="FOLDER",
+    help="The folder of data sets, laid out as docs/benchmarks.md says.",
+)
+# The flag is read on import, because the data sets in the folder decide which cases a script has.
+DATA = _DATA_FLAG.parse_known_args()[0].data.resolve()
 COMMAND = [sys.executable, "-m", "partiallabel"]
 
 
 def parser_for(description: str) -> argparse.ArgumentParser:
-    formatter = argparse.RawTextHelpFormatter
-    return argparse.ArgumentParser(description=description, formatter_class=formatter)
+    """Return a parser that has the flag `--data`."""
+    return argparse.ArgumentParser(
+        description=description,
+        formatter_class=argparse.RawTextHelpFormatter,
+        parents=[_DATA_FLAG],
+        conflict_handler="resolve",
+        allow_abbrev=False,
+    )
 
 
 def command(*arguments: object) -> tuple[str, float]:
