@@ -46,6 +46,7 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # Each template is filled once, so folding its constants only costs time.
     )
     environment.filters["percent"] = lambda value: f"{value:.0%}"
     environment.filters["count"] = lambda value: f"{round(value):,}"
