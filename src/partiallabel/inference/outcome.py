@@ -16,12 +16,13 @@ from partiallabel.inference.tags.gold import with_gold as with_gold_tags
 
 @dataclass(frozen=True)
 class TrialScore:
-    """How one learner did on held-out labels."""
+    """How one learner did on held-out labels, and its `share` of the ensemble's weight."""
 
     name: str
     likelihood: float
     covering_rate: float
     chosen: bool
+    share: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
