@@ -17,14 +17,14 @@ from partiallabel.experiments.datasets import read_benchmarks, read_parts, write
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("data", type=Path, help="A binary archive, or train/ and test/ folders.")
+    parser.add_argument("images", type=Path, help="A binary archive, or train/ and test/ folders.")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--megabytes", type=float, default=45, help="Each part is smaller.")
     options = parser.parse_args()
     try:
-        source, *others = read_benchmarks([options.data])
+        source, *others = read_benchmarks([options.images])
         if others:
-            parser.error(f"{options.data} holds several data sets. Name one.")
+            parser.error(f"{options.images} holds several data sets. Name one.")
         paths = write_parts(source, options.out, int(options.megabytes * 1e6))
     except PartialLabelError as error:
         parser.error(str(error))
@@ -35,7 +35,7 @@ def main() -> None:
         pairs, images = enumerate(ours.examples.images[0].items), theirs.examples.images[0]
         same = all(np.array_equal(pixels, images.open(row)) for row, pixels in pairs)
         if not same or ours.labels.sets() != theirs.labels.sets():
-            sys.exit(f"The parts differ from {options.data}. Do not use them.")
+            sys.exit(f"The parts differ from {options.images}. Do not use them.")
     print("Every pixel and label reads back as it was.")
 
 

@@ -4,7 +4,7 @@ python benchmarks/precision.py
 """
 
 import torch
-from common import DATA
+from common import DATA, parser_for
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -15,6 +15,7 @@ from partiallabel.experiments.datasets import read_benchmarks
 
 
 def main() -> None:
+    parser_for(__doc__).parse_args()
     (data,) = read_benchmarks([DATA / "cifar10-small"])
     cpu, right = torch.device("cpu"), {}
     for precision in ("int8", "float32"):

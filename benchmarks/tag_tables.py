@@ -155,7 +155,7 @@ def text_scores() -> list[dict]:
     ]
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("part", choices=["tables", "texts"])
     parser.add_argument("--method", default="auto", choices=METHODS)
@@ -173,3 +173,7 @@ if __name__ == "__main__":
         ]
         means = pd.DataFrame(rows).mean(numeric_only=True).to_dict()
         report([*rows, {"data": "mean"} | means], options.out)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Tags from votes, on the real sets of ../shared/data/tags and on simulated crowds.
+"""Tags from votes, on the real sets in the folder `tags` and on simulated crowds.
 
 real       micro-F1 and macro-F1, beside the majority and crowd-kit's Dawid-Skene for each tag
 gold       what random gold rows add on the other rows, and how often their intervals hold

@@ -175,7 +175,7 @@ class Study:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("data", type=Path, help="A data set of images, as reproduce takes it.")
+    parser.add_argument("cifar", type=Path, help="A data set of images, as reproduce takes it.")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--methods", default="pico,proden,cc,crdpll,papi")
     parser.add_argument("--images", type=int, default=15_000, help="The rest are held out.")
@@ -185,7 +185,7 @@ def main() -> None:
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
-    train = read_benchmarks([options.data])[0].train
+    train = read_benchmarks([options.cifar])[0].train
     if options.images >= len(train.ids):
         parser.error(f"--images leaves none of the {len(train.ids):,} to hold out.")
     train = train.take(np.random.default_rng(0).permutation(len(train.ids)))
