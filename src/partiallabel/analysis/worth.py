@@ -17,11 +17,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from partiallabel.analysis.flags import COPIED
+from partiallabel.data.decisions import narrowed
 from partiallabel.data.labels import Labels
 from partiallabel.data.tallies import with_votes
 from partiallabel.inference import constants
-from partiallabel.inference.infer import infer
 from partiallabel.inference.outcome import Outcome
+from partiallabel.inference.votes.model import VoteModel
 from partiallabel.support.chunks import row_chunks
 
 _DUPLICATE = 0.9  # The kappa, and the share of their rows, at which one annotator repeats another.
@@ -94,7 +95,7 @@ def worth_and_advice(
     helps = total > 2 * np.sqrt(squares)
     keep = (helps & ~repeats) | (leads_copies & ~careless)
     useless = careless & ~keep
-    drop = _checked(outcome.resolution.labels, [useless | repeats, useless])
+    drop = _checked(outcome, [useless | repeats, useless])
     return total / len(scores), np.select([keep, drop], ["keep", "drop"], "")
 
 
@@ -120,19 +121,21 @@ def _copies(outcome: Outcome, accuracy: np.ndarray) -> tuple[np.ndarray, np.ndar
     return best, repeats
 
 
-def _checked(labels: Labels, proposals: list[np.ndarray]) -> np.ndarray:
+def _checked(outcome: Outcome, proposals: list[np.ndarray]) -> np.ndarray:
     """Return the first of these masks of annotators without whom the labels stay much the same."""
-    assert labels.votes is not None
     if not proposals[0].any():
         return proposals[0]
-    if (share := _CHECKED_VOTES / len(labels.votes.row)) < 1:
-        sampled = np.random.default_rng(0).random(len(labels)) < share
-        labels = labels.take(np.flatnonzero(sampled))
-    before = infer(labels).distributions().argmax(axis=1)
+    labels, model = narrowed(outcome.resolution.labels), outcome.label_model
+    assert labels.votes is not None
+    # A sample resolves otherwise than the whole, so it is resolved twice, and pays only below half.
+    if is_sampled := (share := _CHECKED_VOTES / len(labels.votes.row)) < 0.5:
+        labels = labels.take(np.flatnonzero(np.random.default_rng(0).random(len(labels)) < share))
+    is_stored = model is not None and len(model.voted) > 0 and not is_sampled
+    before = model.voted if model and is_stored else VoteModel.of(labels).voted
     for index, dropped in enumerate(proposals):
         fewer = without_annotators(labels, dropped)
         if dropped.any() and fewer.sizes.any() and not (index and (dropped == proposals[0]).all()):
-            changed = infer(fewer).distributions().argmax(axis=1) != before
+            changed = VoteModel.of(fewer).voted != before
             if (changed | (fewer.sizes == 0))[labels.sizes > 0].mean() <= _MOST_CHANGED:
                 return dropped
     return np.zeros_like(proposals[0])

@@ -72,6 +72,8 @@ class LabelSummary:
         The share of their agreement that is copied.
     agreement
         Each annotator's highest Cohen's kappa with another.
+    voted
+        Each row's likeliest class by the default average of the models, without beliefs or gold.
     """
 
     kind: str
@@ -82,6 +84,7 @@ class LabelSummary:
     partner: np.ndarray = field(default_factory=_empty)
     dependence: np.ndarray = field(default_factory=_empty)
     agreement: np.ndarray = field(default_factory=_empty)
+    voted: np.ndarray = field(default_factory=_empty)
 
 
 class LabelModel(Protocol):

@@ -96,12 +96,13 @@ def average(
     effective = np.maximum(crowd.per_row(known) ** 2 / (crowd.per_row(known**2) + 1e-12), 1)
     effective = effective.astype(np.float32)[:, None]
     exponent = 1 / (1 + cautious * _correlation(crowd, fits, known) * (effective - 1))
-    posterior = np.zeros((crowd.rows, crowd.classes), np.float32)
+    posterior = np.zeros((crowd.rows, crowd.classes), np.float32, "F")
     for name, fit in fits.items():
-        tempered = softmax(np.log(fit.posterior + 1e-37) * exponent)
+        tempered = softmax(np.log(fit.posterior + 1e-37, order="F") * exponent)
         if fit.scope is None:
             tempered[~voted] = prior
         posterior += by_row[name][:, None] * tempered
+    posterior = np.ascontiguousarray(posterior)  # From here on, it is read row by row.
     counts = crowd.by_answer(crowd.tally @ posterior, skill)
     counts += 1e-6 * np.eye(crowd.classes, dtype="f")
     settled = sum(weights[name] for name, fit in fits.items() if fit.must_win and len(fits) > 1)
@@ -131,7 +132,8 @@ def _row_weights(
     weights, left, merits = {}, np.ones(crowd.rows, np.float32), {}
     if len(fits) == 1:
         return dict.fromkeys(fits, left)
-    totals = {name: np.log(fit.held_out) @ crowd.tested for name, fit in _general(fits).items()}
+    tested = crowd.tested.astype(float)  # Single precision would blur a gain among many votes.
+    totals = {name: np.log(fit.held_out) @ tested for name, fit in _general(fits).items()}
     for name, fit in fits.items():
         if fit.scope is not None:
             weights[name] = left * fit.scope.astype(np.float32)

@@ -19,11 +19,13 @@ EM starts from the shares of the votes. With s_a ≥ 0, that keeps it from the m
 where honest annotators are adversaries.
 """
 
+from functools import reduce
+
 import numpy as np
 
 from partiallabel.inference import constants
 from partiallabel.inference.votes.base import Guidance, VoteFit
-from partiallabel.inference.votes.crowd import Crowd, class_prior
+from partiallabel.inference.votes.crowd import Crowd, class_major, class_prior, row_sums
 from partiallabel.inference.votes.mace import Annotators
 from partiallabel.inference.votes.shrinkage import shrunk_prior
 
@@ -54,7 +56,7 @@ class ExpectationMaximisation:
     def __init__(self, crowd: Crowd, subtypes: int, guidance: Guidance | None = None) -> None:
         self.crowd, self.subtypes, self.guidance = crowd, subtypes, guidance
         self.annotators = Annotators(crowd)
-        self.joint = self._anchor()
+        self.joint = np.array(self._anchor(), np.float32, order="C")
         self.pattern: np.ndarray | None = None
         self.assignment = assignment_odds(crowd) if not guidance else None
         self.posterior = np.empty((crowd.rows, crowd.classes), np.float32)
@@ -63,28 +65,36 @@ class ExpectationMaximisation:
     def run(self) -> VoteFit:
         for left in reversed(range(constants.ROUNDS)):
             self.maximise()
-            self.expect(last=not left)
+            self.expect(last=not left or self.annotators.settled)
+            if self.annotators.settled:
+                break
         return VoteFit(
             self.posterior, self.mixture.sum(axis=0), self.held_out, self.annotators.skill
         )
 
-    def _anchor(self) -> np.ndarray:
+    def _anchor(self) -> list[np.ndarray]:
+        """Return each subtype's part of the shares of the votes, or of the guided start."""
         shares = self.guidance.start if self.guidance else self.crowd.shares(self.annotators.skill)
         if self.subtypes == 1:
-            return shares[None]
-        clear = (shares + 1 - 2 * constants.CLEAR_SHARE).clip(0) / (2 - 2 * constants.CLEAR_SHARE)
-        return np.stack([shares * clear, shares * (1 - clear)])
+            return [shares]
+        clear = shares + (1 - 2 * constants.CLEAR_SHARE)
+        clear *= clear > 0
+        clear *= shares / (2 - 2 * constants.CLEAR_SHARE)
+        return [clear, shares - clear]
 
     def maximise(self) -> None:
-        crowd, anchor = self.crowd, self._anchor()
-        if self.guidance:  # Beliefs that are trusted keep EM from drifting.
-            anchor = anchor + np.float32(self.guidance.trust) * (self.joint - anchor)
-        self.joint = np.stack([*map(crowd.anchored, self.joint, anchor)])
+        crowd = self.crowd
+        # Beliefs that are trusted keep EM from drifting, and so take the anchor's place.
+        pull = constants.ANCHOR * (1 - float(self.guidance.trust) if self.guidance else 1)
+        for part, anchor in zip(self.joint, self._anchor(), strict=True):
+            part *= 1 - pull
+            part += pull * anchor
+            crowd.as_truth(part)
         # A corrected row now has its class in every subtype, and must still count as one row.
-        self.joint /= np.maximum(self.joint.sum(axis=0).sum(axis=1, keepdims=True), 1)
-        self.answer_counts = np.stack([crowd.tally @ part for part in self.joint])
-        self.row_counts = np.stack([crowd.met @ part for part in self.joint])
-        self.mixture = class_prior(np.hstack(list(self.joint))).reshape(self.subtypes, -1)
+        self.joint[:, crowd.corrected[0]] /= self.subtypes
+        self.answer_counts = np.stack([crowd.tally @ part for part in self.joint], dtype=np.float32)
+        self.row_counts = np.stack([crowd.by_annotator @ part for part in self.answer_counts])
+        self.mixture = class_prior(self.joint)
         fitted = self.mixture.sum(axis=0)
         prior = (
             self.guidance.prior
@@ -92,9 +102,8 @@ class ExpectationMaximisation:
             else shrunk_prior(crowd, fitted, self.annotators.skill)
         )
         self.mixture *= prior / fitted
-        counts, each = self.answer_counts.sum(axis=0), np.arange(len(crowd.pairs))
-        right = counts[each, crowd.pairs % crowd.classes]
-        self.annotators.maximise(counts.sum(axis=1, dtype=float), right)
+        right = self.answer_counts[:, np.arange(len(crowd.pairs)), crowd.pair_class].sum(axis=0)
+        self.annotators.maximise(right)
         if self.guidance and crowd.annotators > 1:
             self._fit_pattern(self.guidance.trust)
 
@@ -115,42 +124,56 @@ class ExpectationMaximisation:
         log_mixture = np.log(self.mixture, dtype=np.float32)[:, None]
         for rows, votes, add in self.crowd.chunks:
             theta = self._chances(votes)
-            scores = np.stack([add @ part for part in np.log(theta)]) + log_mixture
+            joint = class_major(self.subtypes, add.shape[0], self.crowd.classes)
+            for scores, part in zip(joint, theta, strict=True):
+                scores[:] = add @ np.log(part)
+            joint += log_mixture
             if self.assignment is not None:
-                scores += self.assignment[rows]
-            joint = _normalised(np.exp(scores - scores.max(axis=0).max(axis=1, keepdims=True)))
+                joint += self.assignment[rows]
+            joint -= joint.max(axis=(0, 2), keepdims=True)
+            np.exp(joint, out=joint)
+            joint /= joint.sum(axis=(0, 2), keepdims=True)
             if last:
                 self.posterior[rows] = joint.sum(axis=0)
-                mine = joint[:, self.crowd.votes.row[votes] - rows.start]
-                self.held_out[votes] = 1 / (mine / theta).sum(axis=(0, 2))
+                at_votes = joint.take(self.crowd.votes.row[votes] - rows.start, axis=1)
+                self.held_out[votes] = 1 / row_sums(at_votes / theta).sum(axis=0)
             if self.guidance:
-                joint = _normalised(joint * self.guidance.odds[rows] + 1e-30)
+                joint *= self.guidance.odds[rows]
+                joint += 1e-30
+                joint /= joint.sum(axis=(0, 2), keepdims=True)
             self.joint[:, rows] = joint
 
     def _chances(self, votes: slice) -> np.ndarray:
-        """Return θ for each of these votes, (subtypes, votes, classes), with its row left out."""
-        crowd = self.crowd
+        """Return θ for each of these votes, (subtypes, votes, classes), with its row left out.
+
+        Most of the time of `resolve` is spent here, so the arrays are changed in place.
+        """
+        crowd, classes = self.crowd, self.crowd.classes
         who, label = crowd.votes.annotator[votes], crowd.votes.label[votes]
-        weight, each = crowd.counted[votes], np.arange(len(who))
+        answered = np.arange(len(who)) * classes + label  # Each vote's place in (votes, classes).
         joint = self.joint.take(crowd.votes.row[votes], axis=1)
-        skill, guess = self.annotators.without(votes, joint[:, each, label].sum(axis=0))
-        answer_counts = np.maximum(
-            self.answer_counts.take(crowd.pair[votes], axis=1) - joint * weight[:, None], 0
-        )
-        row_counts = self.row_counts.take(who, axis=1) - joint * crowd.answer_size[votes, None]
-        np.maximum(row_counts, 0, out=row_counts)
-        kappa = constants.CONFUSION_VOTES * crowd.classes
-        base = np.repeat(((1 - skill) * guess).astype(np.float32)[:, None], crowd.classes, axis=1)
-        base[each, label] += skill
+        answer_counts = self.answer_counts.take(crowd.pair[votes], axis=1)
+        answer_counts -= joint if crowd.all_whole else joint * crowd.counted[votes, None]
+        row_counts = self.row_counts.take(who, axis=1)
+        row_counts -= joint if crowd.all_whole else joint * crowd.answer_size[votes, None]
+        skill, guess = self.annotators.without(votes, sum(part.take(answered) for part in joint))
+        kappa = constants.CONFUSION_VOTES * classes
+        theta = (kappa * (1 - skill) * guess).astype(np.float32).repeat(classes)
+        theta[answered] += kappa * skill
+        theta = theta.reshape(-1, classes)  # This is κ B.
         if self.pattern is not None:
             follows = (1 - (1 - skill) ** 2).astype(np.float32)[:, None]
-            base *= (1 + follows * self.pattern[label]) / (1 + follows * self.excess[who])
-        theta = (sum(answer_counts) + kappa * base) / (sum(row_counts) + kappa)
+            theta *= 1 + follows * self.pattern.take(label, axis=0)
+            theta /= 1 + follows * self.excess.take(who, axis=0)
+        theta += reduce(np.add, answer_counts)
+        theta /= reduce(np.add, row_counts) + kappa
         if self.subtypes == 1:
-            return np.asarray(theta[None])
-        return np.asarray(
-            (answer_counts + crowd.classes**2 * theta) / (row_counts + crowd.classes**2)
-        )
+            return theta[None]
+        theta *= classes**2
+        answer_counts += theta
+        row_counts += classes**2
+        answer_counts /= row_counts
+        return answer_counts
 
 
 def assignment_odds(crowd: Crowd) -> np.ndarray:
@@ -160,21 +183,17 @@ def assignment_odds(crowd: Crowd) -> np.ndarray:
     rows, by the shares of the others' votes on them, give a prior. A row has its annotators' mean.
     """
     who, met = crowd.votes.annotator, crowd.classes_met
-    usual, odds = class_prior(met), np.empty((crowd.rows, crowd.classes), np.float32)
+    usual, odds = class_prior(met), np.empty((crowd.rows, crowd.classes), np.float32, "F")
     others = crowd.others(sample := crowd.chunks[0][1])
     rest = np.maximum(met[who[sample]] - others, 0)
 
     def merit(rows: float) -> float:
-        chances = (rest + rows * usual) / (rest.sum(axis=1, keepdims=True) + rows)
+        chances = (rest + rows * usual) / (row_sums(rest)[:, None] + rows)
         return float(np.vdot(others, np.log(chances)))
 
     strength = max(4.0 ** np.arange(7), key=merit)  # What the whole data weighs, in rows.
     for rows, part, add in crowd.chunks:
-        priors = np.maximum(met[who[part]] - crowd.others(part), 0) + strength * usual
-        sums = add @ (priors / priors.sum(axis=1, keepdims=True)) + 1e-9 * usual
-        odds[rows] = np.log(sums / sums.sum(axis=1, keepdims=True) / usual)
+        priors = np.maximum(met.take(who[part], axis=0) - crowd.others(part), 0) + strength * usual
+        sums = add @ (priors / row_sums(priors)[:, None]) + 1e-9 * usual
+        odds[rows] = np.log(sums / row_sums(sums)[:, None] / usual)
     return odds
-
-
-def _normalised(joint: np.ndarray) -> np.ndarray:
-    return np.asarray(joint / (sum(joint) @ np.ones(joint.shape[2], np.float32))[:, None])

@@ -47,11 +47,13 @@ class VoteModel:
     """The fitted models of votes, and their average in `votes`.
 
     `agreement` says how far a classifier's beliefs are trusted, and is None if they do not count.
+    `voted` is as in `LabelSummary`.
     """
 
     crowd: Crowd
     fits: dict[str, VoteFit]
     votes: Average
+    voted: np.ndarray
     agreement: Agreement | None = None
     miss_rate = 0.0
 
@@ -66,7 +68,9 @@ class VoteModel:
             raise InputError(
                 f"The model {name!r} does not apply to these votes. Leave out --model."
             )
-        return VoteModel(crowd, fits, _taught(crowd, average(crowd, fits, cautious=cautious)))
+        votes = _taught(crowd, average(crowd, fits, cautious=cautious))
+        voted = crowd.as_truth(votes.posterior.copy()).argmax(axis=1).astype(np.int32)
+        return VoteModel(crowd, fits, votes, voted if name == "auto" else voted[:0])
 
     def _prior_beside_beliefs(self) -> np.ndarray:
         """Return the class prior without the crowd's bias, which a classifier would add to.
@@ -86,9 +90,9 @@ class VoteModel:
         crowd, copying = self.crowd, self.crowd.copying
         counts = crowd.by_answer(crowd.tally @ self.votes.posterior, np.ones(crowd.annotators))
         confusion = (counts + 1e-9).T / (counts + 1e-9).sum(axis=0)[:, None]
-        copied = copying.partner, copying.dependence.max(axis=1).toarray()
+        copied = copying.partner, copying.dependence.max(axis=1).toarray(), copying.agreement
         skill = self.votes.skill
-        return LabelSummary("votes", self.prior, 0.0, confusion, skill, *copied, copying.agreement)
+        return LabelSummary("votes", self.prior, 0.0, confusion, skill, *copied, self.voted)
 
     def likelihood(self, rows: np.ndarray) -> np.ndarray:
         prior, labels = self.prior.astype(np.float32), self.crowd.labels
@@ -139,7 +143,7 @@ class VoteModel:
             for name, fit in self.fits.items()
         }
         votes = average(crowd, fits, guidance, cautious=not fits.keys() & BASELINES)
-        guided = VoteModel(crowd, fits, _taught(crowd, votes), agreement)
+        guided = VoteModel(crowd, fits, _taught(crowd, votes), self.voted, agreement)
         calibrator, _ = calibrate(logits, guided.prior, guided.likelihood(rows), least=0)
         return guided, with_mean(calibrator, logits, prior), gain
 
