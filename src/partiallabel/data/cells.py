@@ -45,13 +45,23 @@ def set_cell(names: Sequence[str]) -> str:
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Write atomically, with every text escaped."""
+    write_escaped(path, header, map(escaped, rows))
+
+
+def escaped(cells: Iterable[object]) -> list[object]:
+    """Return the cells of a row or a column, with every text escaped."""
+    return [escape(cell) if isinstance(cell, str) else cell for cell in cells]
+
+
+def write_escaped(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Write atomically rows whose texts have been `escaped`."""
     with (
         replacing(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(map(escape, header))
-        writer.writerows([escape(c) if isinstance(c, str) else c for c in row] for row in rows)
+        writer.writerow(escaped(header))
+        writer.writerows(rows)
 
 
 def parse_json(text: str, where: str) -> Any:

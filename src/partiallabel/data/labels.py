@@ -233,7 +233,7 @@ class Labels:
 
     def sets(self) -> list[list[str]]:
         """Return each row's candidates by name."""
-        names = [self.classes[index] for index in self.candidates.indices]
+        names = np.array(self.classes, object)[self.candidates.indices].tolist()
         bounds = self.candidates.indptr.tolist()
         return [names[start:end] for start, end in pairwise(bounds)]
 

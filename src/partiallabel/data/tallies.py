@@ -54,12 +54,16 @@ def majority(labels: Labels) -> np.ndarray:
 
     A tie is broken by a fixed draw: taking the first class would favour the alphabet.
     """
-    counts = labels.counts().tocoo()
+    counts, winners = labels.counts(), np.full(len(labels), -1)
+    sizes = np.diff(counts.indptr)
+    starts, lengths = counts.indptr[:-1][sizes > 0], sizes[sizes > 0]
+
+    def is_largest(values: np.ndarray) -> np.ndarray:
+        return np.asarray(values == np.maximum.reduceat(values, starts).repeat(lengths))
+
     draws = np.random.default_rng(0).random(counts.nnz)
-    order = np.lexsort((draws, np.round(counts.data, 9), counts.row))
-    last = order[np.diff(counts.row[order], append=-1) != 0]
-    winners = np.full(len(labels), -1)
-    winners[counts.row[last]] = counts.col[last]
+    won = is_largest(np.where(is_largest(np.round(counts.data, 9)), draws, -1))
+    winners[np.arange(len(labels)).repeat(sizes)[won]] = counts.indices[won]
     return winners
 
 

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from partiallabel.analysis.kinds import kind_of
 from partiallabel.analysis.rows import resolved_rows
-from partiallabel.data.cells import write_csv
+from partiallabel.data.cells import escaped, write_csv, write_escaped
 from partiallabel.errors import InputError, PartialLabelError, warn
 from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
@@ -24,6 +25,7 @@ from partiallabel.runs.models import read_model, write_weights
 from partiallabel.runs.outcomes import read_outcome, read_resolution, read_row_hashes, write_outcome
 from partiallabel.runs.reading import moved_source
 from partiallabel.runs.record import Record, read_record, write_record
+from partiallabel.support.chunks import row_chunks
 from partiallabel.support.files import write_bytes, write_text
 from partiallabel.support.install import require_backbones
 
@@ -203,12 +205,15 @@ class RunFolder:
 def write_frame(path: Path, frame: pd.DataFrame) -> None:
     """Write a DataFrame as CSV, with six decimals and an empty cell for NaN."""
 
-    def cells(column: pd.Series) -> Any:
-        if column.dtype.kind == "f":
-            return (None if value != value else round(value, 6) for value in column.tolist())
-        return column.tolist()  # This is much quicker than iterating over a column of text.
+    def cells(column: pd.Series) -> list[object]:
+        if column.dtype.kind != "f":
+            return escaped(column.tolist())
+        values = column.to_numpy(float).round(6)
+        return list(np.where(np.isnan(values), "", values.astype(object)))
 
-    write_csv(path, list(frame), zip(*(cells(frame[name]) for name in frame), strict=True))
+    parts = (frame.iloc[rows] for rows in row_chunks(*frame.shape))
+    lines = (zip(*(cells(part[name]) for name in part), strict=True) for part in parts)
+    write_escaped(path, list(frame), chain.from_iterable(lines))
 
 
 def with_unreadable(rows: pd.DataFrame, ids: Sequence[str]) -> pd.DataFrame:
