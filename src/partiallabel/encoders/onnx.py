@@ -50,8 +50,8 @@ def to_graph(
     return graph
 
 
-def quantised(graph: onnx.ModelProto) -> onnx.ModelProto:
-    """Return the graph with 8-bit matrix products, to be run on one example at a time.
+def quantised(graph: onnx.ModelProto, operators: Sequence[str] = ("MatMul",)) -> onnx.ModelProto:
+    """Return the graph with 8-bit weights in `operators`, to be run on one example at a time.
 
     Activations are scaled per call, so a batch would make an example's features depend on its
     neighbours. Weights are unsigned because signed products saturate on CPUs without VNNI.
@@ -71,6 +71,6 @@ def quantised(graph: onnx.ModelProto) -> onnx.ModelProto:
             small,
             weight_type=QuantType.QUInt8,
             per_channel=True,
-            op_types_to_quantize=["MatMul"],
+            op_types_to_quantize=list(operators),
         )
         return onnx.load(small)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,25 @@ from partiallabel.errors import InputError, PartialLabelError
 from partiallabel.export.outputs import Output
 from partiallabel.pipeline.model import Model
 from partiallabel.runs.run import RunFolder
+from partiallabel.support.progress import SILENT, Progress
 
 FORMAT_VERSION = 3
 # Rounding in single precision stays below this difference in a probability. A wrong graph does not.
 _TOLERANCE = 1e-3
 
 
-def _graph(model: Model, description: dict[str, Any]) -> bytes:
+def _graph(model: Model, description: dict[str, Any], int8: bool) -> bytes:
     """Trace the code of `predict` into an ONNX graph, and add its inputs to `description`."""
     from onnxruntime import InferenceSession
 
     from partiallabel.support.tracing import Graph
 
-    X = model.features.trace(graph := Graph(), description)
+    graph = Graph()
+    if int8:
+        from partiallabel.export.int8 import Int8Graph
+
+        graph, description["rows_at_a_time"] = Int8Graph(), 1
+    X = model.features.trace(graph, description)
     try:
         logits: Any = sum(member.predictor.trace(X) * member.weight for member in model.members)
     except (TypeError, AttributeError) as error:
@@ -35,10 +42,8 @@ def _graph(model: Model, description: dict[str, Any]) -> bytes:
     finished.producer_name = "partiallabel"
     content: bytes = finished.SerializeToString()
     session = InferenceSession(content, providers=["CPUExecutionProvider"])
-    if (
-        not (gap := abs(session.run(None, graph.examples)[0] - probabilities.example).max())
-        < _TOLERANCE
-    ):
+    gap = abs(session.run(None, graph.examples)[0] - probabilities.example).max()
+    if not gap < (np.inf if int8 else _TOLERANCE):  # What 8 bits change is measured on real rows.
         raise PartialLabelError(f"The ONNX model differs from the run's by {gap:.3g}; not written.")
     if (example := graph.examples.get("input")) is not None:
         shape = [description["rows_at_a_time"] or "batch", *example.shape[1:]]
@@ -64,18 +69,61 @@ def _hide_levels(preprocessing: dict[str, Any]) -> None:
         preprocessing["salt"] = salt
 
 
+def _measure(
+    run: RunFolder,
+    model: Model,
+    graph: bytes,
+    description: dict[str, Any],
+    data: Path | None,
+    progress: Progress,
+) -> str:
+    """Add the graph's agreement with `predict` to `description`, and return it as sentences."""
+    from partiallabel.export import int8
+
+    size = f"With 8-bit weights the model takes {len(graph) / 1e6:,.1f} MB, and one row at a time."
+    description["agreement"] = None
+    if not (table := int8.sample_of(run, data)):
+        return f"{size} Its agreement with `predict` was not measured. Give examples with --data."
+    expected = model.probabilities(model.inputs(table, progress=progress, checked=False))
+    exported = int8.exported_probabilities(model, graph, description, table)
+    result = description["agreement"] = int8.agreement(model, exported, expected)
+    source = f"rows of {data}" if data else "training rows"
+    advice = (
+        "" if data else " New rows may agree less often. To measure that, give some with --data."
+    )
+    return (
+        f"{size} It gives the label of `predict` on {result['same_label']:.1%} of {len(table):,} "
+        f"{source}. A row's probabilities differ by up to {result['mean_difference']:.3f} on "
+        f"average, and by {result['largest_difference']:.3f} at worst.{advice}"
+    )
+
+
 def write_onnx(
-    run: RunFolder, out: Output, encoder: Any, *, with_rows: bool, with_values: bool
+    run: RunFolder,
+    out: Output,
+    encoder: Any,
+    *,
+    with_rows: bool,
+    with_values: bool,
+    int8: bool = False,
+    data: Path | None = None,
+    progress: Progress = SILENT,
 ) -> str:
     """Write the model and its description, and return what to tell the user.
 
     `with_rows` allows a model that holds training rows, and `with_values` lists the values of
-    categories in place of their hashes.
+    categories in place of their hashes. With `int8`, the networks have 8-bit weights, and the
+    export is compared with `predict` on a sample of `data`, or else of the training rows.
     """
     if (sidecar := out.path.with_suffix(".json")) == out.path:
         raise InputError(f"The export describes its model in {sidecar}. Give --out a .onnx name.")
     out.check(sidecar)
     model = run.model(encoder)
+    if int8 and not {"image", "text"} & {*model.features.schema.values()}:
+        raise InputError(
+            f"--int8 shrinks the networks that read images or texts, and {run.folder} has none. "
+            "Leave it out."
+        )
     featurisers = getattr(model.features, "featurisers", {})
     rare = getattr(featurisers.get("category"), "rare_levels", False)
     if not with_rows and (rare or any(member.predictor.holds_rows for member in model.members)):
@@ -95,7 +143,10 @@ def write_onnx(
     }
     if model.thresholds is not None:  # A row has each tag whose probability reaches its threshold.
         description["thresholds"] = model.thresholds.tolist()
-    contents = {out.path: _graph(model, description)}
+    contents = {out.path: _graph(model, description, int8)}
+    measured = (
+        [_measure(run, model, contents[out.path], description, data, progress)] if int8 else []
+    )
     if not (with_rows or with_values):
         _hide_levels(description["preprocessing"])
     if texts := featurisers.get("text"):
@@ -104,4 +155,4 @@ def write_onnx(
         description["from_tokens"] |= {"model": out.path.name, "tokenizer": path.name}
     contents[sidecar] = json.dumps(description, indent=1, ensure_ascii=False).encode()
     out.write_together(contents)
-    return f"Wrote {' and '.join(map(str, contents))}."
+    return "\n".join([f"Wrote {' and '.join(map(str, contents))}.", *measured])
