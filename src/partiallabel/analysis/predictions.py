@@ -24,8 +24,8 @@ from partiallabel.pipeline.model import Model
 
 def prediction_rows(
     model: Model, ids: Sequence[str], probabilities: np.ndarray, min_confidence: float = 0.0
-) -> pd.DataFrame:
-    """Tabulate predictions. Below `min_confidence`, a row gets a group of classes or no label."""
+) -> dict[str, Any]:
+    """Return predictions by column. Below `min_confidence`, a row gets a group or no label."""
     if model.thresholds is not None:
         return _tag_rows(model, ids, probabilities, min_confidence)
     best = model.chosen(probabilities)
@@ -45,18 +45,18 @@ def prediction_rows(
             label[unsure[better]], confidence[unsure[better]] = group, mass[better]
             depth[better] = taxonomy.depth[group]
     columns = {"id": ids, "label": label, "confidence": confidence}
-    return pd.DataFrame(columns | {"best_class": names, "best_class_confidence": highest})
+    return columns | {"best_class": names, "best_class_confidence": highest}
 
 
 def _tag_rows(
     model: Model, ids: Sequence[str], probabilities: np.ndarray, min_confidence: float
-) -> pd.DataFrame:
+) -> dict[str, Any]:
     """Tabulate each row's tags, the chance that they are just right, and each tag's probability."""
     _refuse_for_tags("--min-confidence", min_confidence)
     chosen = model.chosen(probabilities)
     label, confidence = tag_cells(model.classes, chosen), set_confidence(probabilities, chosen)
     by_tag = {f"probability_{tag}": probabilities[:, k] for k, tag in enumerate(model.classes)}
-    return pd.DataFrame({"id": ids, "label": label, "confidence": confidence} | by_tag)
+    return {"id": ids, "label": label, "confidence": confidence} | by_tag
 
 
 def _refuse_for_tags(flag: str, value: float | None) -> None:
@@ -111,6 +111,10 @@ class Predictions:
 
     def rows(self, ids: Sequence[str], min_confidence: float = 0.0) -> pd.DataFrame:
         """Return the table that `predict` writes."""
+        return pd.DataFrame(self.columns(ids, min_confidence))
+
+    def columns(self, ids: Sequence[str], min_confidence: float = 0.0) -> dict[str, Any]:
+        """Return the columns of `rows` by name, each as a list or an array."""
         table = prediction_rows(self.model, ids, self.probabilities, min_confidence)
         table["unfamiliarity"] = self.unfamiliarity
         if self.coverage is not None:
@@ -124,7 +128,7 @@ class Predictions:
             table["score"] = self.probabilities @ scale_values(order, self.model.classes)
         scores = self.model.weighted(self.probabilities)
         ranks = rank_columns(self.model.taxonomy, self.model.classes, self.probabilities, scores)
-        return table.assign(**ranks)
+        return table | ranks
 
     def remarks(self) -> Iterator[str]:
         """Return sentences on the sets and on the unfamiliar rows, for the user."""
@@ -172,7 +176,7 @@ class Predictions:
         if min_confidence:
             answers = prediction_rows(self.model, labels.ids, self.probabilities, min_confidence)
             rows = np.flatnonzero((answers["label"] != "") & (labels.sizes > 0))
-            names, which = np.unique(answers["label"].to_numpy(object)[rows], return_inverse=True)
+            names, which = np.unique(answers["label"][rows], return_inverse=True)
             below = [np.isin(classes, list(taxonomy.below(n) if taxonomy else [n])) for n in names]
             right = (
                 set_scores(classes, np.array(below)[which], labels.take(rows))[0] if below else None

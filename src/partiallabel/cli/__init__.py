@@ -39,6 +39,7 @@ for command in (
     experiments.reproduce,
     reviewing.review,
     using.export,
+    using.serve,
 ):
     app.command(cls=Command)(command)
 app.command("next", cls=Command)(using.next_rows)

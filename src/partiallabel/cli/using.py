@@ -1,4 +1,4 @@
-"""The commands that use a finished run: `predict`, `next`, `export` and `evaluate`."""
+"""The commands that use a finished run: `predict`, `next`, `export`, `serve` and `evaluate`."""
 
 import json
 from pathlib import Path
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _FORMATS = ("onnx", "label-studio", "probabilities", "expected-votes")
 _SCORED = "Examples to predict. Without them, the run's resolved labels are scored."
+_EXPORT_DATA = "The run's data, if it has moved. With --int8, examples to measure the agreement on."
 
 Force = Annotated[bool, flags.switch("--force", "Replace a file that this command did not write.")]
 Moved = Annotated[Path | None, flags.text("The run's data, if it has moved.", "PATH")]
@@ -99,6 +100,39 @@ def predict(
     show(f"{verb} {out} with {len(rows):,} predictions.{unsure}")
 
 
+def serve(
+    run: flags.Run,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[
+        str, Option(help="The address to listen on. With 0.0.0.0, other machines can connect.")
+    ] = "127.0.0.1",
+    min_confidence: MinConfidence = 0.0,
+    coverage: Coverage = None,
+    threshold: Threshold = None,
+    encoder: flags.OwnEncoder = None,
+    device: flags.Device = "auto",
+) -> None:
+    """Label new examples over HTTP."""
+    from partiallabel.serving.app import MOST_BYTES_READ, application
+    from partiallabel.serving.service import Service
+    from partiallabel.support.http import Listener
+
+    service = Service(
+        run,
+        encoder=encoder,
+        device=device,
+        min_confidence=min_confidence,
+        coverage=coverage,
+        threshold=threshold,
+    )
+    app, listener = application(service), Listener(host, port)
+    say(*dict.fromkeys(service.remarks))
+    if not listener.is_local:
+        say("Warning: Whoever can reach this port can use the model. The service has no password.")
+    show(f"Serving {run} at {listener.url} (Ctrl-C ends it). Open that address for an example.")
+    listener.serve(app, most_bytes=MOST_BYTES_READ)
+
+
 def next_rows(
     run: flags.Run,
     budget: Annotated[int, Option(min=1, max=10**7, metavar="N", help="How many votes to buy.")],
@@ -136,7 +170,7 @@ def export(
     run: flags.Run,
     to: Annotated[str, flags.text(f"One of {', '.join(_FORMATS)}.", "FORMAT")],
     out: Annotated[Path, flags.text("The file to write.", "FILE")],
-    data: Moved = None,
+    data: Annotated[Path | None, flags.text(_EXPORT_DATA, "PATH")] = None,
     encoder: flags.OwnEncoder = None,
     force: Force = False,
     with_rows: Annotated[
@@ -144,6 +178,9 @@ def export(
     ] = False,
     with_values: Annotated[
         bool, flags.switch("--with-values", "List the values of categories, not their hashes.")
+    ] = False,
+    int8: Annotated[
+        bool, flags.switch("--int8", "Give an ONNX model of images or texts 8-bit weights.")
     ] = False,
 ) -> None:
     """Write the model as ONNX, the rows as Label Studio tasks, or soft labels as a CSV file."""
@@ -154,9 +191,21 @@ def export(
 
     if to not in _FORMATS:
         raise InputError(f"--to {to!r} is not known. Use {listing(_FORMATS)}.")
+    if int8 and to != "onnx":
+        raise InputError("--int8 is for --to onnx. Leave it out.")
     opened, output = _open("export", run, out, data, force)
     if to == "onnx":
-        show(write_onnx(opened, output, encoder, with_rows=with_rows, with_values=with_values))
+        message = write_onnx(
+            opened,
+            output,
+            encoder,
+            with_rows=with_rows,
+            with_values=with_values,
+            int8=int8,
+            data=data,
+            progress=Console(),
+        )
+        show(message)
     elif to == "label-studio":
         show(write_tasks(opened, review_queue(resolved_rows(opened.resolution())), output, data))
     else:

@@ -174,6 +174,17 @@ class Images:
         return float(-low), float(high)
 
 
+def pixel_count(content: bytes) -> float | None:
+    """Return an image file's width times its height, from its header, or None if it is no image."""
+    try:
+        with Image.open(io.BytesIO(content), formats=_FORMATS) as file:
+            return file.width * file.height
+    except Image.DecompressionBombError:
+        return np.inf
+    except Exception:  # Pillow's decoders raise many unrelated types.
+        return None
+
+
 def _stream(item: str | bytes) -> BinaryIO:
     return io.BytesIO(item) if isinstance(item, bytes) else Path(item).open("rb")
 

@@ -78,6 +78,8 @@ class Categories(Featuriser):
 
     def check(self, columns: Columns) -> None:
         """Refuse new values that have taken the place of the levels. Others are ordinary."""
+        if len(columns.values) < FEWEST_TO_COMPARE:
+            return
         for name, (_, cells) in zip(self.shares, columns.items(), strict=False):
             levels, counts = self.levels[name], Counter(filter(None, cells))
             place, observed = _positions(counts, levels), np.zeros(len(levels) + 1)

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, ClassVar, Self
@@ -27,6 +28,8 @@ _DAY = (
 _ZONE = re.compile(r"(:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?) ?(Z|[A-Z]{3,4})? ?([+-]\d\d:?(\d\d)?)?$")
 _DATE = re.compile(rf"(?:[a-z]{{3,9}},? )?({_DAY})(?:[ T,]+{_CLOCK})?|{_CLOCK}", re.I)
 _NUMBERED = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d")
+_ISO = re.compile(r"(19|20)\d\d-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?", re.ASCII)
+_UNDATED = re.compile(r"^(?=\d\d?:)")
 DAY_FIRST, MONTH_FIRST = ORDERS = "day-first", "month-first"
 _DAY_SECONDS, _YEAR_DAYS = 86_400, 365.2425
 _SPAN_STEPS = 256  # A span's ends are rounded outwards to this part of it, so they reveal no row.
@@ -60,17 +63,21 @@ def _order(columns: Columns, name: str, cells: np.ndarray) -> str:
 
 def seconds(cells: Sequence[str], day_first: bool) -> np.ndarray:
     """Return the seconds since 1970 on the local clock, with NaN for a cell that is no date."""
+    if all(map(_ISO.fullmatch, cells)):
+        with suppress(ValueError):  # NumPy is many times quicker, but stops at 30 February.
+            return np.array(cells, "datetime64[s]").astype(np.float64)
     import pandas as pd
 
     places, distinct = pd.factorize(np.array(cells, object))
-    texts = pd.Series(map(_on_the_clock, distinct), dtype=object)
-    texts = texts.where(texts.map(_DATE.fullmatch).astype(bool), "")
-    texts = texts.str.replace(r"^(?=\d\d?:)", "1970-01-01 ", regex=True)
-    result, numbered = np.full(len(texts), np.nan), texts.map(_NUMBERED.match).astype(bool)
+    dates = (text if _DATE.fullmatch(text) else "" for text in map(_on_the_clock, distinct))
+    texts = np.array([_UNDATED.sub("1970-01-01 ", text) for text in dates], object)
+    numbered = np.array([bool(_NUMBERED.match(text)) for text in texts], bool)
+    result = np.full(len(texts), np.nan)
     for rows, first in ((numbered, day_first), (~numbered, False)):
-        with warnings.catch_warnings(action="ignore"):
-            times = pd.to_datetime(texts[rows], errors="coerce", format="mixed", dayfirst=first)
-        result[rows] = (times - pd.Timestamp(0, unit="s")) / np.timedelta64(1, "s")
+        if rows.any():
+            with warnings.catch_warnings(action="ignore"):
+                times = pd.to_datetime(texts[rows], errors="coerce", format="mixed", dayfirst=first)
+            result[rows] = (times.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     return result[places]
 
 

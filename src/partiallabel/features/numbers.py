@@ -195,7 +195,9 @@ class Numbers(Featuriser):
 
     def check(self, columns: Columns) -> None:
         """Refuse a column that seems to be in another unit, or whose codes have changed."""
-        if self.quantiles is None:
+        # In a few rows, only a unit that is named can be evidence.
+        too_few = len(columns.values) < FEWEST_TO_COMPARE and not (columns.notation or self.units)
+        if self.quantiles is None or too_few:
             return
         converted = self._converted(columns).values.T
         for name, values, usual in zip(self.names, converted, self.quantiles, strict=True):

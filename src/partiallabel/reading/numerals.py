@@ -141,6 +141,11 @@ def _parse(
         notes.append(f"{sheet.path}: {name!r} was read as numbers, in {unit!r}.")
     if bounds:
         notes.append(f"{sheet.path}: {listing(bounds)} in {name!r} were read as the bound itself.")
+    if bad and required:
+        raise InputError(
+            f"{sheet.where(cells.index(bad[0]))}: {listing(bad[:1])} in {name!r} is not a number, "
+            "and the model needs one. Correct it, or leave the cell empty."
+        )
     if bad:
         raise InputError(
             f"{sheet.where(cells.index(bad[0]))}: {listing(bad[:1])} in {name!r} is not a number, "

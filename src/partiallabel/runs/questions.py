@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import pandas as pd
@@ -111,16 +112,21 @@ def begin_questions(parent: Path, questions: list[Question]) -> None:
         write_json(parent / QUESTIONS, [question.name for question in questions])
 
 
-def side_by_side(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Join the questions' tables by id: their labels, then their confidences, then any sets."""
-    ids = reduce(lambda a, b: a.union(b, sort=False), (pd.Index(t["id"]) for t in tables.values()))
-    columns = {
-        name + ending: table.set_index("id")[column].reindex(ids).to_numpy()
+def joined_columns(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the questions' labels, then their confidences, then any sets, by column name."""
+    return {
+        name + ending: table[column]
         for column, ending in (("label", ""), ("confidence", "_confidence"), ("set", "_set"))
         for name, table in tables.items()
         if column in table
     }
-    joined = pd.DataFrame({"id": ids, **columns})
+
+
+def side_by_side(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Join the questions' tables by id, and keep their `joined_columns`."""
+    ids = reduce(lambda a, b: a.union(b, sort=False), (pd.Index(t["id"]) for t in tables.values()))
+    columns = joined_columns({name: t.set_index("id").reindex(ids) for name, t in tables.items()})
+    joined = pd.DataFrame({"id": ids} | {name: c.to_numpy() for name, c in columns.items()})
     return joined.fillna({name: "" for name in joined if joined[name].dtype.kind != "f"})
 
 

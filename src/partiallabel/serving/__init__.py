@@ -1,0 +1,1 @@
+"""The HTTP service of `partiallabel serve`. `app` has its routes, and `service` its answers."""
