@@ -122,7 +122,7 @@ class Consensus:
     @cached_property
     def classes(self) -> pd.DataFrame:
         """How many rows each class has, with the columns of `classes.csv`."""
-        return self._with_values(self._kind.counts(self._resolution), "class")
+        return self._with_values(self._kind.counts(self._run.outcome), "class")
 
     @property
     def measured(self) -> pd.DataFrame:

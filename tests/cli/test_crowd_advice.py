@@ -234,7 +234,7 @@ def test_harsh_and_lenient_raters_are_named():
     result = resolve(long_votes(**ratings))
     flags = result.annotators.set_index("annotator")["flags"]
     assert flags[flags != ""].to_dict() == {"ann": "harsh", "ed": "lenient"}
-    assert "harsh, and rate lower than the others do: 'ann'" in repr(result)
+    assert "harsh, for rating lower than the others do: 'ann'" in repr(result)
 
 
 def test_two_identical_annotators_are_grouped_with_each_other_and_nobody_else():

@@ -4,6 +4,7 @@ from helpers import blobs, cli, read_rows, record, refused, table, write_rows
 
 from partiallabel import PartialLabelClassifier, read_labels
 from partiallabel.analysis.scores import calibration_error
+from partiallabel.analysis.summary import learner_in_words
 from partiallabel.data.simulate import simulate
 from partiallabel.data.tallies import majority
 from partiallabel.inference.beliefs import Beliefs
@@ -116,7 +117,7 @@ def test_auto_says_what_it_chose_and_keeps_to_a_budget(monkeypatch):
     table(rows=120)
     result = cli("fit", "data.csv", "--out", "run", "--epochs", 2, "--set", "folds=2")
     trials = record("run")["trials"]
-    assert f"auto chose {trials[0]['name']!r}" in result.out
+    assert learner_in_words(trials[0]["name"]) in result.out.splitlines()[1]
     assert trials[0]["likelihood"] == max(trial["likelihood"] for trial in trials)
     monkeypatch.setattr("partiallabel.pipeline.search.Trial.seconds", 0.2)
     cli("fit", "data.csv", "--out", "short", "--epochs", 10_000, "--time-budget", 0.005)

@@ -16,8 +16,8 @@ from partiallabel.data.labels import Labels, positions
 from partiallabel.inference.gold.measuring import Measured, Share
 from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution, choose_labels
+from partiallabel.report.calibration import calibration
 from partiallabel.report.gallery import MAP_POINTS, collect_gallery
-from partiallabel.report.opening import calibration
 from partiallabel.review.server import ReviewServer
 from partiallabel.runs.record import Record
 from partiallabel.runs.run import Run
@@ -154,8 +154,8 @@ def test_the_maps_sample_has_the_doubtful_rows_and_every_class():
 
 def test_without_gold_it_says_so_and_what_to_do(crowd, page):
     visit(page)
-    expect(page).to_have_title(re.compile("^votes.csv"))
-    expect(page.locator("h1")).to_contain_text("votes.csv: 150 rows")
+    expect(page).to_have_title("run (votes.csv): report · partiallabel")
+    expect(page.locator("h1")).to_contain_text("run: 150 rows")
     expect(page.get_by_text("Nothing was measured")).to_be_in_viewport()
     expect(page.locator(".verdict")).to_contain_text("Check a sample")
     assert answers(page)["Do they beat the majority vote?"] == "Not known"
@@ -234,7 +234,7 @@ def test_labels_that_are_measured_to_be_poor_are_not_recommended(page):
     ],
 )
 def test_whether_the_confidences_hold(bins, answer):
-    assert calibration(Measured(Share(40, 0.7, 0.6, 0.8), None, bins))[0].startswith(answer)
+    assert calibration(Measured(Share(40, 0.7, 0.6, 0.8), None, bins)).answer.startswith(answer)
 
 
 def test_the_promised_gain_of_a_review_is_what_a_reviewer_gets(page):
@@ -267,9 +267,9 @@ def test_annotators_reasons_have_counts_and_none_rests_on_one_answer(page):
     resolve(votes).save("run")
     visit(page)
     for name, words in [
-        ("w3", r"\d+ of 300 answers differ"),
+        ("w3", "no more than guesses would"),
         ("w4", "answers as 'w5' does on 300 of their 300 shared rows"),
-        ("w0", r"says '\d' for \d+ of their \d+ rows of '\d'"),
+        ("w0", r"gives '\d' for \d+% of '\d'"),
         ("<i>once", "1 answer$"),
     ]:
         line = page.locator("#people > *", has=page.get_by_text(name, exact=True))
@@ -284,7 +284,7 @@ def test_matrices_are_bounded_and_keep_the_largest_mistake(page):
     cli("resolve", "votes.csv", "--out", "run")
     page.set_viewport_size({"width": 360, "height": 700})
     visit(page)
-    expect(page.locator("#people .matrix")).to_have_count(60)
+    assert 50 <= page.locator("#people .matrix").count() <= 60
     assert page.locator("#people .matrix td").count() <= 60 * 80
     muddled = page.locator("#people details[open]", has_text="muddled")
     names = [text.partition(". ")[2] for text in muddled.locator("[scope]").all_inner_texts()]

@@ -1,27 +1,32 @@
 """What each annotator gets right and confuses, judged against the resolved distributions."""
 
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import betaincinv
 
+from partiallabel.analysis.assessment import assess
+from partiallabel.analysis.caching import once
 from partiallabel.analysis.flags import CARELESS, flags, rating_gaps
-from partiallabel.analysis.ranges import shape_of
 from partiallabel.analysis.reliability import has_second_vote
-from partiallabel.analysis.rows import is_decided
+from partiallabel.analysis.rows import is_decided, is_excluded
 from partiallabel.analysis.worth import worth_and_advice
-from partiallabel.data.labels import Votes
+from partiallabel.data.labels import Labels, Votes
 from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
+from partiallabel.reading.crowd_facts import NO_RULE_FIRED
 
 _COLUMNS = ["annotator", "answers", "accuracy", "low", "high"]
 _COLUMNS += ["harm", "gold_answers", "gold_accuracy", "commonest_mistake", "flags"]
 _RAREST_CONFUSION = 0.0005  # Smaller chances would only lengthen confusions.csv.
-# The advice in the table resolves the votes again, so each outcome's table is made only once.
-_TABLES = WeakKeyDictionary[Outcome, pd.DataFrame]()
+_FEWEST_MISTAKES = 3  # A mistake that was made less often may be a slip, and is not called a habit.
+
+
+def roles(labels: Labels) -> dict[str | None, str]:
+    """Return what each name among the annotators is, if it is no ordinary annotator."""
+    return {labels.decisions.adjudicator: "adjudicator", NO_RULE_FIRED: "not an annotator"}
 
 
 def _judged(outcome: Outcome) -> Votes:
@@ -30,7 +35,7 @@ def _judged(outcome: Outcome) -> Votes:
     votes = resolution.labels.votes
     rows = has_second_vote(resolution.labels) | is_decided(resolution)
     assert votes is not None
-    if outcome.beliefs and outcome.held_out and outcome.held_out.informative:
+    if outcome.beliefs and outcome.has_informative_beliefs:
         rows[:] = True
     return replace(votes, weight=votes.weight * rows[votes.row])
 
@@ -45,10 +50,9 @@ def _expected_counts(votes: Votes, q: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def _doubt(outcome: Outcome) -> np.ndarray:
     """Return how far the labels' accuracy may lie below and above their mean confidence."""
-    if (measured := outcome.measured) and (share := measured.labels).enough:
-        return np.array([share.accuracy - share.low, share.high - share.accuracy])
-    shape = shape_of(outcome.resolution)
-    return np.abs(np.array(shape.bounds()) - shape.confidence) if shape else np.zeros(2)
+    if not (assessment := assess(outcome)).bounds:
+        return np.zeros(2)
+    return np.abs(np.array(assessment.bounds) - assessment.accuracy)
 
 
 def severities(resolution: Resolution, votes: Votes) -> np.ndarray:
@@ -65,6 +69,7 @@ def _rows_by_class(who: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.add.reduceat(counts, starts)[annotator]
 
 
+@once
 def annotator_quality(outcome: Outcome) -> pd.DataFrame:
     """Return the content of `annotators.csv`, which is empty where annotators are not named.
 
@@ -75,12 +80,6 @@ def annotator_quality(outcome: Outcome) -> pd.DataFrame:
     none of whose answers can be judged.
     `analysis.worth` explains `worth` and `advice`.
     """
-    if outcome not in _TABLES:
-        _TABLES[outcome] = _quality(outcome)
-    return _TABLES[outcome].copy()
-
-
-def _quality(outcome: Outcome) -> pd.DataFrame:
     resolution = outcome.resolution
     votes, classes = resolution.labels.votes, resolution.labels.classes
     if votes is None or not votes.annotators:
@@ -96,7 +95,8 @@ def _quality(outcome: Outcome) -> pd.DataFrame:
     sizes = resolution.distributions.sum(axis=0, dtype=float) + 1
     mistakes, truth = np.full(count, "", object), wrong.argmax(axis=1)
     times = wrong[each, truth]
-    for pair in np.flatnonzero(times >= 1)[np.argsort(times[times >= 1], kind="stable")]:
+    habits = np.flatnonzero(times >= _FEWEST_MISTAKES)
+    for pair in habits[np.argsort(times[habits], kind="stable")]:
         share = times[pair] / rows_seen[pair, truth[pair]]
         mistakes[who[pair]] = (
             f"gives {classes[answer[pair]]!r} for {share:.0%} of {classes[truth[pair]]!r}"
@@ -122,11 +122,13 @@ def _quality(outcome: Outcome) -> pd.DataFrame:
     table = pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)))
     if severity is not None:
         table["severity"] = severity
+    has_role = table["annotator"].isin(roles(resolution.labels)).to_numpy()
+    table.loc[has_role, "flags"] = ""
     careless = table["flags"].str.startswith(CARELESS).to_numpy()
     worth, advice = worth_and_advice(outcome, careless, accuracy)
     # Nothing can be said of an annotator whose answers nobody can contradict.
     table["worth"] = np.where(answers > 0, worth, np.nan)
-    table["advice"] = np.where(answers > 0, advice, "")
+    table["advice"] = np.where((answers > 0) & ~has_role, advice, "")
     table = table[table["answers"] > 0]
     return table.sort_values("harm", ascending=False, kind="stable", ignore_index=True)
 
@@ -153,3 +155,27 @@ def confusions(outcome: Outcome) -> pd.DataFrame:
             "probability": (counts[pair, truth] / rows_seen[pair, truth]).astype(float),
         }
     )
+
+
+def crowd_confusions(outcome: Outcome, most: int = 12) -> list[tuple[str, str, float, float]]:
+    """Return the commonest confusions of all annotators together, as (truth, answer, count, share).
+
+    The count is the expected number of such answers, and the share is among the answers on rows of
+    that true class. For candidate sets, they count the class's rows that have the wrong candidate.
+    """
+    resolution, labels = outcome.resolution, outcome.resolution.labels
+    if labels.votes:
+        given = replace(labels, votes=_judged(outcome)).counts().astype(np.float32)
+        sizes = given.sum(axis=1)
+    else:
+        given, sizes = labels.candidates.astype(np.float32), labels.sizes > 0
+    kept = ~is_excluded(resolution)
+    counts = given.multiply(kept[:, None]).T @ resolution.distributions  # (answer, truth)
+    totals = (sizes * kept).astype(np.float32) @ resolution.distributions
+    np.fill_diagonal(counts, 0)
+    answers, truths = np.nonzero(counts >= _FEWEST_MISTAKES)
+    order = np.argsort(-counts[answers, truths], kind="stable")[:most]
+    return [
+        (labels.classes[k], labels.classes[a], float(counts[a, k]), float(counts[a, k] / totals[k]))
+        for a, k in zip(answers[order], truths[order], strict=True)
+    ]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from partiallabel.analysis.assessment import usable
 from partiallabel.analysis.flags import COPIED
 from partiallabel.analysis.rows import corrections_against_gold
 from partiallabel.data.tallies import majority
@@ -26,7 +27,7 @@ def cautions(outcome: Outcome, *, has_classifier: bool) -> list[str]:
     resolution = outcome.resolution
     warnings = [*_dependence(outcome), *_ties(outcome)]
     # Enough gold rows show whether leaving the votes was right.
-    if not ((gold := outcome.measured) and gold.labels.enough and gold.looks_random):
+    if not usable(outcome.measured):
         warnings[:0] = [
             *_departures(resolution),
             *_lost_classes(resolution),
@@ -49,7 +50,7 @@ def general_cautions(outcome: Outcome, *, has_classifier: bool) -> list[str]:
     if outcome.measured and not outcome.measured.looks_random:
         warnings.append(
             "The gold rows are no random sample: their labels are unlike those of the other rows. "
-            "So they teach next to nothing, and what they measure may not hold for the others. "
+            "So they correct their own rows, but teach and measure next to nothing. "
             "Draw random ones with `partiallabel review RUN --audit 50`."
         )
     if has_classifier and not (outcome.held_out or outcome.measured):
@@ -158,8 +159,8 @@ def _dependence(outcome: Outcome) -> Iterator[str]:
     identical = np.flatnonzero((model.agreement > _IDENTICAL) & (model.dependence <= COPIED))
     if names := listing(votes.annotators[index] for index in identical):
         yield (
-            f"The annotators {names} give next to identical answers. If they share a source, "
-            "the confidences are too high."
+            f"The answers of {names} are next to identical with another annotator's. If they share "
+            "a source, the confidences are too high."
         )
 
 

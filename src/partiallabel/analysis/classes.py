@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from partiallabel.analysis.assessment import Assessment, assess
 from partiallabel.analysis.reliability import kappa_by_class
 from partiallabel.analysis.rows import is_excluded
+from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
 from partiallabel.support.chunks import row_chunks
 
@@ -14,7 +16,7 @@ _VOTES_ROWS = 30.0  # What they are taken to rest on, where there are votes and 
 _Z = 2.1  # For 95%, with a little room for the skew of small counts.
 
 
-def class_counts(resolution: Resolution) -> pd.DataFrame:
+def class_counts(outcome: Outcome) -> pd.DataFrame:
     """Return the content of `classes.csv`: all rows under an empty `group`, then each group.
 
     A count is the sum of the rows' probabilities q, and a row that is known counts as 1. Take the
@@ -25,13 +27,19 @@ def class_counts(resolution: Resolution) -> pd.DataFrame:
     with the variance of a beta-binomial, v_k (A + n) / (A + 1). With gold, v_k = n m_k (1 − m_k)
     and A = 1 + g. Without, v_k = Σ q_k (1 − q_k), and A is 30 for votes, or else counts the rows
     that are labelled exactly so.
+
+    Without random gold, votes may hide a further share δ of wrong labels, which is how far the
+    accuracy's range reaches below the mean confidence. Each such mistake moves a row between two of
+    the K classes, so 2 δ n / K is added to the margin, in quadrature. Where the accuracy is not
+    known, the interval takes in every count that is possible.
     """
+    resolution = outcome.resolution
     everything, counted = np.arange(len(resolution.chosen)), ~is_excluded(resolution)
     parts = {"": everything}
     if resolution.groups is not None:
         indices = pd.Series(everything).groupby(np.array(resolution.groups, object)).indices
         parts |= {name: rows for name, rows in indices.items() if name}
-    counter, classes = _Counter(resolution), list(resolution.labels.classes)
+    counter, classes = _Counter(resolution, assess(outcome)), list(resolution.labels.classes)
     counts, lows, highs = np.hstack([counter(rows[counted[rows]]) for rows in parts.values()])
     names = {"class": classes * len(parts), "group": np.repeat(list(parts), len(classes))}
     table = pd.DataFrame(names | {"count": counts, "low": lows, "high": highs}).round(1)
@@ -41,12 +49,15 @@ def class_counts(resolution: Resolution) -> pd.DataFrame:
 
 
 class _Counter:
-    def __init__(self, resolution: Resolution) -> None:
+    def __init__(self, resolution: Resolution, assessment: Assessment) -> None:
         labels, gold = resolution.labels, resolution.gold
         self._resolution, classes = resolution, len(labels.classes)
         self._known = np.zeros(len(labels), bool) if gold is None else gold >= 0
         self._checks = None
-        if gold is not None and resolution.unaided is not None:
+        self._hidden = float(classes) if assessment.basis == "not known" else 0.0
+        if assessment.basis == "estimated" and assessment.bounds:
+            self._hidden = assessment.accuracy - assessment.bounds[0]
+        if assessment.measured and gold is not None and resolution.unaided is not None:
             cells = resolution.unaided[self._known], gold[self._known]
             self._checks = csr_array((np.ones(len(cells[0])), cells), (classes, classes))
         if labels.corrections is not None:
@@ -75,7 +86,7 @@ class _Counter:
                 spread = total * (1 - total / n).clip(0)
                 weight -= _MODEL_ROWS - 1  # The distributions may be wrong, so they narrow little.
             mean, variance = mean + total, variance + spread * (weight + n) / (weight + 1)
-        margin = _Z * np.sqrt(variance)
+        margin = np.hypot(_Z * np.sqrt(variance), 2 * self._hidden * len(rows) / classes)
         return np.stack(
             [mean, np.maximum(mean - margin, known), np.minimum(mean + margin, known + len(rows))]
         )

@@ -1,5 +1,7 @@
 """Annotators who answer at random, always give one class, are often wrong, or copy another."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import betaincinv, chdtrc
@@ -11,7 +13,12 @@ from partiallabel.inference.resolution import Resolution
 
 COPIED = 0.5  # The share of two annotators' agreement, beyond skill, at which they are flagged.
 CARELESS = "one class", "random"  # The flags of annotators whose answers say nothing about the row.
-_FEWEST_ANSWERS = 10  # With fewer, a run of bad luck would earn a flag.
+POOR = *CARELESS, "often wrong"
+MATCHING = 0.9  # The lower bound on Cohen's kappa from which two annotators answer nearly alike.
+# Two good annotators also agree closely, and share the odd mistake on a hard row. On the real sets,
+# most pairs with fewer shared mistakes than this had next to none by the truth.
+_SHARED_MISTAKES = 10
+FEWEST_ANSWERS = 10  # With fewer, a run of bad luck would earn a flag.
 _BY_CHANCE = 0.001  # Small, since a large crowd has a thousand annotators to test.
 _CLEAR_SEVERITY = 0.3  # In steps of the scale. A smaller bias changes under a third of the ratings.
 
@@ -19,8 +26,8 @@ _CLEAR_SEVERITY = 0.3  # In steps of the scale. A smaller bias changes under a t
 def flags(outcome: Outcome, votes: Votes, severity: np.ndarray | None) -> list[str]:
     """Return each annotator's flags, joined by "; ".
 
-    The first is "one class", "random" or "often wrong". Then come "copies NAME", and on a scale
-    "harsh" or "lenient".
+    The first is "one class", "random" or "often wrong". Then come "copies NAME" or "matches NAME",
+    and on a scale "harsh" or "lenient".
     """
     resolution, model = outcome.resolution, outcome.label_model
     constant = _one_class(votes, resolution.distributions)
@@ -29,13 +36,35 @@ def flags(outcome: Outcome, votes: Votes, severity: np.ndarray | None) -> list[s
     for who in np.flatnonzero(random).tolist():
         random[who] = not _follows_the_labels(votes, who, resolution.chosen)
     kinds = [constant, random, _often_wrong(votes, resolution, severity)]
-    columns = [np.select(kinds, [*CARELESS, "often wrong"], "").tolist()]
+    columns = [np.select(kinds, POOR, "").tolist()]
     if model:
-        partners = (f"copies {votes.annotators[partner]}" for partner in model.partner)
-        columns.append(np.where(model.dependence > COPIED, list(partners), "").tolist())
+        columns.append([""] * len(constant))
+        close = (model.dependence > COPIED) | (model.agreement > MATCHING)
+        for who in np.flatnonzero(close).tolist():
+            mistakes = overlap(resolution, who, partner := model.partner[who]).mistakes
+            verb = "copies" if mistakes >= _SHARED_MISTAKES else "matches"
+            columns[-1][who] = f"{verb} {votes.annotators[partner]}"
     if severity is not None:
         columns.append(_harsh_or_lenient(votes, resolution, severity * ~(constant | random)))
     return ["; ".join(filter(None, row)) for row in zip(*columns, strict=True)]
+
+
+class Overlap(NamedTuple):
+    """Two annotators' shared rows, those with the same answer, and those where it is wrong."""
+
+    rows: float
+    same: float
+    mistakes: float
+
+
+def overlap(resolution: Resolution, first: int, second: int) -> Overlap:
+    votes, classes = resolution.labels.votes, len(resolution.labels.classes)
+    assert votes is not None
+    pair = [np.flatnonzero(votes.annotator == who) for who in (first, second)]
+    rows, answers = ([column[part] for part in pair] for column in (votes.row, votes.label))
+    same = np.isin(*(r.astype(np.int64) * classes + a for r, a in zip(rows, answers, strict=True)))
+    marks = np.isin(*rows), same, same & (answers[0] != resolution.chosen[rows[0]])
+    return Overlap(*(float(votes.weight[pair[0]] @ mark) for mark in marks))
 
 
 def rating_gaps(resolution: Resolution, votes: Votes) -> np.ndarray:
@@ -55,7 +84,7 @@ def _harsh_or_lenient(votes: Votes, resolution: Resolution, severity: np.ndarray
     least = np.maximum(
         3 * np.sqrt(squares) / answers.clip(1), _CLEAR_SEVERITY * np.diff(np.sort(values)).min()
     )
-    clear = (answers >= _FEWEST_ANSWERS) & (np.abs(severity) > least)
+    clear = (answers >= FEWEST_ANSWERS) & (np.abs(severity) > least)
     return list(np.where(clear, np.where(severity > 0, "harsh", "lenient"), "").tolist())
 
 
@@ -73,7 +102,7 @@ def _one_class(votes: Votes, distributions: np.ndarray) -> np.ndarray:
     expected = np.bincount(votes.annotator, elsewhere * (elsewhere > 0.5 * votes.weight), count)
     usual = 1 - np.bincount(distributions.argmax(axis=1), minlength=classes) / len(distributions)
     others = answers - given.max(axis=1).toarray().ravel()
-    enough = (answers >= _FEWEST_ANSWERS) & (
+    enough = (answers >= FEWEST_ANSWERS) & (
         expected >= np.maximum(5, answers * usual[favourite] / 2)
     )
     return np.asarray(enough & (others <= np.minimum(expected, answers / 2) / 10))
@@ -112,7 +141,7 @@ def _often_wrong(votes: Votes, resolution: Resolution, severity: np.ndarray | No
     expected = np.bincount(votes.annotator, weight * others[0] / others[1].clip(1e-9), count)
     most = betaincinv(hits + 0.5, np.maximum(answers - hits, 0) + 0.5, 0.99)
     half = (expected / answers.clip(1e-9) + 1 / len(labels.classes)) / 2
-    return np.asarray((answers >= _FEWEST_ANSWERS) & (most < half))
+    return np.asarray((answers >= FEWEST_ANSWERS) & (most < half))
 
 
 def _at_random(votes: Votes, worth: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -136,7 +165,7 @@ def _at_random(votes: Votes, worth: np.ndarray, shape: tuple[int, ...]) -> np.nd
     alike = tallies[votes.row, votes.label]
     gaps = (alike - weight) * each - used * usual[who, votes.label] / answers[who]
     score = np.bincount(who, gaps, count) / answers
-    if not (judged := answers >= _FEWEST_ANSWERS).any():
+    if not (judged := answers >= FEWEST_ANSWERS).any():
         return judged
     spread = np.bincount(who, gaps**2, count) / answers - score**2
     error = np.sqrt(np.maximum(spread, spread[judged].mean()).clip(0) / answers)

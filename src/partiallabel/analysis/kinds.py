@@ -28,7 +28,7 @@ class Kind(NamedTuple):
 
     annotators: Callable[[Outcome], pd.DataFrame]
     confusions: Callable[[Outcome], pd.DataFrame]
-    counts: Callable[[Any], pd.DataFrame]
+    counts: Callable[[Outcome], pd.DataFrame]
     pairs: Callable[[Labels], pd.DataFrame]
     findings: Callable[[Outcome, Sequence[TrialScore]], list[str]]
     cautions: Callable[..., list[str]]

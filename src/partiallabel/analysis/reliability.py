@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, triu
 
+from partiallabel.analysis.caching import once
 from partiallabel.data.labels import Labels
 from partiallabel.data.scales import scale_values
 
@@ -39,13 +40,16 @@ def _answers(labels: Labels) -> tuple[csr_array, csr_array]:
     assert votes is not None
     weight = votes.weight * has_second_vote(labels)[votes.row]
     key = votes.row.astype(np.int64) * max(len(votes.annotators), 1) + votes.annotator
-    key = np.where(np.abs(weight - weight.round()) < 1e-6, -1 - np.arange(len(key)), key)
-    _, first, answer = np.unique(key, return_index=True, return_inverse=True)
+    first = answer = np.arange(len(key))
+    if not (is_whole := np.abs(weight - weight.round()) < 1e-6).all():
+        key = np.where(is_whole, -1 - answer, key)
+        _, first, answer = np.unique(key, return_index=True, return_inverse=True)
     times = np.bincount(answer, weight)
     x = csr_array((weight / times[answer].clip(1e-9), (answer, votes.label)), (len(times), classes))
     return x, csr_array((times, (votes.row[first], np.arange(len(times)))), (rows, len(times)))
 
 
+@once
 def krippendorff_alpha(labels: Labels) -> Alpha:
     """Return alpha, which is ordinal for a scale and otherwise nominal (Krippendorff 2011).
 

@@ -1,66 +1,200 @@
-"""A result in plain sentences."""
+"""A result in plain sentences. The command prints them, and the report's sections reuse them."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.sparse import coo_array
+import pandas as pd
 
 from partiallabel.analysis.annotators import annotator_quality
-from partiallabel.analysis.flags import COPIED
-from partiallabel.analysis.ranges import accuracy_range
+from partiallabel.analysis.assessment import (
+    SURE,
+    assess,
+    measured_misses,
+    rows_against_majority,
+    usable,
+)
+from partiallabel.analysis.caching import once
+from partiallabel.analysis.flags import POOR
 from partiallabel.analysis.reliability import has_second_vote, krippendorff_alpha
 from partiallabel.analysis.rows import applied_corrections, is_excluded, is_suspect
 from partiallabel.analysis.worth import smallest_panel
 from partiallabel.data.labels import Labels
-from partiallabel.data.tallies import majority
 from partiallabel.errors import counted, listing
 from partiallabel.inference.constants import ASSUMED_SKILL
 from partiallabel.inference.gold.answers import GoldAnswers
 from partiallabel.inference.gold.measuring import ENOUGH_ROWS, Measured, Share
-from partiallabel.inference.infer import HeldOut
 from partiallabel.inference.outcome import Outcome, TrialScore
-from partiallabel.inference.resolution import Resolution, miss_rate
-from partiallabel.support.chunks import row_chunks
+from partiallabel.inference.resolution import miss_rate
 
-SURE = 0.9  # The confidence from which the summary and the report call a row sure.
-AUDIT = "For a measured figure, label random rows with `partiallabel review RUN --audit 50`."
+_LEARNERS = {
+    "kernel": "kernel ridge regression",
+    "trees": "a forest of randomised trees",
+    "mixture": "a Gaussian mixture",
+    "knn": "nearest neighbours",
+    "em": "a neural network",
+    "em, light": "a briefly trained neural network",
+    "em, linear": "a linear model",
+    "em, noisy sets": "a neural network that allows for wrong candidate sets",
+    "pico": "a neural network trained with PiCO",
+}
+_FEWEST_MISSES = 0.005  # A smaller estimated share of sets that miss the truth is not mentioned.
 
 
 def findings(outcome: Outcome, trials: Sequence[TrialScore]) -> list[str]:
-    resolution = outcome.resolution
-    confidence = resolution.confidence[~is_excluded(resolution)]
-    sure = (
-        f"{counted((confidence >= SURE).sum(), 'row is', 'rows are')} at least {SURE:.0%} sure, "
-        f"and {counted((confidence < 0.5).sum(), 'is', 'are')} less than 50% sure."
-    )
-    measured = outcome.measured
-    if measured and measured.labels.enough:
-        sentences = [*_on_the_gold(measured, resolution), sure]
-    else:
-        sentences = [
-            f"{estimate(outcome)} {sure}",
-            AUDIT,
-        ]
+    """Return what was made, how good it is, and what else the run found."""
+    resolution, labels = outcome.resolution, outcome.resolution.labels
+    sentences = [*on_the_model(trials), *on_the_labels(outcome)]
+    if outcome.held_out and not outcome.held_out.informative:
+        source = "features" if trials else "probabilities"
+        left = "only break ties between votes" if labels.votes else "only choose within each set"
+        sentences.append(
+            f"The {source} say little or nothing about the labels: on {outcome.held_out.rows:,} "
+            "held-out rows they did not clearly beat the classes' frequencies. So they overrule no "
+            f"label, and {left}."
+        )
+    sentences += on_new_data(outcome) if trials or tested_classifier(outcome) else ()
+    sentences += _on_the_confidences(outcome)
     if resolution.gold is not None:
-        sentences += on_repeated_gold(GoldAnswers(resolution.labels, resolution.gold).sources)
+        sentences += on_repeated_gold(GoldAnswers(labels, resolution.gold).sources)
     if suspects := int(is_suspect(resolution).sum()):
         sentences.append(
             f"{counted(suspects, 'row keeps', 'rows keep')} a given label that the model doubts. "
             "Such rows have the status suspect, and come first in the review."
         )
-    sentences += on_the_decisions(resolution)
-    if held := outcome.held_out:
-        tested = bool(measured and measured.classifier and measured.classifier.enough)
-        sentences += _on_the_classifier(
-            held, resolution.labels, trained=bool(trials), tested=tested
-        )
-    sentences += on_the_trials(trials)
-    if order := resolution.labels.order:
+    sentences += on_the_decisions(outcome)
+    if order := labels.order:
         sentences.append(
             f"The classes are a scale from {listing(order[:1])} to {listing(order[-1:])}, and "
-            "`score` is a row's expected place on it."
+            "`score` is a row's expected place on that scale."
         )
-    return [*sentences, *_on_the_votes(outcome), *_on_the_sets(resolution)]
+    return [*sentences, *on_missed_truths(outcome), *_on_the_votes(outcome)]
+
+
+def next_step(measured: Measured | None) -> Iterator[str]:
+    """Yield the command to run next, with RUN for the run's folder, unless every row is gold."""
+    if not (measured := usable(measured)):
+        yield (
+            "Next, measure the labels by checking 50 random rows: "
+            "`partiallabel review RUN --audit 50`"
+        )
+    elif measured.labels.low < 1:
+        yield "Next, improve the labels by deciding the least sure rows: `partiallabel review RUN`"
+
+
+def learner_in_words(name: str) -> str:
+    return _LEARNERS.get(name, f"the method {name}")
+
+
+def on_the_model(trials: Sequence[TrialScore]) -> Iterator[str]:
+    if not (chosen := sorted((t for t in trials if t.chosen), key=lambda t: -t.share)):
+        return
+    words = [learner_in_words(trial.name) for trial in chosen]
+    if len(chosen) > 1 and (total := sum(trial.share for trial in chosen)):
+        words = [f"{w} ({t.share / total:.0%})" for w, t in zip(words, chosen, strict=True)]
+    model = f"an ensemble of {', '.join(words[:-1])} and {words[-1]}" if words[1:] else words[0]
+    search = f", chosen from {len(trials)} learners by cross-validation" if len(trials) > 1 else ""
+    yield f"Model: {model}{search}."
+
+
+def interval(share: Share) -> str:
+    return f"95% interval {share.low:.0%} to {share.high:.0%}"
+
+
+def why_not_measured(outcome: Outcome) -> str:
+    if not outcome.measured:
+        return "No row was checked."
+    share, score = outcome.measured.labels, "micro-F1" if outcome.measured.macro else "accuracy"
+    if not outcome.measured.looks_random:
+        return (
+            f"The {counted(share.rows, 'gold row is', 'gold rows are')} no random sample, so the "
+            f"{score} of {share.accuracy:.0%} there says little about the other rows."
+        )
+    return (
+        f"{counted(share.rows, 'gold row is', 'gold rows are')} too few to measure by: the {score} "
+        f"could lie anywhere from {share.low:.0%} to {share.high:.0%}."
+    )
+
+
+def on_the_labels(outcome: Outcome) -> Iterator[str]:
+    """Yield how many labels are right, and whether that was measured."""
+    assessment, labels = assess(outcome), outcome.resolution.labels
+    if not (measured := assessment.measured):
+        yield f"{_estimate(outcome)} {why_not_measured(outcome)}"
+    elif not assessment.rows:
+        yield "Every row is gold, so every label is one that a person checked."
+    else:
+        share, voted = measured.labels, measured.majority
+        yield (
+            f"Measured on {share.rows:,} gold rows, {share.accuracy:.0%} of the labels of the "
+            f"other {counted(assessment.rows, 'row', 'rows')} are right ({interval(share)})."
+            + (f" The majority vote has {voted.accuracy:.0%} ({interval(voted)})." if voted else "")
+        )
+        if labels.votes and (best := measured.annotator):
+            yield (
+                f"The best single annotator, {listing([measured.annotator_name])}, was right on "
+                f"{best.accuracy * best.rows:,.0f} of {counted(best.rows, 'gold row', 'gold rows')}"
+                ". The best of many was probably also lucky."
+            )
+
+
+def _estimate(outcome: Outcome) -> str:
+    assessment, labels = assess(outcome), outcome.resolution.labels
+    if assessment.basis == "not known":
+        cause = "No row has two votes" if labels.votes else "Nothing can contradict a row's label"
+        return f"{cause}, so there is no estimate of how many labels are right."
+    if bounds := assessment.bounds:
+        return (
+            f"Between {bounds[0]:.0%} and {bounds[1]:.0%} of the labels are probably right. That "
+            "is an estimate, and a wide one, because votes do not show the mistakes that all "
+            "annotators share."
+        )
+    assumption = _assumption(labels)
+    if not (labels.votes or outcome.has_informative_beliefs):
+        assumption = "assumes that each row's candidates include its true class"
+    return f"An estimated {assessment.accuracy:.0%} of the labels are right, which {assumption}."
+
+
+def _assumption(labels: Labels) -> str:
+    if labels.votes:
+        return "assumes that annotators seldom make the same mistake"
+    return "assumes that the given labels have no systematic mistake, which a model would learn"
+
+
+def _on_the_confidences(outcome: Outcome) -> Iterator[str]:
+    resolution = outcome.resolution
+    if assess(outcome).basis != "not known":
+        confidence = resolution.confidence[~is_excluded(resolution)]
+        yield (
+            f"{counted((confidence >= SURE).sum(), 'row has', 'rows have')} a confidence of "
+            f"{SURE:.0%} or more, and {counted((confidence < 0.5).sum(), 'has', 'have')} one below "
+            "50%."
+        )
+    elif resolution.labels.votes and not (outcome.has_informative_beliefs or outcome.measured):
+        yield (
+            "The annotators cannot be judged either, and the confidences only assume that "
+            f"{1 - ASSUMED_SKILL:.0%} of the votes are guesses."
+        )
+
+
+def tested_classifier(outcome: Outcome) -> Share | None:
+    """Return the classifier's measured accuracy, or with tags its micro-F1."""
+    tested = (measured := assess(outcome).measured) and measured.classifier
+    return tested if tested and tested.enough else None
+
+
+def on_new_data(outcome: Outcome) -> Iterator[str]:
+    labels = outcome.resolution.labels
+    score = "micro-F1" if labels.are_tags else "accuracy"
+    if tested := tested_classifier(outcome):
+        yield (
+            f"On new data, the model's {score} is {tested.accuracy:.0%} ({interval(tested)}), "
+            f"measured on {tested.rows:,} gold rows that it did not train on."
+        )
+    elif held := outcome.held_out:
+        yield (
+            f"On new data, the model's {score} is estimated at {held.estimated_accuracy:.0%}, by "
+            f"cross-validation on {held.rows:,} rows. The estimate {_assumption(labels)}."
+        )
 
 
 def on_repeated_gold(sources: Sequence[str]) -> Iterator[str]:
@@ -71,187 +205,115 @@ def on_repeated_gold(sources: Sequence[str]) -> Iterator[str]:
         )
 
 
-def on_the_decisions(resolution: Resolution) -> Iterator[str]:
+def on_the_decisions(outcome: Outcome) -> Iterator[str]:
+    resolution = outcome.resolution
     if corrected := applied_corrections(resolution):
         yield f"{counted(corrected, 'correction was', 'corrections were')} applied."
     if final := len(resolution.labels.decisions.adjudicated):
         yield f"{counted(final, 'row has', 'rows have')} the adjudicator's answer."
     if gone := is_excluded(resolution).sum():
-        yield f"{counted(gone, 'row is', 'rows are')} excluded, as of none of the classes."
+        yield f"{counted(gone, 'row fits', 'rows fit')} no class, and got the status excluded."
 
 
-def on_the_trials(trials: Sequence[TrialScore]) -> Iterator[str]:
-    if len(trials) > 1:
-        chosen = " + ".join(repr(trial.name) for trial in trials if trial.chosen)
-        yield (
-            f"Of {len(trials)} trials, auto chose {chosen}, which best predicted the labels of "
-            "rows that were held out."
-        )
-
-
-def interval(share: Share) -> str:
-    return f"95% interval {share.low:.0%} to {share.high:.0%}"
-
-
-def _on_the_gold(measured: Measured, resolution: Resolution) -> Iterator[str]:
-    share, voted = measured.labels, measured.majority
-    others = len(resolution.chosen) - share.rows
-    if others:
-        yield (
-            f"Measured on {share.rows:,} gold rows, {share.accuracy:.0%} of the resolved labels "
-            f"are right on the other {counted(others, 'row', 'rows')} ({interval(share)})."
-            + (f" The majority vote has {voted.accuracy:.0%} ({interval(voted)})." if voted else "")
-        )
-        if best := measured.annotator:
+def on_missed_truths(outcome: Outcome) -> Iterator[str]:
+    """Yield how many rows have a true class that is not among their candidates, if any do."""
+    resolution, labels = outcome.resolution, outcome.resolution.labels
+    if share := measured_misses(outcome):
+        if share.accuracy:
             yield (
-                f"The best single annotator, {listing([measured.annotator_name])}, has "
-                f"{best.accuracy:.0%} on {counted(best.rows, 'gold row', 'gold rows')} "
-                f"({interval(best)}). Being picked on them flatters that figure."
+                f"Measured on {share.rows:,} gold rows, {share.accuracy:.0%} of the rows have a "
+                f"true class that nobody gave them ({interval(share)})."
             )
-    else:
-        yield "Every row is gold, so every label is one that a person checked."
-    if (tested := measured.classifier) and tested.enough:
-        yield (
-            f"On new data, the model is right for {tested.accuracy:.0%} ({interval(tested)}), by "
-            f"{tested.rows:,} gold rows that it did not train on."
-        )
-
-
-def estimate(outcome: Outcome) -> str:
-    """Say how many labels may be right where too few rows were checked, and on what grounds."""
-    resolution, why = outcome.resolution, "No row was checked."
-    if share := outcome.measured and outcome.measured.labels:
-        why = (
-            f"{counted(share.rows, 'gold row is', 'gold rows are')} too few to measure by, and "
-            f"only place the accuracy between {share.low:.0%} and {share.high:.0%}."
-        )
-    if bounds := accuracy_range(resolution):
-        return (
-            f"Between {bounds[0]:.0%} and {bounds[1]:.0%} of the labels are probably "
-            f"right. {why} The range is wide because votes do not show the mistakes that all share."
-        )
-    if resolution.labels.votes and not has_second_vote(resolution.labels).any():
-        return f"No row has two votes, so there is no estimate of how many labels are right. {why}"
-    return (
-        f"An estimated {resolution.confidence[~is_excluded(resolution)].mean():.0%} of the "
-        f"labels are right. {why} The estimate {_assumption(resolution.labels)}."
-    )
-
-
-def _assumption(labels: Labels) -> str:
-    if labels.votes:
-        return "assumes that annotators mostly err independently: shared mistakes do not show"
-    return "assumes that the labels make no mistake that a classifier can learn"
-
-
-def _on_the_classifier(
-    held: HeldOut, labels: Labels, *, trained: bool, tested: bool
-) -> Iterator[str]:
-    if not held.informative:
-        source = "features" if trained else "probabilities"
-        left = "only break ties between votes" if labels.votes else "only choose within each set"
-        yield (
-            f"The {source} say little or nothing about the labels: on {held.rows:,} held-out rows "
-            f"they did not clearly beat the classes' frequencies. So they overrule no label, and "
-            f"{left}."
-        )
-    if trained and not tested:
-        yield (
-            f"On new data, the accuracy is estimated at {held.estimated_accuracy:.0%}, which "
-            f"{_assumption(labels)}. It comes from {held.rows:,} rows that were held out of "
-            f"training, where {held.covering_rate:.1%} of the predictions were candidates."
-        )
+    elif outcome.has_informative_beliefs and not labels.votes:
+        if (missed := miss_rate(resolution.distributions, labels)) >= _FEWEST_MISSES:
+            inside = labels.candidates[np.arange(len(labels)), resolution.chosen]
+            left = ((labels.sizes > 0) & ~inside).sum()
+            yield f"An estimated {missed:.1%} of the sets miss the truth." + (
+                f" {counted(left, 'row was', 'rows were')} resolved outside." if left else ""
+            )
 
 
 def _on_the_votes(outcome: Outcome) -> Iterator[str]:
-    resolution, model = outcome.resolution, outcome.label_model
-    labels = resolution.labels
-    if (votes := labels.votes) is None or model is None:
+    labels = outcome.resolution.labels
+    if labels.votes is None or outcome.label_model is None:
         return
-    differing = ((majority(labels) != resolution.chosen) & (labels.sizes > 0)).sum()
-    yield f"{counted(differing, 'label differs', 'labels differ')} from the majority vote."
+    differing = counted(rows_against_majority(outcome), "label differs", "labels differ")
+    yield f"{differing} from the majority vote."
+    yield from on_agreement(labels)
+    if has_second_vote(labels).any() or outcome.has_informative_beliefs or outcome.measured:
+        yield from _on_the_flags(outcome)
+        yield from on_dropping(outcome)
+        yield from on_the_panel(outcome)
+
+
+def on_agreement(labels: Labels) -> Iterator[str]:
     if not np.isnan((alpha := krippendorff_alpha(labels)).value):
         kind = "ordinal" if labels.order else "nominal"
         yield (
-            f"Krippendorff's {kind} alpha is {alpha.value:.2f} (95% interval {alpha.low:.2f} to "
-            f"{alpha.high:.2f}): 1 is full agreement, and 0 is chance."
-        )
-    checked = outcome.held_out and outcome.held_out.informative
-    if not (has_second_vote(labels).any() or checked or outcome.measured):
-        yield (
-            "The annotators cannot be judged either, and the confidences only assume that "
-            f"{1 - ASSUMED_SKILL:.0%} of the votes are guesses."
-        )
-    yield from _on_the_annotators(outcome)
-    if names := [votes.annotators[who] for who in np.flatnonzero(model.dependence > COPIED)]:
-        yield (
-            f"The annotators {listing(names)} agree far more than their accuracy explains. They "
-            "may copy or share a source, so their votes count for less than independent ones."
+            f"The annotators' agreement is {alpha.value:.2f} (Krippendorff's {kind} alpha, 95% "
+            f"interval {alpha.low:.2f} to {alpha.high:.2f}), where 1 is full agreement and 0 is "
+            "chance."
         )
 
 
-def _on_the_annotators(outcome: Outcome) -> Iterator[str]:
+def _on_the_flags(outcome: Outcome) -> Iterator[str]:
     table = annotator_quality(outcome)
-    flagged = table[table["flags"].str.match("one class|random|often wrong")]
-    named = [
-        f"{listing([one['annotator']])} ({one['flags'].partition(';')[0]}: about "
-        f"{one['accuracy']:.0%} right on {one['answers']:,} answers)"
-        for one in flagged[:3].to_dict("records")
-    ]
-    if named:
+    flags = table["flags"].astype(str)
+    poor = table[flags.str.startswith(POOR)]
+    if named := [
+        f"{listing([one['annotator']])} ({one['flags'].partition(';')[0]}: an estimated "
+        f"{one['accuracy']:.0%} of {one['answers']:,} answers are right)"
+        for one in poor[:3].to_dict("records")
+    ]:
         yield (
-            f"{counted(len(flagged), 'annotator is', 'annotators are')} flagged in annotators.csv, "
-            f"starting with {', '.join(named)}."
+            f"For poor answers, {counted(len(poor), 'annotator is', 'annotators are')} flagged in "
+            f"annotators.csv, starting with {', '.join(named)}."
         )
     for flag, side in (("harsh", "lower"), ("lenient", "higher")):
-        if names := listing(table["annotator"][table["flags"].str.endswith(flag)]):
-            yield f"These raters are {flag}, and rate {side} than the others do: {names}."
+        if names := listing(table["annotator"][flags.str.contains(f"(?:^|; ){flag}$")]):
+            yield f"Flagged as {flag}, for rating {side} than the others do: {names}."
+    yield from on_copies(table["annotator"], flags)
+
+
+def on_copies(annotators: pd.Series, flags: pd.Series) -> Iterator[str]:
+    if names := listing(annotators[flags.str.contains("(?:^|; )copies ")]):
+        yield (
+            f"Flagged for making the same mistakes as another annotator: {names}. They may copy or "
+            "share a source."
+        )
+    if names := listing(annotators[flags.str.contains("(?:^|; )matches ")]):
+        yield (
+            f"Flagged for giving nearly the same answers as another annotator: {names}. The run "
+            "cannot tell whether they share a source, or are simply both right."
+        )
+
+
+def on_dropping(outcome: Outcome) -> Iterator[str]:
+    table = annotator_quality(outcome)
     if len(dropped := table[table["advice"] == "drop"]):
         yield (
             f"The advice in annotators.csv is to drop {listing(dropped['annotator'])}. That saves "
             f"{dropped['answers'].sum() / table['answers'].sum():.0%} of the votes, and the labels "
-            "hardly change when they are resolved without them."
+            "hardly changed when they were resolved again without those votes."
         )
-    measured = outcome.measured
-    if len(table) > 1 and measured and measured.labels.enough and measured.looks_random:
-        yield _on_the_panel(outcome, len(table))
-    elif len(table) > 1 and measured and outcome.resolution.labels.prices:
-        why = "are no random sample" if measured.labels.enough else f"are under {ENOUGH_ROWS}"
-        yield f"The prices were not used to find the cheapest panel, since the gold rows {why}."
 
 
-def _on_the_panel(outcome: Outcome, annotators: int) -> str:
-    panel, priced = smallest_panel(outcome), bool(outcome.resolution.labels.prices)
+@once
+def on_the_panel(outcome: Outcome) -> list[str]:
+    """Name the few annotators who would do as well as all. That needs random gold rows."""
+    annotators, prices = len(annotator_quality(outcome)), outcome.resolution.labels.prices
+    if annotators < 2 or not (measured := outcome.measured):
+        return []
+    if not usable(measured):
+        why = f"are under {ENOUGH_ROWS}" if measured.looks_random else "are no random sample"
+        unused = f"The prices were not used to find the cheapest panel, since the gold rows {why}."
+        return [unused] if prices else []
+    panel = smallest_panel(outcome)
     if panel is None or len(panel.annotators) == annotators:
-        return "No small panel of these annotators was found that does as well as all of them."
-    return (
-        f"The {'cheapest' if priced else 'smallest'} panel found to do as well as all "
+        return ["No small panel of these annotators was found that does as well as all of them."]
+    return [
+        f"The {'cheapest' if prices else 'smallest'} panel found to do as well as all "
         f"{annotators:,} annotators is {listing(panel.annotators, len(panel.annotators))}, for "
-        f"{panel.cost:.0%} of the {'cost' if priced else 'votes'}. That is an estimate from the "
-        "gold rows, and the panel needs them too."
-    )
-
-
-def _on_the_sets(resolution: Resolution) -> Iterator[str]:
-    labels = resolution.labels
-    if not labels.votes and (missed := miss_rate(resolution.distributions, labels)) >= 0.005:
-        inside = labels.candidates[np.arange(len(labels)), resolution.chosen]
-        left = ((labels.sizes > 0) & ~inside).sum()
-        yield f"An estimated {missed:.1%} of the sets miss the truth." + (
-            f" {counted(left, 'row was', 'rows were')} resolved outside." if left else ""
-        )
-
-
-def confused_pairs(resolution: Resolution, most: int = 12) -> list[tuple[str, str, float]]:
-    """Return pairs of classes, with the expected rows that have one but belong to the other."""
-    classes = resolution.labels.classes
-    total = coo_array((len(classes), len(classes))).tocsr()
-    for rows in row_chunks(*resolution.distributions.shape):
-        part = resolution.distributions[rows]
-        row, other = np.nonzero(part > 0.01)
-        label = resolution.chosen[rows][row]
-        pair = np.minimum(label, other), np.maximum(label, other)
-        total += coo_array((part[row, other] * (label != other), pair), total.shape)
-    pairs = total.tocoo()
-    order = [i for i in np.argsort(-pairs.data)[:most] if pairs.data[i] >= 0.5]
-    return [(classes[pairs.row[i]], classes[pairs.col[i]], float(pairs.data[i])) for i in order]
+        f"{panel.cost:.0%} of the {'cost' if prices else 'votes'}. That is an estimate, which can "
+        "be a few points too hopeful, so check a random sample of the panel's labels."
+    ]

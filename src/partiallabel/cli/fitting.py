@@ -195,18 +195,22 @@ def _join_labels(out: Path, questions: list["Question"]) -> None:
 
 
 def _show_outcome(record: "Record", out: Path) -> None:
+    """Say what was made, how good it is, and what to run next."""
+    from partiallabel.analysis.summary import next_step
     from partiallabel.review.repeating import repeat_command
     from partiallabel.runs.folder import OFFERED_GOLD
     from partiallabel.runs.run import RunFolder
 
-    for caution in record.later_cautions():
-        say(f"Warning: {naming(out, caution)}")
+    show(f"The labels are in {out / 'labels.csv'}, and the report is {out / 'report.html'}.")
     for sentence in record.summary:
         show(naming(out, sentence))
+    for caution in record.later_cautions():
+        say(f"Warning: {naming(out, caution)}")
     if not record.measured and (offered := out / OFFERED_GOLD).exists():
         run = RunFolder(out)
         show(
             "The export has golden answers. If their tasks were not picked for being easy, measure "
             f"the accuracy with `{repeat_command(run, run.resolution(), '--gold', offered)}`."
         )
-    show(f"The labels are in {out / 'labels.csv'}, and the report is {out / 'report.html'}.")
+    for sentence in next_step(record.measured):
+        show(naming(out, sentence))

@@ -284,7 +284,7 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             interval, overall and by group.
         """
         check_is_fitted(self)
-        return kind_of(self._resolution.labels).counts(self._resolution)
+        return kind_of(self._resolution.labels).counts(self._outcome)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return an embedding of each row.

@@ -40,6 +40,11 @@ class Outcome:
     folds: np.ndarray | None = None  # For each row, the fold that held it out.
     used_names: bool = False  # Whether class names were evidence.
 
+    @property
+    def has_informative_beliefs(self) -> bool:
+        """Whether a classifier's held-out predictions can check the labels."""
+        return bool(self.held_out and self.held_out.informative)
+
 
 def outcome_of(
     inference: Inference,

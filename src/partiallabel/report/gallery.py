@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from partiallabel.analysis.assessment import SURE
 from partiallabel.analysis.rows import is_decided, is_excluded
-from partiallabel.analysis.summary import SURE
 from partiallabel.errors import shorten
 from partiallabel.inference.resolution import Resolution
 from partiallabel.report.tsne import tsne
 
 # A function of a row, an image's side and a text's length, as `features.preview.preview` is.
 Preview = Callable[[int, int, int], dict[str, str]]
-# Exact t-SNE places this many rows in half a second. So many of them are the least sure ones.
+# Exact t-SNE places this many rows in a tenth of a second. So many of them are the least sure ones.
 MAP_POINTS, _MAP_DOUBTFUL = 600, 100
 _MAP_CLASSES, _PROTOTYPES = 1000, 100  # The map has a row, and a diamond, for so many classes.
 _FEWEST_POINTS = 4  # With fewer, t-SNE's perplexity would be below one.

@@ -5,23 +5,27 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from partiallabel.analysis import summary
+from partiallabel.analysis.annotators import crowd_confusions
+from partiallabel.analysis.assessment import SURE, assess, measured_misses
 from partiallabel.analysis.rows import resolved_rows, review_queue, suspect_rows
-from partiallabel.analysis.summary import SURE, confused_pairs
 from partiallabel.data.scales import in_scale_order
 from partiallabel.data.tallies import describe_labels
 from partiallabel.errors import counted, shorten
 from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
 from partiallabel.inference.tags.decision import set_confidence
-from partiallabel.report.annotators import annotator_cards
+from partiallabel.report.agreement import FEWEST_ROWS, agreement_map
+from partiallabel.report.annotators import annotator_cards, raters
+from partiallabel.report.calibration import calibration
 from partiallabel.report.gallery import Gallery, class_members, laid_out
-from partiallabel.report.opening import calibration, measurement, opening
+from partiallabel.report.opening import opening
 from partiallabel.support.commands import command_line, naming
 
 _CURVES = {
@@ -32,7 +36,7 @@ _CURVES = {
 _COLOURS = "3b7dd8 e8822a 35a060 d8475a 9367d0 1fa8b8 c9a21b d569b0 8a6a4f 7f9c2c".split()
 _GOLDEN_ANGLE = 137.5  # Steps of this many degrees keep any number of further hues apart.
 # These keep the page small whatever the data: a name's characters, a row's candidates, the listed
-# annotators or columns, and the points of a training curve.
+# columns, and the points of a training curve.
 _LONGEST_NAME, _MOST_CANDIDATES, _MOST_LISTED, _CURVE_POINTS = 500, 100, 10_000, 200
 _MOST_TAGS = 12  # A card lists so many of a row's tags, and stays a card.
 _RINGED_ONE_IN = 6  # If more of the map's points had a ring, none would stand out.
@@ -52,6 +56,7 @@ def _environment() -> Environment:
     environment.filters["count"] = lambda value: f"{round(value):,}"
     environment.filters["short"] = lambda text, length=_LONGEST_NAME: shorten(str(text), length)
     environment.filters["counted"] = lambda n, one, many="": counted(n, one, many or f"{one}s")
+    environment.filters["in_words"] = summary.learner_in_words
     environment.tests["known"] = lambda value: isinstance(value, int | float) and value == value
     return environment
 
@@ -131,23 +136,46 @@ def _suspect(resolution: Resolution, gallery: Gallery, row: int) -> dict[str, An
     return _example(resolution, gallery, row) | {"likeliest": likeliest, "outside": outside.sum()}
 
 
+class Tables(NamedTuple):
+    """The content of a run's CSV files, each under its file's name."""
+
+    labels: pd.DataFrame
+    classes: pd.DataFrame
+    annotators: pd.DataFrame
+    pairs: pd.DataFrame
+    confusions: pd.DataFrame
+
+
+def _crowd(outcome: Outcome, tables: Tables, sizes: Mapping[str, float]) -> dict[str, Any] | None:
+    """Return what the sections on annotators show, or None where no annotator is named."""
+    if not (cards := annotator_cards(outcome, tables.annotators, tables.confusions, sizes)):
+        return None
+    crowd = {"cards": cards, "count": len(tables.annotators), "map": agreement_map(tables.pairs)}
+    crowd |= {"fewest_rows": FEWEST_ROWS, "raters": raters(tables.annotators)}
+    if outcome.resolution.labels.are_tags:
+        return crowd | {"alpha": [], "is_judged": tables.annotators["f1"].notna().any()}
+    return crowd | {
+        "alpha": list(summary.on_agreement(outcome.resolution.labels)),
+        "is_judged": tables.annotators["accuracy"].notna().any(),
+        "dropping": list(summary.on_dropping(outcome)),
+        "panel": summary.on_the_panel(outcome),
+    }
+
+
 def render_report(
     record: Any,
     outcome: Outcome,
-    rows: pd.DataFrame,
-    annotators: pd.DataFrame,
-    confusions: pd.DataFrame,
-    totals: pd.DataFrame,
+    tables: Tables,
     history: Sequence[Mapping[str, float]],
     gallery: Gallery,
     run: Path,
 ) -> str:
-    """Return the report's HTML. `run` is its folder's name, for the commands that it shows."""
-    resolution, measured = outcome.resolution, measurement(outcome)
+    """Return the report's HTML. `run` is its folder's name, for its title and its commands."""
+    resolution, assessment, rows = outcome.resolution, assess(outcome), tables.labels
     members, are_tags = class_members(resolution), resolution.labels.are_tags
     gallery, names = laid_out(gallery, members), resolution.labels.classes
     counts = np.array([len(members[index]) for index in range(len(names))])
-    estimates = totals[totals["group"] == ""].to_dict("records")
+    estimates = tables.classes[tables.classes["group"] == ""].to_dict("records")
     example = partial(_example, resolution, gallery)
     classes = []
     for rank, index in enumerate(np.argsort(-counts, kind="stable").tolist()):
@@ -191,7 +219,9 @@ def render_report(
         record=record,
         name=_data_name(record),
         opening=opening(outcome, rows, has_classifier=record.model is not None),
-        calibration=measured and calibration(measured, are_tags=are_tags),
+        basis=assessment.basis,
+        why_not_measured=summary.why_not_measured(outcome),
+        calibration=assessment.measured and assessment.rows and calibration(assessment.measured),
         are_tags=are_tags,
         run=run,
         naming=partial(naming, run),
@@ -207,12 +237,15 @@ def render_report(
         legend=legend,
         curves=_curves(history),
         epochs=len(history),
-        pairs=[] if are_tags else confused_pairs(resolution),
+        confusions=[] if are_tags else crowd_confusions(outcome),
+        misses=None if are_tags else measured_misses(outcome),
+        other_rows=assessment.rows,
+        on_misses=[] if are_tags else list(summary.on_missed_truths(outcome)),
         suspects=[
             *map(example if are_tags else partial(_suspect, resolution, gallery), gallery.suspects)
         ],
         suspect_count=len(suspect_rows(rows)),
-        annotators=annotator_cards(outcome, annotators, confusions, sizes),
+        crowd=_crowd(outcome, tables, sizes),
         most_listed=_MOST_LISTED,
     )
 

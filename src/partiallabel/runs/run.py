@@ -19,7 +19,7 @@ from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
 from partiallabel.pipeline.model import Model
 from partiallabel.report.gallery import Gallery
-from partiallabel.report.page import render_report
+from partiallabel.report.page import Tables, render_report
 from partiallabel.runs import folder as files
 from partiallabel.runs.models import read_model, write_weights
 from partiallabel.runs.outcomes import read_outcome, read_resolution, read_row_hashes, write_outcome
@@ -81,29 +81,26 @@ class Run:
             if not write_history(folder, self.history):
                 warn(f"{folder / files.HISTORY} is open in another program, so it is not whole.")
         kind = kind_of(resolution.labels)
-        rows, annotators = resolved_rows(resolution), kind.annotators(self.outcome)
+        rows = resolved_rows(resolution)
         whole = with_unreadable(rows, self.all_ids) if self.all_ids else rows
         write_frame(folder / "labels.csv", whole)
-        counts, confused = kind.counts(resolution), kind.confusions(self.outcome)
-        write_frame(folder / "classes.csv", counts)
+        tables = Tables(
+            rows,
+            kind.counts(self.outcome),
+            kind.annotators(self.outcome),
+            kind.pairs(resolution.labels),
+            kind.confusions(self.outcome),
+        )
+        write_frame(folder / "classes.csv", tables.classes)
         if self.golden:
             write_csv(folder / files.OFFERED_GOLD, ["id", "label"], self.golden.items())
-        if len(annotators):
-            write_frame(folder / "annotators.csv", annotators)
-            write_frame(folder / "pairs.csv", kind.pairs(resolution.labels))
-            write_frame(folder / "confusions.csv", confused)
+        if len(tables.annotators):
+            write_frame(folder / "annotators.csv", tables.annotators)
+            write_frame(folder / "pairs.csv", tables.pairs)
+            write_frame(folder / "confusions.csv", tables.confusions)
         if files.REPORT not in self.kept:
-            page = render_report(
-                record,
-                self.outcome,
-                rows,
-                annotators,
-                confused,
-                counts,
-                self.history,
-                self.gallery,
-                Path(folder.resolve().name),
-            )
+            run = Path(folder.resolve().name)
+            page = render_report(record, self.outcome, tables, self.history, self.gallery, run)
             write_text(folder / files.REPORT, page)
         for name, content in self.kept.items():
             write_bytes(folder / name, content)

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array, triu
 
+from partiallabel.analysis.assessment import assess
+from partiallabel.analysis.caching import once
 from partiallabel.analysis.reliability import PAIR_COLUMNS, most_active
 from partiallabel.analysis.rows import is_decided
 from partiallabel.data.labels import Labels
@@ -18,6 +20,7 @@ _COLUMNS = ["annotator", "answers", "f1", "recall", "precision", "missed", "inve
 _COLUMNS += ["gold_answers", "gold_f1", "commonest_mistake", "flags"]
 _BY_TAG = ["annotator", "tag", "answers", "ticks", "present", "recall", "false_tick_rate"]
 _FEWEST_TAGS = 10  # With fewer present tags on an annotator's rows, bad luck would earn a flag.
+_MATCHING_ROWS, _MATCHING_KAPPA = 30, 0.97  # From these, two annotators give the same answers.
 _MODEL_ROWS = 30.0  # What a count's probabilities are taken to rest on, besides any gold rows.
 _Z = 2.1  # For 95%, with a little room for the skew of small counts.
 
@@ -43,11 +46,12 @@ def _share(part: np.ndarray, whole: np.ndarray, least: float = 0.5) -> np.ndarra
 
 def _judged(outcome: Outcome, ticks: Ticks) -> _Tally:
     """Count the answers that something else on their row can check."""
-    checked = bool(outcome.held_out and outcome.held_out.informative)
-    cells = (ticks.asked > 1) | is_decided(outcome.resolution)[:, None] | checked
+    cells = (ticks.asked > 1) | is_decided(outcome.resolution)[:, None]
+    cells |= outcome.has_informative_beliefs
     return _Tally.of(ticks, outcome.resolution.distributions, cells)
 
 
+@once
 def annotator_quality(outcome: Outcome) -> pd.DataFrame:
     """Return the content of `annotators.csv`, which is empty where annotators are not named.
 
@@ -76,7 +80,10 @@ def annotator_quality(outcome: Outcome) -> pd.DataFrame:
         np.bincount(who[gold[labels.answers.row]], minlength=ticks.annotators),
         np.where(gold_asked > 0, f1(gold_hits, gold_ticked, gold_present), np.nan),
         _commonest_mistakes(tally, labels.classes),
-        _flags(tally),
+        [
+            "; ".join(filter(None, both))
+            for both in zip(_flags(tally), _matches(labels), strict=True)
+        ],
     ]
     table = pd.DataFrame(dict(zip(_COLUMNS, values, strict=True)))
     table = table.iloc[np.argsort((2 * hits - ticked - present) * judged, kind="stable")]
@@ -93,6 +100,16 @@ def _commonest_mistakes(tally: _Tally, tags: tuple[str, ...]) -> list[str]:
         tag, share = tags[worst % len(tags)], errors[who, worst] / chances[who, worst]
         mistakes[who] = f"{verb} {tag!r} on {share:.0%} of the rows {rows} it"
     return mistakes
+
+
+def _matches(labels: Labels) -> list[str]:
+    """Return the flag "matches NAME" for each annotator whose ticks are nearly another's."""
+    assert labels.votes is not None
+    pairs, partners = annotator_pairs(labels).sort_values("kappa"), {}
+    close = pairs[(pairs["rows"] >= _MATCHING_ROWS) & (pairs["kappa"] >= _MATCHING_KAPPA)]
+    for first, second in zip(close["annotator"], close["other"], strict=True):
+        partners |= {first: f"matches {second}", second: f"matches {first}"}
+    return [partners.get(name, "") for name in labels.votes.annotators]
 
 
 def _flags(tally: _Tally) -> list[str]:
@@ -149,13 +166,18 @@ def annotators_by_tag(outcome: Outcome) -> pd.DataFrame:
     return pd.DataFrame(dict(zip(_BY_TAG, values, strict=True)))
 
 
-def tag_counts(resolution: TagResolution) -> pd.DataFrame:
+def tag_counts(outcome: Outcome) -> pd.DataFrame:
     """Return the content of `classes.csv`: all rows under an empty `group`, then each group.
 
     A tag's count is the sum of its probabilities q. The errors of the n rows that were given the
     tag go together, as do those of the n others. So each part has the variance of a beta-binomial,
     Σ q (1 − q) (A + n) / (A + 1), where A is its share of the gold rows and of 30 rows more.
+
+    Without random gold rows, the interval takes in every count that is possible, since ticks do not
+    show how often all annotators miss a tag.
     """
+    resolution = outcome.resolution
+    assert isinstance(resolution, TagResolution)
     labels, parts = resolution.labels, {"": np.arange(len(resolution.chosen))}
     if resolution.groups is not None:
         indices = pd.Series(parts[""]).groupby(np.array(resolution.groups, object)).indices
@@ -168,6 +190,7 @@ def tag_counts(resolution: TagResolution) -> pd.DataFrame:
             spread = (q * (1 - q)).sum(axis=0, dtype=float, where=chosen == side)
             variance += spread * (support + (chosen == side).sum(axis=0)) / (support + 1)
         count, margin = q.sum(axis=0, dtype=float), _Z * np.sqrt(variance)
+        margin += 0 if assess(outcome).measured else len(rows)
         low, high = np.maximum(count - margin, (q == 1).sum(axis=0)), count + margin
         columns.append([count, low, np.minimum(high, (q > 0).sum(axis=0)), chosen.sum(axis=0)])
     counts, lows, highs, given = np.hstack(columns).round(1)
@@ -181,6 +204,7 @@ def tag_counts(resolution: TagResolution) -> pd.DataFrame:
     )
 
 
+@once
 def annotator_pairs(labels: Labels) -> pd.DataFrame:
     """Return the content of `pairs.csv`: each pair of annotators who answered a row in common.
 

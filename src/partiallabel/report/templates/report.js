@@ -29,6 +29,17 @@ for (const list of document.querySelectorAll("[data-first]")) {
   update();
 }
 
+const kappas = document.getElementById("kappas");
+for (const type of ["pointerover", "click"]) {
+  kappas?.addEventListener(type, ({ target }) => {
+    const cell = target.closest("[data-rows]");
+    if (!cell) return;
+    const [first, second] = [cell.parentNode.rowIndex, cell.cellIndex].map((row) => kappas.rows[row].cells[0].title);
+    const { rows, same } = cell.dataset;
+    document.getElementById("pair").textContent = `${first} and ${second}: kappa ${cell.textContent}, and ${same} agreement on their ${rows} shared rows.`;
+  });
+}
+
 const map = document.getElementById("map");
 if (map) {
   const chart = JSON.parse(document.getElementById("chart").textContent);
