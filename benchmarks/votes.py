@@ -4,30 +4,22 @@
     python benchmarks/votes.py hard --out results       data/hard, by fit and by resolve
     python benchmarks/votes.py music labelme leaves sp fg-net --out results
     python benchmarks/votes.py cifar10n cifar10n-one --cifar CIFAR10_FOLDER --out results
-    python benchmarks/votes.py speed --out results      on an idle machine
 
 The peers' results and our runs are kept in --out, and are not made again.
 """
 
 import itertools
-import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import vote_sets
-from common import COMMAND, parser_for, report, timed
+from common import parser_for, report
 from review_gain import draw_review
 from vote_peers import peers
 from vote_sets import HARD, SEVENTEEN, UNKNOWN, Problem
 
 import partiallabel
-
-CROWD_KIT = (
-    "import sys, pandas; from crowdkit.aggregation import DawidSkene; "
-    "DawidSkene().fit_predict(pandas.read_csv(sys.argv[1])).to_csv(sys.argv[2])"
-)
 
 
 def best(distributions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,35 +105,6 @@ def one_set(name: str, options) -> None:
         )
 
 
-def simulated(path: Path, votes: int, annotators: int, classes: int, each: int) -> Path:
-    random = np.random.default_rng(0)
-    task, worker = np.arange(votes) // each, random.integers(annotators, size=votes)
-    truth = random.integers(classes, size=votes // each)[task]
-    knows = random.random(votes) < random.uniform(0.2, 0.9, annotators)[worker]
-    label = np.where(knows, truth, random.integers(classes, size=votes))
-    pd.DataFrame({"task": task, "worker": worker, "label": label}).to_csv(path, index=False)
-    return path
-
-
-def speed(out: Path) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder, rows = Path(name), []
-        for name in SEVENTEEN:
-            votes = vote_sets.folder_of(name) / "votes.csv"
-            ours, _ = timed(*COMMAND, "resolve", votes, "--out", folder / name)
-            theirs, _ = timed(sys.executable, "-c", CROWD_KIT, votes, folder / "theirs.csv")
-            rows.append({"set": name, "resolve s": ours, "crowd-kit s": theirs})
-        totals = pd.DataFrame(rows).sum(numeric_only=True).to_dict()
-        report([*rows, {"set": "all"} | totals], out / "resolve-speed.json")
-        rows, names = [], ["votes", "annotators", "classes", "votes a row"]
-        sizes = [(100_000, 1000, 10, 5), (1_000_000, 10_000, 10, 5), (1_000_000, 10_000, 2, 5)]
-        for index, size in enumerate([*sizes, (1800, 44, 300, 3), (1800, 45, 300, 3)]):
-            votes = simulated(folder / "votes.csv", *size)
-            seconds, peak = timed(*COMMAND, "resolve", votes, "--out", folder / str(index))
-            rows.append(dict(zip(names, size, strict=True)) | {"s": seconds, "GB": peak})
-        report(rows, out / "resolve-scale.json")
-
-
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("cases", nargs="+")
@@ -151,7 +114,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
     for name in options.cases:
-        if whole := {"alone": alone, "hard": hard, "speed": speed}.get(name):
+        if whole := {"alone": alone, "hard": hard}.get(name):
             whole(options.out)
         else:
             one_set(name, options)

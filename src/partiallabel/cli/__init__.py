@@ -74,6 +74,7 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
+    gc.set_threshold(5000)  # At Python's 700, collections take a seventh of the time of imports.
     atexit.register(gc.freeze)  # Python's last collections would walk all of torch, for a second.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

@@ -75,7 +75,9 @@ def skill_posteriors(
     skills, without_vote = np.empty((crowd.annotators, len(SKILLS)), "f"), np.empty_like(slope)
     for annotators, votes, add in crowd.annotator_chunks:
         chances = SKILLS[:, None] * slope.take(votes) + 1 / crowd.classes
-        log_chances = np.log(chances) * crowd.counted.take(votes)
+        log_chances = np.log(chances)
+        if not crowd.all_whole:
+            log_chances *= crowd.counted.take(votes)
         skills[annotators] = softmax(add @ log_chances.T + np.log(population))
         others = skills[annotators].T.repeat(np.diff(add.indptr), axis=1) / chances
         without_vote[votes] = SKILLS @ others / others.sum(axis=0)
