@@ -5,7 +5,7 @@
     python benchmarks/resolve_speed.py --out results growth shapes
 
 `peers` times real votes beside a script with crowd-kit's Dawid-Skene, and beside any --release.
-`growth` times a million simulated votes, and ten times the votes, rows and annotators.
+`growth` times a million simulated votes, and ten times as many by the same 10,000 annotators.
 `shapes` times a tenth of a million votes from crowds of other shapes.
 """
 
@@ -22,14 +22,8 @@ from common import COMMAND, DATA, parser_for, report, timed
 
 import partiallabel
 
-# crowd-kit does not need torch, but would take seconds to import it. So torch is hidden from it.
 CROWD_KIT = """
 import sys
-from importlib.machinery import PathFinder
-
-find = PathFinder.find_spec
-PathFinder.find_spec = lambda name, *rest: None if name == "torch" else find(name, *rest)
-
 import pandas
 from crowdkit.aggregation import DawidSkene
 
@@ -83,8 +77,10 @@ def simulated(folder: Path, votes: int, annotators: int, classes: int, each: int
 
 
 def growth(folder: Path, options: argparse.Namespace) -> list[dict]:
-    sizes = options.votes, 10 * options.votes
-    small, large = (simulated(folder, votes, votes // 100, 10, 5) for votes in sizes)
+    """The last row is the ratio of the two before it."""
+    annotators = options.votes // 100
+    small = simulated(folder, options.votes, annotators, 10, 5)
+    large = simulated(folder, 10 * options.votes, options.more_annotators * annotators, 10, 5)
     return [small, large, {name: large[name] / small[name] for name in small}]
 
 
@@ -100,6 +96,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="+", choices=list(cases))
     parser.add_argument("--release", type=Path, help="the folder src of an earlier release")
     parser.add_argument("--votes", type=int, default=1_000_000, help="in place of a million")
+    parser.add_argument("--more-annotators", type=int, default=1, help="a factor, for `growth`")
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
     for source in filter(None, (Path(partiallabel.__file__).parent, options.release)):

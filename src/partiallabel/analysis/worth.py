@@ -22,6 +22,7 @@ from partiallabel.data.labels import Labels
 from partiallabel.data.tallies import with_votes
 from partiallabel.inference import constants
 from partiallabel.inference.outcome import Outcome
+from partiallabel.inference.votes.crowd import summing
 from partiallabel.inference.votes.model import VoteModel
 from partiallabel.support.chunks import row_chunks
 
@@ -44,16 +45,14 @@ class StandIn:
         votes, self.q = outcome.resolution.labels.votes, outcome.resolution.distributions
         assert votes is not None
         self.votes, (rows, classes) = votes, self.q.shape
-        pairs, self.pair = np.unique(
-            votes.annotator.astype(np.int64) * classes + votes.label, return_inverse=True
-        )
+        pairs, self.pair = votes.pairs(classes)
         who, answer = np.divmod(pairs, classes)
         # `counts`, (pairs, classes), are the expected rows of each class for each pair of an
         # annotator and an answer. `met`, (annotators, classes), sums them by annotator, and
         # `crowd`, (answers, classes), by answer. `pooled` is the crowd as a prior on `counts`.
         counts = csr_array((votes.weight, (self.pair, votes.row)), (len(pairs), rows)) @ self.q
-        met = csr_array((votes.weight, (votes.annotator, votes.row)), (who[-1] + 1, rows)) @ self.q
-        crowd = csr_array((np.ones(len(pairs)), (answer, np.arange(len(pairs))))) @ counts + 1e-6
+        met = summing(who, np.ones(len(pairs)), who[-1] + 1) @ counts
+        crowd = summing(answer, np.ones(len(pairs)), classes) @ counts + 1e-6
         pooled = constants.PRIOR_VOTES * crowd[answer] / crowd.sum(axis=0)
         self.log_theta = np.log((counts + pooled) / (met[who] + constants.PRIOR_VOTES), dtype="f")
         self.log_prior = np.log(self.q.mean(axis=0) + 1e-9)

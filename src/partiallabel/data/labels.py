@@ -36,6 +36,14 @@ class Votes:
             owner, self.label[kept], self.weight[kept], self.annotator[kept], self.annotators
         )
 
+    def pairs(self, classes: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return annotator × classes + class for the pairs that occur, and each vote's pair."""
+        keys = self.annotator.astype(np.int64) * classes + self.label
+        if len(self.annotators) * classes > len(keys):
+            return np.unique(keys, return_inverse=True)
+        occurs = np.bincount(keys) > 0  # Where few pairs are possible, counting beats sorting.
+        return np.flatnonzero(occurs), (np.cumsum(occurs) - 1).take(keys)
+
     def by_annotator(self, classes: int) -> csr_array:
         """Count the votes by annotator and class. If nobody is named, there is one annotator."""
         shape = (max(len(self.annotators), 1), classes)

@@ -1,7 +1,8 @@
 """From the answers in one file or several to `Labels`: groups, exclusions, repeats and votes."""
 
+import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -43,8 +44,9 @@ _RESUBMITTED = 0.02  # The share of their rows that one person may have answered
 
 def _numbered(values: Sequence[Key]) -> tuple[list[Key], np.ndarray]:
     """Return the distinct values in order of first appearance, and each value's place there."""
-    place = {value: index for index, value in enumerate(dict.fromkeys(values))}
-    return list(place), np.fromiter(map(place.__getitem__, values), np.int32, len(values))
+    place = defaultdict[Key, int](itertools.count().__next__)  # A new value gets the next number.
+    places = np.fromiter(map(place.__getitem__, values), np.int32, len(values))
+    return list(place), places
 
 
 def _firsts(*keys: np.ndarray) -> np.ndarray:
@@ -63,19 +65,24 @@ def _is_code(name: str) -> bool:
     return not usual and bool(re.fullmatch(r"[\w-]*\d[\w-]*[a-zA-Z][\w-]*|\w*[a-z][A-Z]\d+", name))
 
 
-def _one_spelling(who: list[str], rows: np.ndarray, notes: list[str]) -> list[str]:
-    """Return each answer's annotator, under the most frequent spelling of the name.
+def _one_spelling(
+    written: list[str], who: np.ndarray, rows: np.ndarray, notes: list[str]
+) -> list[str]:
+    """Return the most frequent spelling of each of the `written` names, which `who` indexes.
 
     One person answers a row once, so spellings that keep meeting on a row are different people.
     """
-    names, first = [name for name, _ in Counter(who).most_common()], dict[str, str]()
+    uses = Counter[str]()
+    for name, count in zip(written, np.bincount(who).tolist(), strict=True):
+        uses[name] += count
+    names, first = [name for name, _ in uses.most_common()], dict[str, str]()
     codes = {normalise(name) for name in names if _is_code(name)}
     typed = (name for name in names if normalise(name) not in codes)
     alike = {n: usual for n in typed if (usual := first.setdefault(normalise(n), n)) != n}
     answered: dict[str, set[int]] = {name: set() for pair in alike.items() for name in pair}
-    for name, row in zip(who, rows.tolist(), strict=True) if alike else ():
-        if name in answered:
-            answered[name].add(row)
+    is_alike = np.array([name in answered for name in written], bool)[who]
+    for index, row in zip(who[is_alike].tolist(), rows[is_alike].tolist(), strict=True):
+        answered[written[index]].add(row)
     merged = {
         name: usual
         for name, usual in alike.items()
@@ -86,7 +93,7 @@ def _one_spelling(who: list[str], rows: np.ndarray, notes: list[str]) -> list[st
             f"merged the annotators {listing(merged)} into {listing(merged.values())}, as they "
             "answer different rows (--exact-names keeps them apart)."
         )
-    return [merged.get(name, name) for name in who] if merged else who
+    return [merged.get(name, name) for name in written]
 
 
 def _with_exclusions(
@@ -141,9 +148,11 @@ class _Entries:
         answers, self.answer = _numbered([x for file in files for x in file.choices])
         self.declared = [name for file in files for name in file.classes]
         self.answers = _with_exclusions(answers, self.declared, reading, notes)
-        who = [name for file in files for name in plain_digits(file.who) or [""] * len(file.rows)]
-        who = who if reading.exact_names else _one_spelling(who, self.row, notes)
-        self.people, self.who = _numbered(who)
+        written, who = _numbered([*chain(*(file.who or [""] * len(file.rows) for file in files))])
+        names = plain_digits(written)
+        names = names if reading.exact_names else _one_spelling(names, who, self.row, notes)
+        self.people, person = _numbered(names)
+        self.who = person[who]
         self.count = np.concatenate([f.counts or np.ones(len(f.rows)) for f in files])
 
     def ballots(self) -> Ballots:
@@ -472,7 +481,7 @@ def _annotators(entries: _Entries) -> tuple[tuple[str, ...], np.ndarray]:
             if not any(file.who):
                 who[entries.file == index] = len(people)
                 people.append(str(file.sheet.path))
-    names = sorted({people[index] for index in np.unique(who)})
+    names = sorted({people[index] for index in np.flatnonzero(np.bincount(who))})
     number = {name: index for index, name in enumerate(names)}
     order = np.array([number.get(name, 0) for name in people], np.int32)
     return tuple(names) if any(names) else (), order[who]

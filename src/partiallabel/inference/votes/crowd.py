@@ -64,8 +64,7 @@ class Crowd:
         votes = self.votes = self._merged(labels.votes)
         self.copying = find_copying(votes, self.classes)
         self.weight = votes.weight * self.copying.independent_share(votes) ** discounts_copies
-        pairs = votes.annotator * self.classes + votes.label
-        self.pairs, self.pair = np.unique(pairs, return_inverse=True)
+        self.pairs, self.pair = votes.pairs(self.classes)
         self.pair_annotator, self.pair_class = np.divmod(self.pairs, self.classes)
         self._cell = votes.label * self.rows + votes.row  # Each vote's place, in class-major order.
         answer = np.cumsum(np.diff(votes.row * self.annotators + votes.annotator, prepend=-1) > 0)
@@ -194,9 +193,9 @@ class Crowd:
     @cached_property
     def annotator_chunks(self) -> list[tuple[slice, np.ndarray, csr_array]]:
         """Slices of the annotators, their votes, and a matrix that sums those by annotator."""
-        order = np.argsort(self.votes.annotator, kind="stable")
-        starts, ones = _starts(self.votes.annotator, self.annotators), np.ones_like(self.weight)
-        chunks = _chunks(starts, ones, max(self.classes, constants.SKILL_LEVELS))
+        add = summing(self.votes.annotator, np.ones_like(self.weight), self.annotators).tocsr()
+        order, width = add.indices.astype(np.intp), max(self.classes, constants.SKILL_LEVELS)
+        chunks = _chunks(add.indptr.astype(np.intp), add.data, width)
         return [(annotators, order[part], add) for annotators, part, add in chunks]
 
 
