@@ -11,7 +11,7 @@ from helpers import cli, read_rows
 from playwright.sync_api import expect
 
 from partiallabel.cli.reviewing import review
-from partiallabel.review.server import ReviewServer
+from partiallabel.support.http import Listener
 
 SKIP, UNDO = "ArrowRight", "ArrowLeft"
 
@@ -19,7 +19,7 @@ SKIP, UNDO = "ArrowRight", "ArrowLeft"
 @contextmanager
 def serving(run="run", data=None, **flags):
     """The command in a thread, which saves importing torch each time. Yields its address."""
-    started, serve = queue.Queue(), ReviewServer.serve_forever
+    started, serve = queue.Queue(), Listener.serve
 
     def command():
         try:
@@ -27,17 +27,36 @@ def serving(run="run", data=None, **flags):
         except Exception as error:
             started.put(error)
 
-    with mock.patch.object(
-        ReviewServer, "serve_forever", lambda server: (started.put(server), serve(server, 0.01))
-    ):
+    def announced(listener, *arguments, **options):
+        started.put(listener)
+        serve(listener, *arguments, **options)
+
+    with mock.patch.object(Listener, "serve", announced):
         (thread := threading.Thread(target=command, daemon=True)).start()
-        if isinstance(server := started.get(timeout=60), Exception):
-            raise server
+        if isinstance(listener := started.get(timeout=60), Exception):
+            raise listener
     try:
-        yield server.url
+        yield listener.url
     finally:
-        server.shutdown()
-        thread.join()
+        while thread.is_alive():
+            listener.stop()
+            thread.join(0.02)
+
+
+@contextmanager
+def not_serving(action=lambda review: None):
+    """Make the command do `action` on its review, in place of serving. Yields the reviews."""
+    reviews = []
+
+    def application(review, *arguments):
+        reviews.append(review)
+        action(review)
+
+    with (
+        mock.patch("partiallabel.review.server.application", application),
+        mock.patch.object(Listener, "serve", lambda self, *_, **__: self._socket.close()),
+    ):
+        yield reviews
 
 
 def visit(page, url):
@@ -79,8 +98,18 @@ def tap(page, selector):
     return id_
 
 
+def view(page, name):
+    """Go to a view by its tab."""
+    page.click(f"nav [data-view={name}]")
+    settle(page)
+    return page
+
+
 def change(page, id_):
+    """Reopen a row from the list of decisions, so that the next row follows it, not the list."""
+    view(page, "decisions")
     tap(page, f'[aria-label="Change {id_}"]')
+    page.evaluate("behind = null")
     assert page.inner_text("#id") == id_
 
 

@@ -28,6 +28,11 @@ def browser():
         browser.close()
 
 
+@pytest.fixture(autouse=True)
+def _own_links(tmp_path, monkeypatch):
+    monkeypatch.setattr("partiallabel.review.links.user_state_path", lambda _: tmp_path / "state")
+
+
 @pytest.fixture
 def page(browser):
     """A tab. A script's error, a dialog or a request to elsewhere in any tab fails the test."""
@@ -48,6 +53,11 @@ def page(browser):
     yield context.new_page()
     context.close()
     assert faults == []
+
+
+@pytest.fixture(params=[(1280, 760), (360, 700)], ids=["desktop", "phone"])
+def screen(request, page):
+    page.set_viewport_size(dict(zip(["width", "height"], request.param, strict=True)))
 
 
 @pytest.fixture

@@ -96,6 +96,7 @@ def test_notes_survive_an_undo_and_a_new_round(crowd, start):
     page = start()
     kept, undone = press(page, "1", "1")
     sheet = Spreadsheet()
+    assert sheet.header[3:] == ["decided_by", "decided_at"]
     sheet.header.append("why")
     sheet.rows[kept] += ["blurry", "a cell without a header"]
     sheet.rows[undone].append("ask Bo")
@@ -108,7 +109,7 @@ def test_notes_survive_an_undo_and_a_new_round(crowd, start):
     assert page.inner_text("#id") == undone
     type_name(page, "truck")
     rows = Spreadsheet(f"{out}/corrections.csv").rows
-    assert rows[kept][2:] == ["blurry", "a cell without a header"]
+    assert rows[kept][2:4] == ["blurry", "a cell without a header"]
     assert rows[undone][1:3] == ["truck", "ask Bo"]
 
 
@@ -200,14 +201,14 @@ class Reviewer:
             visit(tab, url)
 
     def decide(self, tab):
-        """A tab that is behind the other saves nothing."""
+        """A tab that is behind the other saves nothing, and a skip erases no decision."""
         seen = tab.inner_text("#decision")
         was = seen.removeprefix("was decided as ").replace("was skipped", "") if seen else None
-        label = self.random.choice(["cat", "truck", "cat|Trout", "none of these", ""])
+        label = self.random.choice(["cat", "truck", "Trout|cat", "none of these", ""])
         tab.fill("#name", label)
-        id_ = type_name(tab, "") if label else tap(tab, "#skip")
+        id_ = type_name(tab, "") if label else tap(tab, "#back" if seen else "#skip")
         tab.keyboard.press("Escape")
-        if self.expected.get(id_) == was:
+        if self.expected.get(id_) == was and (label or not seen):
             self.steps[tab].append((id_, was, label))
             self.expected[id_] = label
 

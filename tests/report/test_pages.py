@@ -113,20 +113,23 @@ def test_review(server, page):
     assert kept == {seen[0][0].lstrip("'"): seen[0][1][1], seen[2][0].lstrip("'"): "=1+1"}
 
 
-def test_review_refuses_other_hosts_and_origins(server):
+def test_review_refuses_other_hosts_and_other_sites_forms(server):
     def ask(method, path, body=None, **headers):
         connection = http.client.HTTPConnection("127.0.0.1", server.port)
         connection.request(
             method, path, body and json.dumps(body), {"Content-Type": "application/json"} | headers
         )
         response = connection.getresponse()
-        return response.status, json.loads(response.read())
+        assert "Access-Control-Allow-Origin" not in response.headers
+        return response.status, response.read()
 
-    decision = {"id": ask("GET", "/state")[1]["row"]["id"], "label": "=1+1"}
-    assert ask("GET", "/state", Host=f"example.org:{server.port}")[0] == 403
-    assert ask("POST", "/decide", decision, Origin="http://example.org")[0] == 403
-    assert ask("POST", "/decide", decision, **{"Content-Type": "text/plain"})[0] == 400
-    assert ask("POST", "/decide", decision | {"label": "other"})[0] == 409
+    row = {"id": json.loads(ask("GET", "/state")[1])["row"]["id"], "label": "=1+1"}
+    decision = {"rows": [row]}
+    assert ask("GET", "/state", Host=f"example.org:{server.port}")[0] == 400
+    assert ask("OPTIONS", "/decide", Origin="http://example.org")[0] == 405
+    assert ask("POST", "/decide", decision, **{"Content-Type": "text/plain"})[0] == 415
+    assert ask("POST", "/decide", {"rows": [row | {"label": "other"}]})[0] == 409
+    assert ask("POST", "/decide", {"rows": 3})[0] == ask("GET", "/state?count=0")[0] == 400
     assert ask("GET", "/run.json")[0] == 404
     assert not Path("run/corrections.csv").exists()
     assert ask("POST", "/decide", decision)[0] == 200

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from helpers import cli, put, read_rows, record, simulated_votes, write_rows
 from playwright.sync_api import expect
-from reviewing import run_as_printed
+from reviewing import not_serving, run_as_printed
 from scipy.sparse import csr_array
 
 from partiallabel import PartialLabelClassifier, load, resolve
@@ -18,7 +18,6 @@ from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution, choose_labels
 from partiallabel.report.calibration import calibration
 from partiallabel.report.gallery import MAP_POINTS, collect_gallery
-from partiallabel.review.server import ReviewServer
 from partiallabel.runs.record import Record
 from partiallabel.runs.run import Run
 
@@ -172,14 +171,13 @@ def answers(page):
     return dict(card.splitlines()[:2] for card in cards)
 
 
-def test_each_command_of_the_report_runs_as_printed(crowd, page, monkeypatch):
+def test_each_command_of_the_report_runs_as_printed(crowd, page):
     cli("resolve", "votes.csv", "--out", "it's a run")
     visit(page, "it's a run")
-    served = []
-    monkeypatch.setattr(ReviewServer, "serve_forever", lambda self: served.append(self.review.file))
-    for command in page.locator("code", has_text="partiallabel ").all_inner_texts():
-        run_as_printed(command)
-    assert set(served) == {"gold.csv", "corrections.csv"}
+    with not_serving() as served:
+        for command in page.locator("code", has_text="partiallabel ").all_inner_texts():
+            run_as_printed(command)
+    assert {review.file for review in served} == {"gold.csv", "corrections.csv"}
     assert sum(int(row["votes"]) for row in read_rows("more-votes.csv")) == 100
 
 

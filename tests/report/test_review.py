@@ -30,6 +30,7 @@ from reviewing import (
     serving,
     tap,
     type_name,
+    view,
     visit,
 )
 
@@ -44,9 +45,9 @@ def test_any_decision_changes_alone_in_the_second_round_too(crowd, start):
     assert decisions(path) == {"r0": "cat", "r1": "cat"}
     skipped, *_ = press(page, SKIP, *"111")
     expected, waiting = decisions(path), page.locator("#id").inner_text()
-    expect(page.locator("#decisions tr")).to_have_count(6)
-    expect(page.locator("#decisions tr", has_text="earlier round")).to_have_count(2)
-    expect(page.locator("#decisions tr", has_text="skipped")).to_contain_text(skipped)
+    expect(view(page, "decisions").locator(".entry")).to_have_count(6)
+    expect(page.locator(".entry", has_text="earlier round")).to_have_count(2)
+    expect(page.locator(".entry", has_text="skipped")).to_contain_text(skipped)
     for id_ in (skipped, "r0"):
         change(page, id_)
         type_name(page, "truck")
@@ -67,19 +68,21 @@ def test_a_tab_that_is_behind_leaves_the_other_tabs_decisions(crowd, start):
     ahead = visit(behind.context.new_page(), behind.url)
     [other] = press(ahead, "1")
     kept = decisions()
-    behind.keyboard.press(SKIP)
-    expect(behind.locator("#error")).to_contain_text("another tab")
-    assert decisions() == kept
+    assert len(kept) == 2
     behind.keyboard.press(UNDO)
     expect(behind.locator("#id")).to_have_text(own)
     behind.keyboard.press(UNDO)
     expect(behind.locator("#error")).to_contain_text("nothing to undo")
     assert decisions() == {other: kept[other]}
-    change(behind, other)
-    press(behind, SKIP)
+    for tab in (behind, ahead):
+        change(tab, other)
+    tap(behind, "#none")
+    type_name(ahead, "truck")
+    expect(ahead.locator("#error")).to_contain_text("Nothing was saved")
+    expect(ahead.locator("#decision")).to_have_text("was decided as none of these")
     ahead.keyboard.press(UNDO)
     expect(ahead.locator("#error")).to_contain_text("another tab")
-    assert decisions() == {other: ""}
+    assert decisions() == {other: "none of these"}
 
 
 def test_a_double_click_decides_one_row(crowd, start):
@@ -142,7 +145,7 @@ def test_a_set_a_new_class_and_none_of_these_reach_the_next_round(crowd, start):
     tap(page, "#several")
     for name in ("cat", "truck"):
         page.locator(".option", has_text=name).click()
-    made = {tap(page, "#set"): "cat|truck", type_name(page, "ruck|rou"): "truck|Trout"}
+    made = {tap(page, "#set"): "cat|truck", type_name(page, "ruck|rou"): "Trout|truck"}
     page.keyboard.type("fox")
     made |= {tap(page, "#add"): "fox", type_name(page, "FO"): "fox"}
     made |= {tap(page, "#none"): "none of these", tap(page, "#skip"): ""}
@@ -208,7 +211,7 @@ def test_on_a_phone_skip_and_undo_are_in_view(crowd, page, start, audit):
 
 def test_an_audit_shows_no_hint_and_its_gold_measures(crowd, start):
     truth, page = decisions("truth.csv"), start(audit=12)
-    expect(page.locator("h1")).to_contain_text("Audit")
+    expect(page.locator("#question")).to_contain_text("Audit")
     for done in range(12):
         assert f"{12 - done} left of 12" in page.inner_text("#progress")
         assert page.locator(".option").all_inner_texts() == ["1\nTrout", "2\ncat", "3\ntruck"]

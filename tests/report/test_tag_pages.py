@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from helpers import cli, read_rows, record, write_rows
 from playwright.sync_api import expect
-from reviewing import SKIP, UNDO, change, decisions, press, run_as_printed, tap, type_name
+from reviewing import SKIP, UNDO, change, decisions, press, run_as_printed, tap, type_name, view
 
 from partiallabel import resolve
 from partiallabel.data.cells import set_cell
@@ -56,7 +56,7 @@ def test_the_report_counts_each_tag_and_each_annotators_mistakes(page):
     write_crowd()
     cli("resolve", "votes.csv", "--tags", "--out", "run")
     expected_f1 = re.search(r"micro-F1 of (\d+%)", record("run")["summary"][0])[1]
-    assert open_report(page)["How good are the tags?"] == f"Perhaps an F1 of {expected_f1}"
+    assert open_report(page)["How good are the tags?"] == f"An F1 of at most {expected_f1}"
     labels = labels_of("run")
     for tag in TAGS:
         cells = page.locator("#classes tr", has_text=tag).locator("td")
@@ -127,8 +127,8 @@ def test_ticks_no_tag_a_skip_and_undo_reach_the_next_round(start):
         i: tags for i, (tags, status) in labels_of(again).items() if status == "corrected"
     } == made
     assert {row["threshold"] for row in read_rows(f"{again}/classes.csv")} == {"0.3"}
-    page = start(again)
-    expect(page.locator("#decisions tr", has_text="earlier round")).to_have_count(4)
+    page = view(start(again), "decisions")
+    expect(page.locator(".entry", has_text="earlier round")).to_have_count(4)
     expect(page.locator("#notes")).not_to_contain_text("corrections.csv")
 
 

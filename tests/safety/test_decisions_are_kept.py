@@ -28,7 +28,7 @@ def read(*files):
 def reviewed():
     journal = Journal(FILE)
     for id_, label in DECIDED.items():
-        journal.decide(id_, label)
+        journal.record({id_: {"label": label}}, "Ann")
     return journal, FILE.read_bytes()
 
 
@@ -56,7 +56,7 @@ def test_decisions_that_agree_are_pooled(other):
 )
 def test_the_last_save_of_an_open_sheet_counts(old, new):
     journal, opened = reviewed()
-    journal.decide("r5", "fox")
+    journal.record({"r5": {"label": "fox"}}, "Ann")
     results = []
     for content in [opened.replace(old, new), opened] * 2:
         put(FILE, content)

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import QUICK, blobs, cli, put, read_rows, record, refused, simulated_votes, snapshot
+from reviewing import not_serving
 
 from partiallabel import PartialLabelClassifier
-from partiallabel.review.server import ReviewServer
+from partiallabel.review.session import Decision
 
 pytestmark = pytest.mark.filterwarnings("ignore::partiallabel.PartialLabelWarning")
 COMMANDS = {
@@ -138,13 +139,13 @@ def test_going_on_from_a_run_keeps_its_flags_and_its_gold():
     assert [row["status"] for row in read_rows("two/labels.csv")[:2]] == ["corrected"] * 2
 
 
-@pytest.mark.parametrize("audit", [[], ["--audit", 5]])
+@pytest.mark.parametrize("audit", [[], ["--audit", 90]])
 @pytest.mark.parametrize("command", ["fit", "resolve"])
-def test_the_printed_command_runs_and_keeps_every_decision(command, audit, monkeypatch):
+def test_the_printed_command_runs_and_keeps_every_decision(command, audit):
     inputs = ["data.csv", *QUICK, "--labels"] if command == "fit" else []
     cli(command, *inputs, "my votes.csv", *crowd(), "--out", "it's a run")
-    monkeypatch.setattr(ReviewServer, "serve_forever", lambda self: self.review.decide("2", "1"))
-    printed = re.search("run: partiallabel (.*)", cli("review", "it's a run", *audit).err)[1]
+    with not_serving(lambda review: review.decide("Ann", [Decision("2", "1")])):
+        printed = re.search("run: partiallabel (.*)", cli("review", "it's a run", *audit).err)[1]
     cli(*shlex.split(printed))
     before, after = record("it's a run"), record("it's a run-2")
     assert (after["request"], after["classes"]) == (before["request"], before["classes"])

@@ -71,7 +71,12 @@ def fit(
     from partiallabel.data.dataset import readable
     from partiallabel.pipeline.validation import check_install
     from partiallabel.runs.assembling import assemble
-    from partiallabel.runs.continuing import EarlierRun, check_in_place
+    from partiallabel.runs.continuing import (
+        EarlierRun,
+        check_in_place,
+        earlier_rounds,
+        follow_rounds,
+    )
     from partiallabel.runs.folder import check_out
     from partiallabel.runs.questions import begin_questions, questions_of
     from partiallabel.runs.reading import read_for_fit, source_of
@@ -93,10 +98,12 @@ def fit(
         overrides=flags.parse_overrides(overrides),
     )
     decision_files, inputs = [knowledge.gold, *knowledge.corrections], []
+    rounds = {}
     for question, record in zip(questions, resumed, strict=True):
         dataset, reading = read_for_fit(data, question.reading, record, question.earlier)
         check_install(dataset.examples, request)
         check_in_place(dataset, decision_files)
+        rounds[question.out] = earlier_rounds(dataset, knowledge, question.earlier, question.out)
         earlier = None
         if question.earlier:
             earlier = EarlierRun(
@@ -135,6 +142,7 @@ def fit(
                 )
                 raise
             if record:
+                follow_rounds(question.out, rounds[question.out])
                 _show_outcome(record, question.out)
         if world.leads:
             _join_labels(out, questions)
@@ -156,6 +164,7 @@ def resolve(
     """Resolve labels from votes alone, without training a classifier."""
     from partiallabel.reading.reader import read_label_files
     from partiallabel.runs.assembling import assemble
+    from partiallabel.runs.continuing import earlier_rounds, follow_rounds
     from partiallabel.runs.folder import check_out
     from partiallabel.runs.questions import begin_questions, questions_of
     from partiallabel.runs.reading import source_of
@@ -166,14 +175,17 @@ def resolve(
     questions, runs = questions_of(reading, knowledge, out), []
     for question in questions:  # Nothing is written until every question has been resolved.
         check_out(question.out, resume=False)
-        dataset = assemble(read_label_files(files, question.reading), knowledge, question.reading)
+        dataset = read_label_files(files, question.reading)
+        rounds = earlier_rounds(dataset, knowledge, None, question.out)
+        dataset = assemble(dataset, knowledge, question.reading)
         pooled = replace(question.reading, labels=(*files, *reading.label_files))
         source = source_of(files[0], pooled, question.out, *others)
-        runs.append((question, dataset, resolved_run(dataset, model, source)))
+        runs.append((question, dataset, resolved_run(dataset, model, source), rounds))
     begin_questions(out, questions)
-    for question, dataset, run in runs:
+    for question, dataset, run, rounds in runs:
         say(*_opening(question, dataset))
         run.save(question.out)
+        follow_rounds(question.out, rounds)
         _show_outcome(run.record, question.out)
     _join_labels(out, questions)
 

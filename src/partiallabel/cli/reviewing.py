@@ -8,6 +8,7 @@ from typer import Option
 from partiallabel.cli import flags
 from partiallabel.cli.console import say, show
 from partiallabel.cli.using import Moved
+from partiallabel.errors import InputError
 
 
 def review(
@@ -21,36 +22,64 @@ def review(
     audit: Annotated[
         int | None, Option(min=1, metavar="N", help="Label N random rows, for --gold.")
     ] = None,
+    host: Annotated[
+        str | None,
+        flags.text("Serve a team at this address, such as 0.0.0.0, with secret links.", "ADDRESS"),
+    ] = None,
+    reviewer: Annotated[
+        list[str] | None,
+        flags.text("A person who decides rows. With --host, repeat it for each link.", "NAME"),
+    ] = None,
+    second_opinion: Annotated[
+        bool, Option("--second-opinion", help="Give each row to two people.")
+    ] = False,
 ) -> None:
-    """Decide the most doubtful rows in a local page."""
+    """Decide the most doubtful rows in a web page, alone or as a team."""
     import webbrowser
     from contextlib import suppress
 
-    from partiallabel.review.repeating import repeat_command
-    from partiallabel.review.server import listening
+    from partiallabel.review.links import Links, checked_name, login_name
+    from partiallabel.review.server import MOST_BYTES, application, listener_for
     from partiallabel.review.session import Audit, Review
+    from partiallabel.runs.decisions import first_round
     from partiallabel.runs.examples import run_examples
-    from partiallabel.runs.folder import locked
     from partiallabel.runs.run import RunFolder
+    from partiallabel.support.http import LOOPBACK
 
+    names = [checked_name(name) for name in reviewer or [login_name()]]
+    if len(names) > 1 and not host:
+        raise InputError(
+            "Several --reviewer names need --host, which gives each a link. For a team on this "
+            "network, add --host 0.0.0.0."
+        )
     opened = RunFolder(run)
     resolution = opened.resolution()
     examples = run_examples(opened, resolution, data)
-    if examples.note:
-        say(examples.note)
-    with locked(run):
-        session = (
-            Audit(opened, resolution, examples, audit)
-            if audit
-            else Review(opened, resolution, examples)
-        )
-        session.command = repeat_command(opened, resolution, session.flag, session.path)
-        with listening(session, port) as server, suppress(KeyboardInterrupt):
-            show(f"Review at {server.url} (Ctrl-C ends it). Decisions go to {session.path}.")
-            if session.command:
-                say(f"To use them, run: {session.command}")
-            else:
-                say("Give corrections.csv to read_labels(corrections=…), and gold.csv to gold=.")
-            if browser and sys.stdout.isatty():
-                webbrowser.open(server.url)
-            server.serve_forever()
+    session = (
+        Audit(opened, resolution, examples, audit, second_opinion=second_opinion)
+        if audit
+        else Review(opened, resolution, examples, second_opinion=second_opinion)
+    )
+    # Every round of one review has the same port and the same links.
+    identity = first_round(run) / session.file
+    listener = listener_for(identity, host or LOOPBACK, port)
+    links = Links(identity, listener.url, names) if host else None
+    show(f"Review at {listener.url} (Ctrl-C ends it). Decisions go to {session.path}.")
+    if links:
+        show(f"Send each person their own secret link, from the private file {links.path}")
+        # A terminal shows the links too, but a log, which others may read, does not get them.
+        for line in links.lines if sys.stdout.isatty() else ():
+            show(f"  {line}")
+        if not reviewer:
+            say(f"Only {names[0]} has a link. Add --reviewer NAME for each person of the team.")
+    say(*session.opening_notes())
+    if command := session.command():
+        say(f"To use the decisions, run: {command}")
+    elif not opened.record.data:
+        say("Give corrections.csv to read_labels(corrections=…), and gold.csv to gold=.")
+    if browser and sys.stdout.isatty() and not links:
+        webbrowser.open(listener.url)
+    listener.serve(application(session, links, names[0]), most_bytes=MOST_BYTES)
+    with suppress(InputError):  # The run may have been moved.
+        if (latest := session.command()) != command:
+            say(f"To use the decisions now, run: {latest}")

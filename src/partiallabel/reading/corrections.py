@@ -31,6 +31,7 @@ from partiallabel.reading.journal import (
     restoring_zeros,
     skip_label,
 )
+from partiallabel.reading.opinions import decision_of, notes_of
 from partiallabel.reading.options import Reading
 from partiallabel.reading.spellings import bare
 
@@ -214,20 +215,21 @@ def with_corrections(
     for path in paths:
         journal = Journal(path, labels.ids)
         for id_, cells in _decisions_in(journal, labels, missing).items():
-            merged, text = {**rows.get(id_, {}), **cells}, cells.get("label", UNDECIDED)
+            earlier, text = rows.get(id_, {}), cells.get("label", UNDECIDED)
+            decision = decision_of(cells) or decision_of(earlier)
             if id_ in decided_in:
-                before = rows[id_]["label"]
+                before = earlier["label"]
                 old, new = vocabulary.classes(before) or [], vocabulary.classes(text)
                 may_narrow = bool(old and new) and not labels.are_tags
                 if new is None or {*old} == {*new} or (may_narrow and {*old} < {*new}):
-                    merged["label"] = before
+                    decision = decision_of(earlier)
                 elif not (may_narrow and {*new} < {*old}):
                     disputes.append(
                         f"{id_!r} is {before!r} in {decided_in[id_]} and {text!r} in {path}"
                     )
             elif vocabulary.classes(text) is not None:
                 decided_in[id_] = path
-            rows[id_] = merged
+            rows[id_] = decision | notes_of(earlier) | notes_of(cells)
         notes += journal.notes
     if disputes:
         raise InputError(

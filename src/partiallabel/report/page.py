@@ -261,8 +261,3 @@ def render_opening(outcome: Outcome, cautions: Sequence[str], *, has_classifier:
             cautions=cautions,
         )
     )
-
-
-def render_review() -> str:
-    """Return the review page, which asks the server for everything that it shows."""
-    return _render("review")

@@ -1,136 +1,151 @@
-"""The review page's server: loopback only, and only for the page that it served."""
+"""The review page's web application: its files, who may use it, and what they may ask."""
 
 import json
 import os
 import zlib
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
-from urllib.parse import parse_qs
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import unquote
 
 import msgspec
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
 
 from partiallabel.errors import InputError, PartialLabelError
-from partiallabel.report.page import render_review
-from partiallabel.review.session import Review
+from partiallabel.review.links import Links, checked_name
+from partiallabel.review.session import Client, Decision, Review
+from partiallabel.review.views import ZOOMED, Query, example, page_state
+from partiallabel.support.http import Listener
 
-_MOST_BYTES = 1 << 20  # No decision is longer, so a longer request is not read.
+MOST_BYTES = 1 << 20  # No batch of decisions is longer, so a longer request is not read.
 _PORTS = range(20_000, 32_000)  # These lie below the ports that systems hand out on their own.
+_TRIED_PORTS = 10
+_LONGEST_TAB = 40
+_FILES = {
+    "/": ("index.html", "text/html"),
+    "/review.css": ("review.css", "text/css"),
+    "/review.js": ("review.js", "text/javascript"),
+}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'self'; "
+    "script-src 'self'; connect-src 'self'; form-action 'self'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+_NO_LINK = "This review needs your own link. Open it again, or ask whoever started the review."
+_Revision = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{12,32}\Z")]
 
 
-class _Decision(msgspec.Struct):
-    """`Review.decide`'s arguments, and the row to show if it is saved (`then`) or not (`stay`)."""
+class _Batch(msgspec.Struct):
+    """The arguments of `Review.decide`, and the `token` of the review that they are meant for."""
 
-    id: str
-    label: str | None
-    was: str | None = None
+    rows: Annotated[list[Decision], msgspec.Meta(min_length=1)]
+    revision: _Revision | None = None
     new: bool = False
     token: str | None = None
-    then: str | None = None
-    stay: str | None = None
 
 
-class ReviewServer(ThreadingHTTPServer):
-    allow_reuse_address = os.name != "nt"  # On Windows it would let two servers share a port.
-
-    def __init__(self, review: Review, port: int) -> None:
-        try:
-            super().__init__(("127.0.0.1", port), _Handler)
-        except OSError as error:
-            raise InputError(
-                f"Cannot listen on port {port}: {error.strerror}. Use --port."
-            ) from None
-        self.review = review
-        self.url = f"http://127.0.0.1:{self.server_port}/"
+class _Undo(msgspec.Struct):
+    revision: _Revision
 
 
-def listening(review: Review, port: int | None) -> ReviewServer:
-    """Start a server on `port`.
+class _Rows(msgspec.Struct):
+    ids: list[str]
 
-    Without one, the port follows from the review's file, so that an open tab outlives a restart.
+
+class _Row(msgspec.Struct):
+    id: str
+
+
+def listener_for(review: Path, host: str, port: int | None) -> Listener:
+    """Listen on `port`.
+
+    Without one, the port follows from the path `review`, so that tabs and links outlive a restart.
     """
     if port is None:
-        first = zlib.crc32(os.fsencode(review.path.resolve())) % len(_PORTS)
-        for usual in _PORTS[first : first + 10]:
+        first = zlib.crc32(os.fsencode(review)) % len(_PORTS)
+        for usual in _PORTS[first : first + _TRIED_PORTS]:
             with suppress(InputError):
-                return ReviewServer(review, usual)
-    return ReviewServer(review, port or 0)
+                return Listener(host, usual)
+    return Listener(host, port or 0)
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: ReviewServer
-    timeout = 30
+def _reply(content: dict[str, Any], status: int = 200) -> Response:
+    return Response(json.dumps(content), status, _HEADERS, "application/json")
 
-    def log_message(self, format: str, *args: Any) -> None:
-        """Log nothing, since a line per key press would bury the command's own output."""
 
-    def _send(self, status: HTTPStatus, content: Any) -> None:
-        page = isinstance(content, str)
-        body = (content if page else json.dumps(content)).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "text/html; charset=utf-8" if page else "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Cache-Control", "no-store")
-        self.send_header("X-Content-Type-Options", "nosniff")
-        self.send_header("Content-Security-Policy", "frame-ancestors 'none'")
-        self.end_headers()
-        self.wfile.write(body)
+def application(review: Review, links: Links | None, usual_name: str) -> Starlette:
+    """Return the application. With `links`, it gives nothing but the empty page to anyone else.
 
-    def _allowed(self) -> bool:
-        """Answer 403 and return False unless the request comes from the review's own page.
+    Without `links`, a person may give any name, and one who gives none is `usual_name`.
+    """
 
-        The check of Host stops DNS rebinding, and that of Origin stops other sites' scripts.
-        """
-        host, port = self.headers.get("Host"), self.server.server_port
-        is_local = host in (f"127.0.0.1:{port}", f"localhost:{port}")
-        if is_local and self.headers.get("Origin", f"http://{host}") == f"http://{host}":
-            return True
-        self._send(HTTPStatus.FORBIDDEN, {"error": f"Open {self.server.url} directly."})
-        return False
+    def state(client: Client, query: Query) -> dict[str, Any]:
+        return page_state(review, client, query) | {"team": links is not None}
 
-    def _send_state(self, opened: str | None, **more: str | None) -> None:
-        try:
-            state = self.server.review.state(opened) | more
-        except PartialLabelError as error:
-            state = more | {"error": f"{error} Nothing is saved until then."}
-        self._send(HTTPStatus.CONFLICT if "error" in state else HTTPStatus.OK, state)
+    def decide(client: Client, batch: _Batch) -> dict[str, Any]:
+        if batch.token not in (None, review.token):
+            raise InputError("Nothing was saved: another review is at this address now.")
+        return {"revision": review.decide(client.name, batch.rows, batch.revision, new=batch.new)}
 
-    def do_GET(self) -> None:
-        if not self._allowed():
-            return
-        path, _, query = self.path.partition("?")
-        id_ = parse_qs(query).get("id", [None])[0]
-        if path == "/":
-            self._send(HTTPStatus.OK, render_review())
-        elif path == "/state":
-            self._send_state(id_)
-        elif path == "/zoom" and id_ and (image := self.server.review.zoomed(id_)):
-            self._send(HTTPStatus.OK, image)
-        else:
-            self._send(HTTPStatus.NOT_FOUND, {"error": "There is no such page."})
+    def undo(client: Client, asked: _Undo) -> dict[str, Any]:
+        ids, kept = review.undo(client.name, asked.revision)
+        return {"undone": ids, "kept": kept}
 
-    def _decision(self) -> _Decision | None:
-        with suppress(ValueError, RecursionError):
-            length = int(self.headers.get("Content-Length", 0))
-            # A form on another site cannot send JSON without asking first.
-            if self.headers.get_content_type() == "application/json" and 0 < length < _MOST_BYTES:
-                return msgspec.convert(json.loads(self.rfile.read(length)), _Decision)
-        return None
+    def hold(client: Client, asked: _Rows) -> dict[str, Any]:
+        return {"held": review.hold(client, asked.ids)}
 
-    def do_POST(self) -> None:
-        if not self._allowed():
-            return
-        review, asked = self.server.review, self._decision()
-        if asked is None or self.path != "/decide":
-            self._send(HTTPStatus.BAD_REQUEST, {"error": "The request is not a decision."})
-        elif asked.token not in (None, review.token):
-            other = "Nothing was saved: another review is at this address now, and here it is."
-            self._send_state(None, error=other)
-        else:
+    def zoom(client: Client, asked: _Row) -> dict[str, Any]:
+        return example(review, asked.id, ZOOMED) if asked.id in review.place else {}
+
+    def route(action: Callable[[Client, Any], dict[str, Any]], kind: type, method: str) -> Route:
+        async def endpoint(request: Request) -> Response:
+            headers = request.headers
+            name = unquote(headers.get("X-Name", "")) or usual_name
+            if links:
+                secret = headers.get("Authorization", "").removeprefix("Bearer ")
+                if not (name := links.person(secret) or ""):
+                    return _reply({"error": _NO_LINK}, 401)
+            # Another site's page cannot send JSON without asking first, and nothing here agrees.
+            if (
+                method == "POST"
+                and headers.get("Content-Type", "").split(";")[0] != "application/json"
+            ):
+                return _reply({"error": "The request must be JSON."}, 415)
             try:
-                saved = review.decide(asked.id, asked.label, asked.was, new=asked.new)
+                given = await request.json() if method == "POST" else dict(request.query_params)
+                asked: Any = msgspec.convert(given, kind, strict=method == "POST")
+            except (ValueError, RecursionError, ClientDisconnect) as error:
+                return _reply({"error": f"The request is not valid: {error}"}, 400)
+            try:
+                client = Client(checked_name(name), headers.get("X-Tab", "")[:_LONGEST_TAB])
+                return _reply(await run_in_threadpool(action, client, asked))
             except PartialLabelError as error:
-                self._send_state(asked.stay, error=str(error))
-            else:
-                self._send_state(asked.then, saved=saved)
+                return _reply({"error": str(error)}, 409)
+
+        return Route(f"/{action.__name__}", endpoint, methods=[method])
+
+    routes = [Route(path, _file(*file)) for path, file in _FILES.items()]
+    routes += [route(state, Query, "GET"), route(zoom, _Row, "GET")]
+    routes += [
+        route(decide, _Batch, "POST"),
+        route(undo, _Undo, "POST"),
+        route(hold, _Rows, "POST"),
+    ]
+    return Starlette(routes=routes)
+
+
+def _file(name: str, media_type: str) -> Callable[[Request], Awaitable[Response]]:
+    content = (files("partiallabel.review") / "page" / name).read_bytes()
+
+    async def endpoint(request: Request) -> Response:
+        return Response(content, headers=_HEADERS, media_type=media_type)
+
+    return endpoint

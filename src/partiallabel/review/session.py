@@ -1,281 +1,364 @@
-"""Reviews and audits of a run's rows: what to show next, and which decisions to accept."""
+"""Reviews and audits of a run's rows: whose turn a row is, and which decisions to accept."""
 
 import hashlib
 import os
 import threading
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from partiallabel.analysis.rows import is_excluded, resolved_rows, review_queue
+from partiallabel.analysis.rows import is_excluded
 from partiallabel.data.cells import set_cell
-from partiallabel.data.scales import in_scale_order
-from partiallabel.errors import InputError, listing
+from partiallabel.data.images import is_image_name
+from partiallabel.data.names import normalise
+from partiallabel.errors import InputError, counted, listing
+from partiallabel.inference.gold.measuring import ENOUGH_ROWS
 from partiallabel.inference.resolution import Resolution
-from partiallabel.inference.tags.ticks import Ticks
 from partiallabel.reading.corrections import Vocabulary, is_comment
-from partiallabel.reading.journal import NONE_OF_THESE, skip_label
-from partiallabel.runs.decisions import decided, made_with, open_journal
+from partiallabel.reading.journal import NONE_OF_THESE, UNDECIDED, skip_label
+from partiallabel.reading.opinions import (
+    DECIDED_BY,
+    OPINIONS,
+    UNTICKED,
+    Cells,
+    Opinion,
+    consensus,
+    decision_of,
+    is_disagreement,
+    merged,
+    now,
+    opinions_of,
+)
+from partiallabel.review.leases import Leases
+from partiallabel.review.repeating import Repetition
+from partiallabel.review.rows import RunRows
+from partiallabel.runs.decisions import decided, made_with
 from partiallabel.runs.examples import RunExamples
 from partiallabel.runs.folder import CORRECTIONS, GOLD
 from partiallabel.runs.run import RunFolder
 
-_OPTIONS = 9  # The page offers this many classes, one for each of the keys 1 to 9.
-_LEAST_CHANCE = 0.02  # A class that is no candidate is offered only above this probability.
-# These keep a row quick to send: an image's side, its side when zoomed, and a text's length.
-_SIDE, _ZOOMED_SIDE, _LENGTH = 640, 4096, 20_000
+
+class Client(NamedTuple):
+    """A person, and the tab of their browser. A program that wants no leases has no tab."""
+
+    name: str
+    tab: str = ""
 
 
-class Review:
-    """A person's pass through the most doubtful rows, whose decisions go to `corrections.csv`.
-
-    The journal is the whole state, so tabs, restarts and edits by hand all see the same decisions.
+class Decision(Struct):
+    """A decision on one row.
 
     Attributes
     ----------
-    command
-        The command that uses the decisions, where it is known.
-    token
-        A text that tells this review from another that a page may meet at the same address.
+    label
+        A label, a skip, or None to remove the row's decision.
+    was
+        The label that the page showed for the row, so that no decision is replaced unseen.
+    unticked
+        Whether the person turned `label` down, which leaves the row to be decided by itself.
     """
 
-    file, flag, command = CORRECTIONS, "--corrections", ""
+    id: str
+    label: str | None
+    was: str | None = None
+    unticked: bool = False
 
-    def __init__(self, run: RunFolder, resolution: Resolution, examples: RunExamples) -> None:
-        self.path, self._resolution, self._examples = run.folder / self.file, resolution, examples
-        labels, self._lock, self._place = resolution.labels, threading.Lock(), run.folder.stat()
+
+class Review:
+    """A pass through the most doubtful rows, whose decisions go to `corrections.csv`.
+
+    The journal is the whole state, so people, tabs, processes and edits by hand all see the same
+    decisions. With `second_opinion`, each row goes to two people, and neither sees the other's.
+
+    Attributes
+    ----------
+    token
+        A text that tells this review from another that a page may meet at the same address.
+    earlier
+        By id, the label of each row that the run was made with.
+    queue
+        The places of the rows to decide, in the order in which they come up.
+    """
+
+    file, is_blind = CORRECTIONS, False
+
+    def __init__(
+        self,
+        run: RunFolder,
+        resolution: Resolution,
+        examples: RunExamples,
+        *,
+        second_opinion: bool = False,
+    ) -> None:
+        self.path, self.resolution, self.examples = run.folder / self.file, resolution, examples
+        self.labels, self.second_opinion = resolution.labels, second_opinion
+        self.rows, self.skip = RunRows(resolution, examples), skip_label(self.labels)
+        self.place = {id_: row for row, id_ in enumerate(self.labels.ids)}
+        self._repetition = Repetition(run, resolution, examples)
+        self._journal = self._repetition.journals[self.file]
+        self._lock, self._folder = threading.Lock(), run.folder.stat()
         self._missing = run.record.data.reading.get("missing", ()) if run.record.data else ()
-        self._journal = open_journal(run.folder, resolution, self.file)
-        self._skip = skip_label(labels)
-        self._row = {id_: row for row, id_ in enumerate(labels.ids)}
         earlier = made_with(resolution, self.file)
-        self._earlier = {id_: cells["label"] for id_, cells in earlier.items() if "label" in cells}
+        self.earlier = {id_: cells["label"] for id_, cells in earlier.items() if "label" in cells}
         # A row whose earlier decision was taken back comes up first.
-        self._queue = list(self._earlier | dict.fromkeys(labels.ids[r] for r in self._order()))
-        identity = ascii([str(self.path.resolve()), list(labels.ids)]).encode()
+        first, order = self.places(self.earlier), self._order()
+        self.queue = np.append(first, order[~np.isin(order, first)])
+        identity = ascii([str(self.path.resolve()), list(self.labels.ids)]).encode()
         self.token = hashlib.sha256(identity + resolution.chosen.tobytes()).hexdigest()[:16]
-        self._journal.save()  # A damaged file stops the command, not the first decision.
+        self.command()  # A damaged file stops the command, not the first decision.
 
-    def _order(self) -> list[int]:
-        return list(review_queue(resolved_rows(self._resolution)).index)
+    def _order(self) -> np.ndarray:
+        return self.rows.queue
 
-    def _decisions(self) -> dict[str, str]:
-        """Return each id's label, after any edit of the file. Skips are among them."""
-        with suppress(OSError):
-            if os.path.samestat(self._place, self.path.parent.stat()):
-                self._journal.save()
-                return {
-                    i: row["label"] for i, row in self._journal.rows().items() if "label" in row
-                }
-        raise InputError(
-            f"{self.path.parent} was renamed, moved or deleted. Give it its name back, or end the "
-            "review command and start it on the run's new name."
-        )
+    def places(self, ids: Iterable[str]) -> np.ndarray:
+        return np.array([self.place[id_] for id_ in ids if id_ in self.place], int)
 
-    def _vocabulary(self, decisions: Mapping[str, str]) -> tuple[Vocabulary, dict[str, Any]]:
-        """Return the vocabulary with the decisions' new classes, and what each label names."""
-        vocabulary = Vocabulary(self._resolution.labels, self._missing)
-        texts = dict.fromkeys(text for id_, text in decisions.items() if id_ in self._row)
-        return vocabulary, {text: vocabulary.classes(text) for text in texts}
+    def title(self, id_: str) -> str:
+        return id_
 
-    def state(self, opened: str | None = None) -> dict[str, Any]:
-        """Return what the page shows: the row `opened`, or else the next without a decision."""
+    def may_open(self, id_: str, decisions: Mapping[str, Cells]) -> bool:
+        return id_ in self.place
+
+    @contextmanager
+    def _in_place(self) -> Iterator[None]:
+        """Be this process's only user of the run's folder, provided that it is still there."""
+        folder = self.path.parent
         with self._lock:
-            decisions = self._decisions()
-            notes, self._journal.notes = self._journal.notes, []
-        (vocabulary, meaning), labels = self._vocabulary(decisions), self._resolution.labels
-        left = [id_ for id_ in self._queue if id_ not in decisions]
-        current = opened if opened in self._row else next(iter(left), None)
-        on_rows = {id_: text for id_, text in decisions.items() if id_ in self._row}
-        made = [meaning[text] for id_, text in on_rows.items() if self._earlier.get(id_) != text]
-        notes += [self._examples.note, *self._faults(decisions, meaning)]
-        row = None if current is None else self._card(current, decisions.get(current))
-        if row and labels.are_tags:
-            suggested = [option["label"] for option in row["options"] if option["suggested"]]
-            decided_tags = meaning.get(row["decision"])
-            row["ticked"] = suggested if decided_tags is None else decided_tags
+            if not (folder.exists() and os.path.samestat(self._folder, folder.stat())):
+                raise InputError(
+                    f"{folder} was renamed, moved or deleted. Give it its name back, or end the "
+                    "review command and start it on the run's new name."
+                )
+            yield
+
+    @contextmanager
+    def current(self) -> Iterator[tuple[dict[str, Cells], Leases]]:
+        """Yield each id's cells and the leases, which nobody else can change meanwhile."""
+        with self._in_place(), self._journal.locked():
+            self._journal.save()
+            yield self._journal.rows(), Leases(self.path)
+
+    def command(self) -> str:
+        """Return the command that uses the decisions, or "" if that is not known."""
+        flag = "gold" if self.file == GOLD else "corrections"
+        with self._in_place():
+            return self._repetition.command(**{flag: self.path})
+
+    def awaits(self, name: str, id_: str, cells: Cells) -> bool:
+        """Return whether a row has one other person's opinion, and needs a second."""
+        if not self.second_opinion or OPINIONS in cells or "label" not in cells:
+            return False
+        if self.earlier.get(id_) == cells["label"]:
+            return False
+        return normalise(cells.get(DECIDED_BY, "")) != normalise(name)
+
+    def visible_labels(self, name: str, decisions: Mapping[str, Cells]) -> dict[str, str]:
+        """Return the label of each row that a person has nothing more to do with.
+
+        It is `UNDECIDED` for a disagreement that nobody has settled.
+        """
         return {
-            "token": self.token,
-            "tags": labels.are_tags,
-            "skip": self._skip,
-            "classes": [*labels.classes, *vocabulary.new.values()],
-            "groups": list(labels.taxonomy.children) if labels.taxonomy else [],
-            "left": len(left),
-            "decided": len(made) - made.count(None),
-            "skipped": made.count(None),
-            "file": str(self.path),
-            "audit": self.file != CORRECTIONS,
-            "command": self.command,
-            "notes": list(filter(None, dict.fromkeys(notes))),
-            "decisions": [
-                [id_, self._title(id_), text, self._earlier.get(id_) == text]
-                for id_, text in on_rows.items()
-            ],
-            "row": row,
+            id_: cells.get("label", UNDECIDED)
+            for id_, cells in decisions.items()
+            if ("label" in cells or OPINIONS in cells) and id_ in self.place
+            if not self.awaits(name, id_, cells)
         }
 
-    def _faults(self, decisions: Mapping[str, str], meaning: Mapping[Any, Any]) -> list[str]:
-        """Describe the decisions that deserve a second look. They are left as they are."""
-        labels = self._resolution.labels
-        gold = decided(labels, self._resolution.gold) if self.file == CORRECTIONS else {}
+    def vocabulary(self, decisions: Mapping[str, Cells]) -> tuple[Vocabulary, dict[Any, Any]]:
+        """Return the vocabulary with the decisions' new classes, and what each label names."""
+        vocabulary = Vocabulary(self.labels, self._missing)
+        texts = (cells.get("label", UNDECIDED) for i, cells in decisions.items() if i in self.place)
+        return vocabulary, {text: vocabulary.classes(text) for text in dict.fromkeys(texts)}
+
+    def notes(self, decisions: Mapping[str, Cells], meaning: Mapping[Any, Any]) -> list[str]:
+        """Describe what deserves a second look. Such decisions are left as they are."""
+        labels = self.labels
+        gold = decided(labels, self.resolution.gold) if self.file == CORRECTIONS else {}
         named = dict.fromkeys(name for names in meaning.values() for name in names or ())
 
-        def agrees(label: str, names: list[str]) -> bool:
-            return label == set_cell(sorted(names)) if labels.are_tags else label in names
+        def contradicts(id_: str, label: str) -> bool:
+            if (names := meaning.get(decisions.get(id_, {}).get("label"))) is None:
+                return False
+            return label != set_cell(sorted(names)) if labels.are_tags else label not in names
 
         faults = {
             "has ids that the run lacks": [
                 i
-                for i, text in decisions.items()
-                if i not in self._row and not is_comment(i, text, self._skip)
+                for i, cells in decisions.items()
+                if i not in self.place
+                and not is_comment(i, cells.get("label", UNDECIDED), self.skip)
             ],
             f"adds new {'tags' if labels.are_tags else 'classes'}": [
                 name for name in named if name not in labels.classes
             ],
             "lacks rows of an earlier round, which come up again": [
-                id_ for id_ in self._earlier if id_ not in decisions
+                self.title(id_) for id_ in self.earlier if not opinions_of(decisions.get(id_, {}))
             ],
             "contradicts the gold, which stands, on": [
-                id_
-                for id_, label in gold.items()
-                if (names := meaning.get(decisions.get(id_))) is not None
-                and not agrees(label, names)
+                id_ for id_, label in gold.items() if contradicts(id_, label)
             ],
         }
-        return [f"{self.file} {fault}: {listing(ids)}." for fault, ids in faults.items() if ids]
+        notes, self._journal.notes = self._journal.notes, []
+        notes += [f"{self.file} {fault}: {listing(ids)}." for fault, ids in faults.items() if ids]
+        return list(filter(None, dict.fromkeys([*self.opening_notes(), *notes])))
 
-    def _title(self, id_: str) -> str:
-        return id_
-
-    def _hints(self, row: int) -> dict[str, Any]:
-        """Return the classes or tags to offer for a row, with their probabilities and votes."""
-        resolution = self._resolution
-        labels, chances = resolution.labels.take(np.array([row])), resolution.distributions[row]
-        counts, votes = labels.counts().toarray()[0], labels.votes
-        present, suggested = np.zeros((2, len(chances)), bool)
-        present[resolution.chosen[row]] = True
-        suggested[present if labels.are_tags else chances.argmax()] = True
-        # The suggestion comes first, and then the label, the candidates and the others.
-        priority = 4 * suggested + 2 * present + (counts > 0) + chances
-        most = max(_OPTIONS, (priority >= 1).sum()) if labels.are_tags else _OPTIONS
-        ranked = np.argsort(-priority, kind="stable")[:most]
-        offered = ranked[priority[ranked] > _LEAST_CHANCE].tolist()
-        if scale := in_scale_order(labels):
-            offered = [index for index in scale if len(scale) <= _OPTIONS or index in offered]
-        elif labels.are_tags and len(chances) <= _OPTIONS:
-            offered = list(range(len(chances)))  # A tag then has the same key on every row.
-        asked = Ticks(labels).asked[0] if labels.are_tags and votes else None
-        options = []
-        for index in offered:
-            voters = votes.annotator[votes.label == index] if votes and votes.annotators else []
-            options.append(
-                {
-                    "label": labels.classes[index],
-                    "probability": float(chances[index]),
-                    "suggested": bool(suggested[index]),
-                    "present": bool(present[index]) and not labels.are_tags,
-                    "candidate": bool(counts[index]),
-                    "votes": round(float(counts[index]), 2) if votes else None,
-                    "asked": None if asked is None else int(asked[index]),
-                    "voters": [votes.annotators[who] for who in voters if votes],
-                }
-            )
-        return {"options": options, "candidates": labels.sets()[0]}
-
-    def _card(self, id_: str, decision: str | None) -> dict[str, Any]:
-        row = self._row[id_]
-        card = {"id": id_, "title": self._title(id_), "decision": decision, **self._hints(row)}
-        return card | self._examples.preview(row, _SIDE, _LENGTH)
-
-    def zoomed(self, id_: str) -> dict[str, str]:
-        row = self._row.get(id_)
-        return {} if row is None else self._examples.preview(row, _ZOOMED_SIDE, _LENGTH)
+    def opening_notes(self) -> list[str]:
+        """Return what the user should know before the first decision."""
+        return list(filter(None, [self.examples.note, self._repetition.note]))
 
     def _check(self, names: list[str], new: list[str]) -> None:
         """Refuse a decision that this kind of review cannot use."""
 
-    def _label(self, text: str, decisions: Mapping[str, str], *, new: bool) -> str:
+    def _label(self, text: str, vocabulary: Vocabulary, *, new: bool) -> str:
         """Check a typed label, and return it as the file will have it."""
-        vocabulary, _ = self._vocabulary(decisions)
-        before = len(vocabulary.new)
-        if (names := vocabulary.classes(text)) is None:
+        if not text or text == self.skip:
+            return text
+        before, are_tags = len(vocabulary.new), self.labels.are_tags
+        if (names := vocabulary.classes(text.strip())) is None:
             raise InputError(f"{text!r} would be read as no answer. To give none, use Skip.")
-        are_tags = self._resolution.labels.are_tags
         if (added := list(vocabulary.new.values())[before:]) and not new:
             raise InputError(
                 f"{listing(added)} is not one of the {'tags' if are_tags else 'classes'}."
             )
         self._check(names, added)
-        if are_tags:
-            return set_cell(sorted(names))
-        if not names:
-            return NONE_OF_THESE if vocabulary.classes(NONE_OF_THESE) == [] else text
-        return names[0] if len(names) == 1 else set_cell(names)
+        if not (names or are_tags):
+            return NONE_OF_THESE if vocabulary.classes(NONE_OF_THESE) == [] else text.strip()
+        return names[0] if len(names) == 1 and not are_tags else set_cell(sorted(names))
+
+    def _decided(self, name: str, id_: str, cells: Cells, label: str | None) -> Cells:
+        """Return what a row's label and provenance become when a person gives it a label."""
+        if label is None:
+            return decision_of(cells) if self.awaits(name, id_, cells) else {}
+        opinion = Opinion(name, label, now())
+        if self.awaits(name, id_, cells):
+            return consensus([*opinions_of(cells), opinion], self.skip)
+        if label == self.skip and opinions_of(cells):
+            return decision_of(cells)  # A skip never erases a decision.
+        return opinion.cells() | ({OPINIONS: cells[OPINIONS]} if OPINIONS in cells else {})
 
     def decide(
-        self, id_: str, label: str | None, was: str | None = None, *, new: bool = False
-    ) -> str | None:
-        """Record a label, a skip, or None for no decision. It is on disk when this returns.
+        self,
+        name: str,
+        batch: Sequence[Decision],
+        revision: str | None = None,
+        *,
+        new: bool = False,
+    ) -> str:
+        """Record all of a person's decisions, or none, and return the revision that has them.
 
-        `was` is what the page took the row's decision to be, so that none is replaced unseen. With
-        `new`, the label may add a class or a tag. The result is the label as it was written.
+        They are on disk when this returns. A request that is repeated with the same `revision`,
+        because its answer was lost, counts once. With `new`, a label may add a class or a tag.
         """
-        if id_ not in self._row:
-            raise InputError(f"The run has no row {id_!r}.")
-        with self._lock:
-            decisions = self._decisions()
-            if decisions.get(id_) != was:
-                raise InputError(
-                    f"Nothing was saved: {self._title(id_)} was changed in another tab or in "
-                    f"{self.file}. The page has caught up."
-                )
-            if label and label != self._skip:
-                label = self._label(label.strip(), decisions, new=new)
-            self._journal.decide(id_, label)
-        return label
+        with self.current() as (decisions, _):
+            if revision and (entry := self._journal.entries.get(revision)):
+                if entry.by != name:
+                    raise InputError("Nothing was saved: the request's id is already taken.")
+                return revision
+            vocabulary, changed = self.vocabulary(decisions)[0], dict[str, Cells]()
+            for decision in batch:
+                if not self.may_open(id_ := decision.id, decisions):
+                    raise InputError(f"The row {id_!r} is not one to decide here.")
+                cells = decisions.get(id_, {})
+                if self.visible_labels(name, {id_: cells}).get(id_) != decision.was:
+                    who = f"by {cells[DECIDED_BY]}" if DECIDED_BY in cells else "elsewhere"
+                    raise InputError(
+                        f"Nothing was saved: {self.title(id_)} was changed {who}, in another tab "
+                        f"or in {self.file}. The page has caught up."
+                    )
+                label = decision.label and self._label(decision.label, vocabulary, new=new)
+                if decision.unticked and label is not None:
+                    changed[id_] = decision_of(cells) | {UNTICKED: label or "[]"}
+                else:
+                    changed[id_] = self._decided(name, id_, cells, label)
+            return self._journal.record(changed, name, revision)
+
+    def undo(self, name: str, revision: str) -> tuple[list[str], int]:
+        """Take back a person's own batch, except on rows that someone has decided anew since.
+
+        The result is the ids that were taken back, and the number of rows that were left.
+        """
+        with self.current() as (decisions, _):
+            if not (entry := self._journal.entries.get(revision)) or entry.by != name:
+                raise InputError("Nothing was undone: only your own decisions can be.")
+            versions, restored = self._journal.versions[revision], dict[str, Cells]()
+            for id_, (before, after) in versions.items():
+                cells = decision_of(decisions.get(id_, {}))
+                is_settled = "label" in cells and is_disagreement(cells, self.skip)
+                has_second = not is_settled and set() < set(opinions_of(after)) < {
+                    *opinions_of(cells)
+                }
+                if cells == decision_of(after) or has_second:
+                    restored[id_] = merged(cells, after, before, self.skip)
+            if restored:
+                self._journal.record(restored, name)
+            return list(restored), len(versions) - len(restored)
+
+    def hold(self, client: Client, ids: list[str]) -> bool:
+        """Renew a tab's lease, and return whether no other tab has taken any of its rows."""
+        with self.current() as (_, leases):
+            taken = leases.holders(*client)
+            leases.hold(*client, [id_ for id_ in ids if id_ not in taken])
+            return taken.keys().isdisjoint(ids)
 
 
 class Audit(Review):
-    """A person labels random rows without seeing any suggestion, into `gold.csv`.
+    """People label random rows without seeing any suggestion, into `gold.csv`.
 
-    The rows' order is a hash of their ids, so a longer audit goes on from a shorter one.
+    The rows' order is a hash of their ids, so a longer audit goes on from a shorter one. Nobody can
+    choose a row, or see anything that the run or the annotators say of it.
     """
 
-    file, flag = GOLD, "--gold"
+    file, is_blind = GOLD, True
 
     def __init__(
-        self, run: RunFolder, resolution: Resolution, examples: RunExamples, rows: int
+        self,
+        run: RunFolder,
+        resolution: Resolution,
+        examples: RunExamples,
+        size: int,
+        *,
+        second_opinion: bool = False,
     ) -> None:
-        self._rows = rows
-        super().__init__(run, resolution, examples)
+        self._size = size
+        super().__init__(run, resolution, examples, second_opinion=second_opinion)
 
-    def _order(self) -> list[int]:
-        ids, rows = self._resolution.labels.ids, np.flatnonzero(~is_excluded(self._resolution))
+    def _order(self) -> np.ndarray:
+        ids, rows = self.labels.ids, np.flatnonzero(~is_excluded(self.resolution))
         draws = {
             row: hashlib.sha256(ids[row].encode(errors="replace")).digest()
             for row in rows.tolist()
-            if ids[row] not in self._earlier
+            if ids[row] not in self.earlier
         }
-        return sorted(draws, key=draws.__getitem__)[: self._rows]
+        return np.array(sorted(draws, key=draws.__getitem__)[: self._size], int)
+
+    def may_open(self, id_: str, decisions: Mapping[str, Cells]) -> bool:
+        return id_ in self.place and (id_ in decisions or self.place[id_] in self.queue)
+
+    def opening_notes(self) -> list[str]:
+        notes, skips = super().opening_notes(), list(self.earlier.values()).count(self.skip)
+        if (most := len(self.queue) - skips) < ENOUGH_ROWS:
+            notes.append(
+                f"A measured accuracy needs {ENOUGH_ROWS} rows, and this audit has "
+                f"{counted(most, 'row', 'rows')}."
+                + f" To go on after it, give --audit {self._size + ENOUGH_ROWS - most}."
+                * (len(self.labels) - skips >= ENOUGH_ROWS)
+            )
+        return notes
 
     def _check(self, names: list[str], new: list[str]) -> None:
-        are_tags = self._resolution.labels.are_tags
-        if new and are_tags:
+        if new and self.labels.are_tags:
             raise InputError(f"Gold cannot add the tag {listing(new)}. Tick the others that apply.")
-        if len(names) > 1 and not are_tags:
+        if len(names) > 1 and not self.labels.are_tags:
             raise InputError("An audit needs one class a row. Choose the likeliest, or skip.")
-        if new and (self._resolution.labels.taxonomy or set(new[0]) & set("|;")):
+        if new and (self.labels.taxonomy or set(new[0]) & set("|;")):
             raise InputError(f"Gold cannot add the class {listing(new)}. Choose None of these.")
 
-    def _title(self, id_: str) -> str:
-        """Hide the id of a row whose image shows, since its folder or name often is its label."""
-        row, source = self._row[id_], self._examples
-        if source.examples and source.examples.images and source.places[row] >= 0:
+    def title(self, id_: str) -> str:
+        """Hide the id of an image, since its folder or name often is its label."""
+        table = self.examples.examples
+        if table and (table.images or is_image_name(id_)):
             return f"Image {hashlib.sha256(id_.encode(errors='replace')).hexdigest()[-6:]}"
         return id_
-
-    def _hints(self, row: int) -> dict[str, Any]:
-        """Offer nothing, so that the votes cannot sway the person."""
-        return {"options": [], "candidates": []}

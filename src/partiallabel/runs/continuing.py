@@ -12,6 +12,7 @@ from partiallabel.analysis.rows import is_decided, label_names
 from partiallabel.data.cells import NUMBER
 from partiallabel.data.dataset import Dataset
 from partiallabel.data.fingerprint import row_hashes
+from partiallabel.data.knowledge import Knowledge
 from partiallabel.data.labels import Labels, Rows
 from partiallabel.data.scales import with_order
 from partiallabel.errors import InputError, counted, listing
@@ -19,11 +20,13 @@ from partiallabel.inference.resolution import Resolution
 from partiallabel.pipeline.earlier import Earlier
 from partiallabel.reading.alignment import moved_rows
 from partiallabel.reading.corrections import is_comment, with_decisions
-from partiallabel.reading.journal import skip_label
+from partiallabel.reading.journal import EarlierRound, Journal, run_digest, skip_label
+from partiallabel.reading.opinions import notes_of
 from partiallabel.runs.decisions import decided, open_journal
 from partiallabel.runs.examples import is_same_data
 from partiallabel.runs.folder import CORRECTIONS, GOLD
 from partiallabel.runs.outcomes import read_outcome, read_row_hashes
+from partiallabel.runs.reading import relative
 from partiallabel.runs.record import RECORD, read_record
 from partiallabel.runs.run import RunFolder
 from partiallabel.support.install import has_torch
@@ -104,14 +107,14 @@ class EarlierRun:
             journal = open_journal(self.folder, self._resolution, file)
             for id_, cells in self._followed(journal.rows(), labels, notes).items():
                 if file != GOLD or (id_ not in new_gold and _decides(cells, labels)):
-                    rows[id_] = rows.get(id_, {}) | cells
+                    rows[id_] = notes_of(rows.get(id_, {})) | cells
             notes += journal.notes
         newer = decided(labels, labels.corrections)
         both = [id_ for id_ in newer if _decides(rows.get(id_, {}), labels)]
         if replaced := [id_ for id_ in both if rows[id_]["label"] != newer[id_]]:
             notes.append(f"--corrections overrules {self.folder} on {listing(replaced)}.")
         for id_ in [*newer, *labels.decisions.allowed]:
-            rows.get(id_, {}).pop("label", None)
+            rows[id_] = notes_of(rows.get(id_, {}))
         rows = {id_: cells for id_, cells in rows.items() if cells}
         missing = self.record.data.reading.get("missing", ()) if self.record.data else ()
         return with_decisions(labels, rows, notes, missing) if rows else labels
@@ -196,12 +199,53 @@ def _by_content(before: np.ndarray, now: np.ndarray) -> np.ndarray:
     return np.where((places < 0) & np.isin(before, now), _UNKNOWN, places)
 
 
+def _is_in_a_run(path: Path) -> bool:
+    """Return whether the path is a finished run's own file of corrections or of gold."""
+    in_run = path.name in (CORRECTIONS, GOLD) and path.with_name(RECORD).is_file()
+    return in_run and read_record(path.parent).finished
+
+
+def earlier_rounds(
+    data: Dataset, knowledge: Knowledge, start_from: Path | None, out: Path
+) -> list[tuple[str, EarlierRound]]:
+    """Return the runs' files of decisions that the run in `out` is about to be made from.
+
+    Each comes with the name of the file in `out` that goes on from it. Call this before the files
+    are read, so that no decision falls between the new run and what `follow_rounds` adds to it.
+    """
+    sources = [(CORRECTIONS, path) for path in knowledge.corrections] + [(GOLD, knowledge.gold)]
+    sources += [(CORRECTIONS, start_from / file) for file in (CORRECTIONS, GOLD) if start_from]
+    rounds, ids = [], set(data.ids)
+    for file, path in sources:
+        if not (isinstance(path, Path) and _is_in_a_run(path)):
+            continue
+        labels = (resolution := (run := RunFolder(path.parent)).resolution()).labels
+        moved: dict[str, str | None] = {id_: None for id_ in labels.ids if id_ not in ids}
+        if data.examples.by_type:
+            places = zip(labels.ids, _places_in(data, run, resolution).tolist(), strict=True)
+            new_ids = {id_: data.ids[place] if place >= 0 else None for id_, place in places}
+            moved = {old: new for old, new in new_ids.items() if old != new}
+        (journal := Journal(path, labels.ids)).rows()
+        known = [entry.origin or entry.revision for entry in journal.entries.values()]
+        round_ = EarlierRound(
+            relative(path, out), run_digest(path), known, moved, skip_label(labels)
+        )
+        rounds.append((file, round_))
+    return rounds
+
+
+def follow_rounds(out: Path, rounds: list[tuple[str, EarlierRound]]) -> None:
+    """Make the finished run in `out` take over what people go on to decide in `earlier_rounds`."""
+    if rounds:
+        resolution = RunFolder(out).resolution()
+        for file, round_ in rounds:
+            open_journal(out, resolution, file).follow(round_)
+
+
 def check_in_place(data: Dataset, paths: Iterable[Path | None]) -> None:
     """Stop if one of `paths` holds a run's decisions on rows that have other ids in `data`."""
     for path in paths:
-        if not (path and path.name in (CORRECTIONS, GOLD) and path.with_name(RECORD).is_file()):
-            continue
-        if not read_record(path.parent).finished:
+        if not (path and _is_in_a_run(path)):
             continue
         resolution = (run := RunFolder(path.parent)).resolution()
         decided = open_journal(run.folder, resolution, path.name).rows()

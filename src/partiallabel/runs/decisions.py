@@ -10,7 +10,7 @@ from partiallabel.data.labels import Labels, Rows
 from partiallabel.data.tallies import decided_rows
 from partiallabel.inference.resolution import Resolution
 from partiallabel.reading.journal import Journal
-from partiallabel.runs.folder import GOLD
+from partiallabel.runs.folder import CORRECTIONS, GOLD
 
 
 def decided(labels: Labels, classes: np.ndarray | None) -> dict[str, str]:
@@ -42,3 +42,17 @@ def made_with(resolution: Resolution, file: str) -> Rows:
 def open_journal(folder: Path, resolution: Resolution, file: str) -> Journal:
     """Open a run's file of decisions. It starts from the earlier rounds, so it holds them all."""
     return Journal(folder / file, resolution.labels.ids, made_with(resolution, file))
+
+
+def first_round(folder: Path) -> Path:
+    """Return the folder of the run whose review or audit this run goes on from, or else its own."""
+    folders = [folder.resolve()]
+    while rounds := [
+        round_
+        for file in (CORRECTIONS, GOLD)
+        for round_ in Journal(folders[-1] / file).earlier_rounds()
+    ]:
+        if (earlier := (folders[-1] / rounds[0].path).resolve().parent) in folders:
+            break
+        folders.append(earlier)
+    return folders[-1]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from partiallabel.data.dataset import Dataset
-from partiallabel.data.fingerprint import fingerprint
+from partiallabel.data.fingerprint import fingerprint, row_hashes
 from partiallabel.data.images import is_image_name
 from partiallabel.data.table import Table
 from partiallabel.errors import InputError, counted, listing
@@ -16,7 +16,8 @@ from partiallabel.features.preview import preview
 from partiallabel.inference.resolution import Resolution
 from partiallabel.reading.ids import match_ids
 from partiallabel.reading.reader import read_dataset
-from partiallabel.runs.reading import read_like, reading_like, source_files
+from partiallabel.runs.outcomes import read_row_hashes
+from partiallabel.runs.reading import located, read_like, reading_like, source_files
 from partiallabel.runs.record import Record
 from partiallabel.runs.run import RunFolder
 
@@ -33,11 +34,14 @@ class RunExamples:
         For each row of the run, its place among the examples, or -1.
     note
         What the user should know of the examples, or of their absence.
+    path
+        Where the examples were read.
     """
 
     examples: Table | None = None
     places: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     note: str = ""
+    path: Path | None = None
 
     def preview(self, row: int, side: int, length: int | None) -> dict[str, str]:
         if self.examples is None or self.places[row] < 0:
@@ -52,7 +56,8 @@ def run_examples(run: RunFolder, resolution: Resolution, moved_to: Path | None) 
     """
     if moved_to:
         return _joined(run, resolution, moved_to, vouched=True)
-    if not (path := _data_path(run)):
+    source = run.record.model and run.record.data
+    if not (path := source and located(Path(source.path), run.folder)):
         why = "The run's data was not found" if run.record.model else "The run has only labels"
         return RunExamples(note=f"{why}, so no examples are shown. Give their path with --data.")
     try:
@@ -71,7 +76,7 @@ def training_data(run: RunFolder, moved_to: Path | None) -> Dataset | None:
     data = read_like(run.record, path)
     if not data.has_ids:
         shown = run_examples(run, run.resolution(), moved_to)
-        if shown.examples is None:
+        if shown.examples is None or (shown.places < 0).any():
             raise InputError(shown.note)
     return data
 
@@ -90,6 +95,8 @@ def _joined(run: RunFolder, resolution: Resolution, path: Path, *, vouched: bool
     data = _read(run.folder, record, path, bool(resolution.groups))
     places = match_ids(ids, data.ids, path, paths=data.has_ids and is_image_name(data.ids[0]))
     same = is_same_data(record, resolution, data, places)
+    if same is False and (intact := _intact_rows(run, data, places)):
+        return replace(intact, path=path)
     if same is False or (same is None and not (vouched or data.has_ids)):
         why = "" if data.has_ids else " Its rows have no ids, so their order matters."
         again = "fit" if record.model else "resolve"
@@ -109,9 +116,37 @@ def _joined(run: RunFolder, resolution: Resolution, path: Path, *, vouched: bool
                 f"match the run's {len(ids):,}. Add an id column."
             )
         note = f"{path} has no ids, so its rows are taken in order. The run cannot check that."
-        return RunExamples(data.examples, places, note)
+        return RunExamples(data.examples, places, note, path)
     note = f"{path} lacks {counted(absent, 'row', 'rows')} of the run." if absent else ""
-    return RunExamples(data.examples, places, note)
+    return RunExamples(data.examples, places, note, path)
+
+
+def _intact_rows(run: RunFolder, data: Dataset, places: np.ndarray) -> RunExamples | None:
+    """Return the examples that are still as they were at the fit, where some others are not.
+
+    A table in which most rows differ is other data, and the result is then None.
+    """
+    table, present = data.examples, places >= 0
+    if (hashes := read_row_hashes(run.folder, run.record)) is not None:
+        intact = present & (row_hashes(table)[places] == hashes)
+        if intact.sum() <= (0 if table.images else present.sum() / 2):
+            return None
+        note = "Only the others are shown."
+    else:  # Runs of earlier formats know only the whole data set, but a photo goes by its name.
+        if not (table.images and data.has_ids):
+            return None
+        files = zip(*(images.items[places] for images in table.images), strict=True)
+        intact = present & [not any(map(_is_gone, items)) for items in files]
+        if intact.all() or not intact.any():
+            return None
+        note = "The others are shown by their ids, which the run cannot check."
+    lost = counted((~intact).sum(), "example is", "examples are")
+    note = "" if intact.all() else f"{lost} missing or changed since the fit. {note}"
+    return RunExamples(table, np.where(intact, places, -1), note)
+
+
+def _is_gone(item: object) -> bool:
+    return isinstance(item, str) and not Path(item).exists()
 
 
 def _read(folder: Path, record: Record, path: Path, has_groups: bool) -> Dataset:
@@ -151,7 +186,7 @@ def is_same_data(
             data = data.take(places)
         groups = resolution.groups or data.groups
         data = Dataset(labels.ids, data.examples, labels, groups, gold=resolution.gold)
-        with suppress(OSError):  # An image is gone.
+        with suppress(OSError, InputError):  # An image is gone.
             if record.fingerprint in map(fingerprint, _variants(data)):
                 return True
         if record.data and record.data.reading.get("group_column") and groups is None:

@@ -75,8 +75,7 @@ def run_of(
         partial(preview, data.examples),
         partial(model.embeddings, fitted.X),
     )
-    is_numbered = all(map(str.isdecimal, outcome.resolution.labels.ids))
-    hashes = row_hashes(data.examples) if is_numbered else None
+    hashes = row_hashes(data.examples)
     return Run(
         record, outcome, model, fitted.history, gallery, all_ids, golden=data.golden, hashes=hashes
     )

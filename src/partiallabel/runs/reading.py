@@ -20,10 +20,10 @@ from partiallabel.reading.tables import read_sheet
 from partiallabel.runs.record import Record, Source, read_record
 
 
-def _relative(value: Any, folder: Path) -> Any:
+def relative(value: Any, folder: Path) -> Any:
     """Write a path, or each in a list, as seen from `folder`. Other values stay as they are."""
     if isinstance(value, tuple | list):
-        return [_relative(item, folder) for item in value]
+        return [relative(item, folder) for item in value]
     if not isinstance(value, Path):
         return value
     try:
@@ -34,17 +34,31 @@ def _relative(value: Any, folder: Path) -> Any:
 
 def source_of(path: Path, reading: Reading, out: Path, *others: Path | None) -> Source:
     """Record the input of the run in `out`: its data, its reading flags and its `others` files."""
-    flags = {name: _relative(value, out) for name, value in reading.flags().items()}
-    return Source(_relative(path, out), flags, [_relative(file, out) for file in others if file])
+    flags = {name: relative(value, out) for name, value in reading.flags().items()}
+    return Source(relative(path, out), flags, [relative(file, out) for file in others if file])
+
+
+def located(path: Path, folder: Path, *hints: Path | None) -> Path | None:
+    """Return where an input of the run in `folder` is now, or None if it cannot be found.
+
+    `path` leads there from the place where the run was made. If the run has moved since, `path`
+    without its steps upwards is tried from the `hints`, the run, the working folder and above them.
+    """
+    if (unmoved := (folder.resolve() / path).resolve()).exists():
+        return unmoved
+    rest = [part for part in path.parts if part != ".."]
+    starts = [start.resolve() for start in (*hints, folder, Path()) if start]
+    bases = (base for start in starts for base in (start, *start.parents))
+    return next((file for base in bases if rest and (file := base.joinpath(*rest)).exists()), None)
 
 
 def _label_files(source: Source, folder: Path) -> dict[str, Any]:
     """Return the reading flags that name files, with absolute paths."""
 
-    def located(value: Any) -> Any:
-        return [*map(located, value)] if isinstance(value, list) else folder.resolve() / value
+    def absolute(value: Any) -> Any:
+        return [*map(absolute, value)] if isinstance(value, list) else folder.resolve() / value
 
-    return {k: located(v) for k in ("labels", "taxonomy") if (v := source.reading.get(k))}
+    return {k: absolute(v) for k in ("labels", "taxonomy") if (v := source.reading.get(k))}
 
 
 def stored_flags(source: Source, folder: Path) -> dict[str, Any]:
@@ -64,8 +78,8 @@ def source_files(source: Source, folder: Path) -> list[Path]:
 
 def moved_source(source: Source, old: Path, new: Path) -> Source:
     """Return the source of a run that moves from the folder `old` to `new`."""
-    flags = {name: _relative(value, new) for name, value in _label_files(source, old).items()}
-    path, *others = (_relative(old.resolve() / file, new) for file in (source.path, *source.others))
+    flags = {name: relative(value, new) for name, value in _label_files(source, old).items()}
+    path, *others = (relative(old.resolve() / file, new) for file in (source.path, *source.others))
     return Source(path, source.reading | flags, others)
 
 

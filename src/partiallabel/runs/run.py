@@ -47,7 +47,7 @@ class Run:
     golden
         The golden answers that the labels' export held, by id.
     hashes
-        Where the ids are numbers, the `row_hashes` by which moved rows are found again.
+        The `row_hashes` of a fit, by which rows that moved or changed are recognised.
     """
 
     record: Record
