@@ -155,7 +155,7 @@ def test_without_gold_it_says_so_and_what_to_do(crowd, page):
     visit(page)
     expect(page).to_have_title("run (votes.csv): report · partiallabel")
     expect(page.locator("h1")).to_contain_text("run: 150 rows")
-    expect(page.get_by_text("Nothing was measured")).to_be_in_viewport()
+    expect(page.get_by_text("No row was checked").first).to_be_in_viewport()
     expect(page.locator(".verdict")).to_contain_text("Check a sample")
     assert answers(page)["Do they beat the majority vote?"] == "Not known"
     expect(page.locator("#holds")).to_contain_text("not known")
@@ -189,7 +189,7 @@ def test_gold_leads_and_annotators_show_their_faults(crowd, page):
     assert share["accuracy"] == 1  # No checked row was wrong, which does not make the others right.
     most = round(90 * (1 - share["low"]))
     assert most > 0 and answers(page)["How many labels are wrong?"] == f"At most {most} of 90"
-    assert "Nothing was measured" not in page.inner_text("main")
+    assert "No row was checked" not in page.inner_text("main")
     assert "--audit" not in page.inner_text("#next") and "Use the labels" in page.inner_text(
         "#next"
     )
@@ -268,7 +268,7 @@ def test_annotators_reasons_have_counts_and_none_rests_on_one_answer(page):
         ("w3", "no more than guesses would"),
         ("w4", "answers as 'w5' does on 300 of their 300 shared rows"),
         ("w0", r"gives '\d' for \d+% of '\d'"),
-        ("<i>once", "1 answer$"),
+        ("<i>once", r"^1 answer, an estimated \d+% right$"),
     ]:
         line = page.locator("#people > *", has=page.get_by_text(name, exact=True))
         assert re.search(words, line.locator(".facts").inner_text())

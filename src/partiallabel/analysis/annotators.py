@@ -42,8 +42,7 @@ def _judged(outcome: Outcome) -> Votes:
 
 def _expected_counts(votes: Votes, q: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each (annotator, answer) that occurs, and its expected rows of each class."""
-    keys = votes.annotator.astype(np.int64) * q.shape[1] + votes.label
-    pairs, pair = np.unique(keys, return_inverse=True)
+    pairs, pair = votes.pairs(q.shape[1])
     tally = csr_array((votes.weight.astype(np.float32), (pair, votes.row)), (len(pairs), len(q)))
     return *np.divmod(pairs, q.shape[1]), tally @ q
 
@@ -128,7 +127,9 @@ def annotator_quality(outcome: Outcome) -> pd.DataFrame:
     worth, advice = worth_and_advice(outcome, careless, accuracy)
     # Nothing can be said of an annotator whose answers nobody can contradict.
     table["worth"] = np.where(answers > 0, worth, np.nan)
-    table["advice"] = np.where((answers > 0) & ~has_role, advice, "")
+    # The worth of a guesser can pass for positive, since their confusions are fitted to these rows.
+    is_advised = (answers > 0) & ~has_role & ~(careless & (advice == "keep"))
+    table["advice"] = np.where(is_advised, advice, "")
     table = table[table["answers"] > 0]
     return table.sort_values("harm", ascending=False, kind="stable", ignore_index=True)
 

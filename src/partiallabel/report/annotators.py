@@ -94,7 +94,7 @@ def raters(annotators: pd.DataFrame) -> list[dict[str, Any]]:
     table = annotators[annotators["answers"] >= FEWEST_ANSWERS].dropna(subset="severity")
     rows: list[Any] = table.sort_values("severity", ascending=False).to_dict("records")
     del rows[_MOST_RATERS:-_MOST_RATERS]
-    return [row | {"flag": row["flags"].rpartition("; ")[2]} for row in rows]
+    return rows
 
 
 def _by_tag(rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -71,6 +71,11 @@ def opening(outcome: Outcome, rows: pd.DataFrame, *, has_classifier: bool) -> Op
     return Opening(grade, verdict, answers | dict(_new_data(outcome) if has_classifier else ()))
 
 
+def _unmeasured(outcome: Outcome) -> str:
+    sentences = (on_the_tags if outcome.resolution.labels.are_tags else on_the_labels)(outcome)
+    return f"Nothing was measured. {next(sentences)}" if outcome.measured else next(sentences)
+
+
 def _wrong(outcome: Outcome) -> Answer:
     """Count the wrong labels by the gold rows, or else estimate them."""
     assessment = assess(outcome)
@@ -79,7 +84,7 @@ def _wrong(outcome: Outcome) -> Answer:
         return Answer("None", "measured", "A person checked every row.")
     most, least = (rows * (1 - bound) for bound in assessment.bounds or (0, 1))
     if not assessment.measured:
-        reason = f"Nothing was measured. {next(on_the_labels(outcome))}"
+        reason = _unmeasured(outcome)
         if assessment.basis == "not known":
             return _not_known(reason)
         if assessment.bounds:
@@ -103,7 +108,7 @@ def _f1(outcome: Outcome) -> Answer:
     if outcome.resolution.is_gold.all():
         return Answer("All are right", "measured", "A person checked every row.")
     if not ((measured := assessment.measured) and (macro := measured.macro)):
-        reason = f"Nothing was measured. {next(on_the_tags(outcome))}"
+        reason = _unmeasured(outcome)
         if assessment.basis == "not known":
             return _not_known(reason)
         return Answer(f"An F1 of at most {assessment.accuracy:.0%}", "estimated", reason)

@@ -19,7 +19,6 @@ from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
 from partiallabel.pipeline.model import Model
 from partiallabel.report.gallery import Gallery
-from partiallabel.report.page import Tables, render_report
 from partiallabel.runs import folder as files
 from partiallabel.runs.models import read_model, write_weights
 from partiallabel.runs.outcomes import read_outcome, read_resolution, read_row_hashes, write_outcome
@@ -74,6 +73,8 @@ class Run:
 
     def write(self, folder: Path) -> None:
         """Write every file. The record goes last, and marks the run as finished."""
+        from partiallabel.report.page import Tables, render_report  # Reading a run needs no Jinja.
+
         record, resolution = self.record, self.outcome.resolution
         checksums = write_outcome(folder, self.outcome, self.all_ids, self.hashes)
         if self.model:

@@ -27,6 +27,11 @@ for (const list of document.querySelectorAll("[data-first]")) {
   box?.addEventListener("input", update);
   list.after(none, more);
   update();
+  // The legend shows only as many classes as fit on a phone's screen together with the map.
+  while (list.id === "legend" && list.offsetHeight > 170 && most > 1) {
+    most = Math.min(most, items.length) - 1;
+    update();
+  }
 }
 
 const kappas = document.getElementById("kappas");
@@ -49,11 +54,12 @@ if (map) {
   let ring;
   let current = null;
   let held = false;
+  let width, height; // Asking the map for its size after each new shape would lay the page out each time.
   // Long names would cover the points, and cut short they look alike. The legend has them whole.
   const named = (prototype) => prototype.label.length <= 24;
 
   const isVisible = (item) => only === null || (item.classes ?? [item.class]).includes(only);
-  const place = (item) => [30 + item.x * (map.clientWidth - 60), 28 + item.y * (map.clientHeight - 42)];
+  const place = (item) => [30 + item.x * (width - 60), 28 + item.y * (height - 42)];
 
   function shape(tag, attributes, item) {
     const node = document.createElementNS(map.namespaceURI, tag);
@@ -64,7 +70,8 @@ if (map) {
 
   function draw() {
     map.replaceChildren();
-    map.setAttribute("viewBox", `0 0 ${map.clientWidth} ${map.clientHeight}`); // For print.
+    [width, height] = [map.clientWidth, map.clientHeight];
+    map.setAttribute("viewBox", `0 0 ${width} ${height}`); // For print.
     for (const point of chart.points) {
       const [cx, cy] = place(point);
       shape("circle", { cx, cy, r: 3.4, fill: colour(point), "fill-opacity": 0.7 }, point);
@@ -75,9 +82,10 @@ if (map) {
       const d = `M${x} ${y - r}l${r} ${r}l-${r} ${r}l-${r} -${r}z`;
       shape("path", { d, fill: colour(prototype), stroke: "var(--ink)", "stroke-width": r > 4 ? 1.6 : 0 }, prototype);
       if (only === null ? chart.prototypes.length <= 16 && chart.prototypes.every(named) : isVisible(prototype) && named(prototype)) {
-        const half = 4 * prototype.label.length;
-        const middle = Math.min(Math.max(x, half), map.clientWidth - half);
-        shape("text", { x: middle, y: y - 13, "text-anchor": "middle" }, prototype).textContent = prototype.label;
+        const name = shape("text", { y: y - 13, "text-anchor": "middle" }, prototype);
+        name.textContent = prototype.label;
+        const half = name.getComputedTextLength() / 2 + 2;
+        name.setAttribute("x", Math.min(Math.max(x, half), width - half));
       }
     }
     for (const point of chart.points.slice(0, chart.doubtful)) {
