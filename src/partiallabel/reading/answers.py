@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Any
 
 from partiallabel.data.cells import cell_text, parse_literal
-from partiallabel.data.names import normalise
+from partiallabel.data.names import as_shown, normalise
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.options import SET_NAMES, Reading, plain
-from partiallabel.reading.sheet import Sheet
+from partiallabel.reading.sheet import Sheet, objects
 
 # A class or group name, and whether the answer excludes it. A vote such as `!cat` is
 # ("!cat", None) until all files are read, because it excludes `cat` only if that is a class.
@@ -169,6 +169,13 @@ def asked_in(sheet: Sheet, column: str) -> list[Answer]:
     return [allowing(cell_text(k) for k, v in cell.items() if v is not None) for cell in cells]
 
 
+def _shown(cell: str, reading: Reading) -> str:
+    """Remove codes such as `&nbsp;`, before their `;` can be taken for a separator."""
+    shown = as_shown(cell)
+    is_literal = shown == cell or reading.exact_names or reading.is_class(cell) or _listed(cell)
+    return cell if is_literal or reading.is_missing(cell) else shown
+
+
 def _parts(cell: str, separator: str | None) -> list[str]:
     return list(filter(None, map(str.strip, cell.split(separator) if separator else [cell])))
 
@@ -184,7 +191,7 @@ def _answer(cell: str, separator: str | None, reading: Reading, negates: bool | 
     """Parse a cell. `negates` is whether a `!` excludes a class, or None if that is still open."""
     if (names := _listed(cell)) is not None:
         return allowing(sorted(names))  # In a list, names are literal.
-    if not cell and reading.tags and reading.is_missing(""):
+    if not (cell := _shown(cell, reading)) and reading.tags and reading.is_missing(""):
         return allowing([""])  # It is declined as any --missing name is, and is no empty answer.
     parts = [cell] if reading.is_class(cell) else _parts(cell, separator)
     return tuple(_term(part, False if reading.is_class(part) else negates) for part in parts)
@@ -267,7 +274,7 @@ def vote_separator(cells: Iterable[str], reading: Reading, source: object) -> st
     """
     if reading.separator:
         return reading.separator
-    names = sorted(cell for cell in cells if cell and _listed(cell) is None)
+    names = sorted(_shown(cell, reading) for cell in cells if cell and _listed(cell) is None)
     if reading.tags and any("|" in name and not reading.is_class(name) for name in names):
         return "|"
 
@@ -332,6 +339,9 @@ def _are_lists(cells: list[str], separator: str, reading: Reading) -> bool | Non
 def split_sets(sheet: Sheet, column: str, reading: Reading) -> list[Answer]:
     """Return each cell's candidate set, and stop where the separator could be part of a name."""
     cells, holds_sets = sheet.text(column), plain(column) in SET_NAMES
+    if coded := {cell: shown for cell in set(cells) if (shown := _shown(cell, reading)) != cell}:
+        cells = [coded.get(cell, cell) for cell in cells]
+        sheet = sheet.with_columns({column: objects(cells)})
 
     def split(mark: str | None) -> list[Answer]:
         return _parse(sheet, column, reading, mark, holds_sets or _negates(cells, mark, reading))

@@ -15,7 +15,7 @@ from functools import cache
 import numpy as np
 
 from partiallabel.data.cells import NUMBER
-from partiallabel.data.names import normalise
+from partiallabel.data.names import as_shown, normalise
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.agreement import Ballots
 from partiallabel.reading.answers import LEVEL, Answers, names_in
@@ -25,7 +25,7 @@ from partiallabel.support.limits import FEWEST_ALIKE
 _WORD = re.compile(r"[^\W\d_]{3}")  # Shorter names are symbols, in which case often matters.
 
 # No class name has the marks of `_MARKUP`, but one may have those of `_PUNCTUATION`.
-_MARKUP = re.compile(r"(\*\*|`+|\")([^\W_][^*`\"]*)\1\.?|<(\w+)>\s*([^<]+?)\s*</\3>")
+_MARKUP = re.compile(r"(\*\*|`+|\")([^\W_][^*`\"]*)\1\.?|<(\w+)(?: [^<>]*)?>\s*([^<]+?)\s*</\3>")
 _PUNCTUATION = re.compile(
     r"(\*+|_+|')([^\W_].*?)\1|[\u201c\u2018\[]([^][]+)[\u201d\u2019\]]|(.*[^\d.])\."
 )
@@ -149,7 +149,8 @@ def _tested(
 
 
 def bare(name: str) -> str:
-    """Return the name without quotation marks, emphasis, tags or a full stop around it."""
+    """Return the name without codes, quotation marks, emphasis, tags or a full stop around it."""
+    name = as_shown(name) or name
     while len(name) < _LONGEST_MARKED and (
         marked := _MARKUP.fullmatch(name) or _PUNCTUATION.fullmatch(name)
     ):
@@ -171,13 +172,12 @@ def strip_markup(answers: Answers, reading: Reading, *, always: bool = False) ->
     """
     names = set() if reading.exact_names else names_in(answers.choices)
     name_keys = set(map(normalise, names))
-    inner = {
-        name: bare(name)
-        for name in sorted(names - {*reading.missing, *answers.classes})
-        if bare(name) != name
-        and not reading.is_class(name)
-        and (always or _MARKUP.fullmatch(name) or normalise(bare(name)) in name_keys)
-    }
+    inner = {}
+    for name in sorted(names - {*reading.missing, *answers.classes}):
+        shown = as_shown(name) or name
+        is_marked = always or _MARKUP.fullmatch(shown) or normalise(bare(name)) in name_keys
+        if (held := bare(name) if is_marked else shown) != name and not reading.is_class(name):
+            inner[name] = held
     if always:
         split = {name: after_lead_in(bare(name)) for name in names if not reading.is_class(name)}
         answered = {normalise(rest) for lead_in, rest in split.values() if not lead_in}
