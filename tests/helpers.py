@@ -42,9 +42,9 @@ def cli(*arguments, status=0):
 
 def stop_after(monkeypatch, steps, *arguments):
     """Run the command, and press Ctrl-C during its nth step."""
-    from partiallabel.training.loop import Trainer
+    from partiallabel.training.epochs import Loop
 
-    real, taken = Trainer.step, []
+    real, taken = Loop.step, []
 
     def step(self):
         real(self)
@@ -53,7 +53,7 @@ def stop_after(monkeypatch, steps, *arguments):
             signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "step", step)
+        patch.setattr(Loop, "step", step)
         cli(*arguments, status=130)
 
 

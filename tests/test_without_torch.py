@@ -57,6 +57,16 @@ def test_the_command_fits_and_reports(method, tmp_path):
     assert (tmp_path / "run/report.html").stat().st_size > 1000
 
 
+def test_a_default_fit_of_single_labels_does_not_import_torch():
+    script = (
+        "import sys, numpy as np, partiallabel\n"
+        "X = np.random.default_rng(0).normal(size=(120, 3))\n"
+        "model = partiallabel.PartialLabelClassifier(epochs=5).fit(X, X.argmax(axis=1))\n"
+        "assert len(model.history_) and 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_default_run_predicts_as_it_does_with_torch():
     table(rows=120)
     cli("fit", "data.csv", "--epochs", 20, "--set", "folds=2", "--out", "run")

@@ -20,7 +20,9 @@ def test_left_out_predictions_equal_fits_without_the_row(landmarks, row_weights)
         rest = [other for other in range(12) if other != row]
         weights = np.linalg.solve((whole + ridge)[rest][:, rest], targets[rest])
         expected = whole[row, rest] @ weights
-        np.testing.assert_allclose(smoother.left_out(targets, 0.3)[row], expected, atol=1e-6)
+        np.testing.assert_allclose(
+            smoother.left_out(targets, [9, 0.3])[1, :, row], expected, atol=1e-6
+        )
     fitted = whole @ np.linalg.solve(whole + ridge, targets)
     np.testing.assert_allclose(kernel @ smoother.coefficients(targets, 0.3), fitted, atol=1e-6)
 

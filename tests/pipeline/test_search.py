@@ -57,21 +57,26 @@ def data(monkeypatch):
 
 def test_auto_joins_the_trials_that_help_and_weighs_them_by_their_calibration(data):
     features, truth = data
-    model = PartialLabelClassifier(settings={"folds": 3}, random_state=0).fit(features, truth)
+    model = PartialLabelClassifier(settings={"folds": 2}, random_state=0).fit(features, truth)
     trials, members = model._run.record.trials, model._model.members
     assert {t.name: t.chosen for t in trials} == {"left": True, "right": True, "noise": False}
     assert [t.likelihood for t in trials] == sorted((t.likelihood for t in trials), reverse=True)
     assert model._run.record.held_out.likelihood > trials[0].likelihood
-    # The best trial has its three folds and the main predictor, and each shares its weight evenly.
+    # The best trial has its two folds and the main predictor, and each shares its weight evenly.
     weights = [member.weight for member in members]
-    assert (len(weights), len(set(weights[:4])), len(set(weights[4:]))) == (7, 1, 1)
-    total = {trials[0].name: sum(weights[:4]), trials[1].name: sum(weights[4:])}
+    assert (len(weights), len(set(weights[:3])), len(set(weights[3:]))) == (5, 1, 1)
+    total = {trials[0].name: sum(weights[:3]), trials[1].name: sum(weights[3:])}
     assert 2.5 < total["left"] / total["right"] < 10  # Calibration undoes the gain of 5.
     inputs = model._model.features.scaler(features)
     logits = sum(member.weight * member.predictor.logits(inputs) for member in members)
     np.testing.assert_allclose(
         model.predict_proba(features), model._model.calibrator(logits), atol=1e-5
     )
+
+
+def test_three_folds_need_no_predictor_on_all_rows(data):
+    model = PartialLabelClassifier(settings={"folds": 3}, random_state=0).fit(*data)
+    assert [member.fold for member in model._model.members] == [1, 2, 3] * 2
 
 
 def test_every_belief_comes_from_a_predictor_that_never_saw_its_row(data):

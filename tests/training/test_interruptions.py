@@ -114,7 +114,7 @@ def test_a_full_disk_loses_nothing(monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("partiallabel.training.checkpoint.save_file", full)
+        patch.setattr("partiallabel.support.array_files.save_file", full)
         assert (
             "No space left"
             in cli("fit", "data.csv", *QUICK, "--out", "run", "--resume", status=1).err

@@ -8,6 +8,9 @@ import numpy as np
 
 # This is SplitMix64's increment, which is 2⁶⁴ divided by the golden ratio.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# A view of a vector reads a window of a long random sequence. With this many windows, two rows of a
+# batch seldom get the same one.
+_WINDOWS = 1 << 18
 
 
 def _mix(values: np.ndarray) -> np.ndarray:
@@ -26,3 +29,21 @@ def uniform(seed: int, epoch: int, view: int, rows: np.ndarray, count: int) -> n
     starts = _mix(rows.astype(np.uint64) * _GOLDEN + np.uint64(derive_seed(seed, epoch, view)))
     bits = _mix(starts[:, None] + np.arange(1, count + 1, dtype=np.uint64) * _GOLDEN)
     return (bits >> np.uint64(11)) / 2.0**53
+
+
+def window_sequences(width: int, dropout: float, noise: float, seed: int) -> list[np.ndarray]:
+    """Return the sequences of dropout factors and of noise from which views of vectors read."""
+    random, length = np.random.default_rng(seed), _WINDOWS + width
+    kept = (random.random(length) >= dropout) / (1 - dropout)
+    return [values.astype(np.float32) for values in (kept, random.standard_normal(length) * noise)]
+
+
+def window_starts(seed: int, epoch: int, view: int, rows: np.ndarray) -> np.ndarray:
+    """Return (2, rows): where each row's windows start in the two `window_sequences`."""
+    return (uniform(seed, epoch, view, rows, 2).T * _WINDOWS).astype(np.int64)
+
+
+def mixup_draws(random: np.random.Generator, alpha: float, rows: int) -> tuple[float, np.ndarray]:
+    """Return the partner's weight, the smaller side of a Beta(α, α), and each row's partner."""
+    draw = float(random.beta(alpha, alpha))
+    return min(draw, 1 - draw), random.permutation(rows)

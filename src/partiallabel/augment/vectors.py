@@ -4,11 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from partiallabel.augment.draws import uniform
+from partiallabel.augment.draws import window_sequences, window_starts
 from partiallabel.support.devices import to_device_of
-
-# With this many windows, two rows of a batch seldom get the same one.
-_WINDOWS = 1 << 18
 
 
 class VectorViews:
@@ -20,18 +17,14 @@ class VectorViews:
     def __init__(
         self, width: int, dropout: float, noise: float, seed: int, device: torch.device
     ) -> None:
-        random = np.random.default_rng(seed)
-        length = _WINDOWS + width
-        kept = (random.random(length) >= dropout) / (1 - dropout)
         self._kept, self._noise = (
-            torch.tensor(values, dtype=torch.float32, device=device).unfold(0, width, 1)
-            for values in (kept, random.standard_normal(length) * noise)
+            torch.from_numpy(values).to(device).unfold(0, width, 1)
+            for values in window_sequences(width, dropout, noise, seed)
         )
         self._seed = seed
 
     def __call__(self, vectors: Tensor, rows: np.ndarray, epoch: int, view: int) -> Tensor:
-        windows = (uniform(self._seed, epoch, view, rows, 2).T * _WINDOWS).astype(np.int64)
-        kept, noise = to_device_of(windows, vectors)
+        kept, noise = to_device_of(window_starts(self._seed, epoch, view, rows), vectors)
         return self._noise.index_select(0, noise).addcmul_(
             vectors, self._kept.index_select(0, kept)
         )

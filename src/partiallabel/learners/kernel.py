@@ -13,7 +13,7 @@ For tags, each tag's f is divided by the variance of its errors, which makes it 
 linear discriminant analysis, and λ is the one with the least squared error.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, ClassVar
@@ -26,9 +26,9 @@ from partiallabel.support.fields import number, whole
 from partiallabel.support.maths import softmax, squared_distances
 
 # The grids that the labels' likelihood chooses from. A width is in mean squared distances.
-_WIDTHS = (0.3, 1.0, 4.0)
+_WIDTHS = (4.0, 1.0, 0.3)
 _RIDGES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
-_TEMPERATURES = (1.0, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0, 18.0)
+_TEMPERATURES = np.array([1.0, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0, 18.0], np.float32)
 _TUNE_EVERY = 4  # Rounds of EM between searches of the grid, which cost more than a round.
 _TAG_ROUNDS = 4  # Each round of EM for tags searches the ridges and calibrates anew.
 _LEAST_VARIANCE = 1e-3  # This keeps the logits of a tag that hardly any row has from being noise.
@@ -53,7 +53,11 @@ class KernelPredictor(Predictor):
     def cells_per_row(self) -> int:
         return len(self.landmarks)
 
-    def logits(self, X: Any) -> Any:
+    def logits(self, X: np.ndarray) -> np.ndarray:
+        # In single precision, large coefficients make a row's third decimal depend on its batch.
+        return self.trace(X.astype(float)).astype(np.float32)
+
+    def trace(self, X: Any) -> Any:
         kernel = np.exp(-squared_distances(X, self.landmarks) / self.bandwidth)
         return kernel @ self.coefficients + self.log_prior
 
@@ -90,12 +94,16 @@ class Smoother:
         self._whitening, self._u = whitening @ turn, features @ turn
         self._squares = self._weights * self._u**2
 
-    def left_out(self, targets: np.ndarray, ridge: float) -> np.ndarray:
-        """Return each row's prediction from a fit without that row."""
-        shrink = 1 / (self._s + ridge)
-        leverage = (self._squares @ shrink).clip(max=_MOST_LEVERAGE)[:, None]
-        smoothed = self._u @ (shrink[:, None] * (self._u.T @ (self._weights * targets)))
-        return (smoothed - leverage * targets) / (1 - leverage)
+    def left_out(self, targets: np.ndarray, ridges: Sequence[float]) -> np.ndarray:
+        """Return each row's prediction from a fit without it, as (ridges, classes, rows).
+
+        Reading U takes longer than the arithmetic, so all the ridges share one product.
+        """
+        shrink = 1 / (self._s + np.array(ridges, self._s.dtype)[:, None])
+        leverage = (shrink @ self._squares.T).clip(max=_MOST_LEVERAGE)[:, None]
+        shrunk = shrink[:, None] * ((self._weights * targets).T @ self._u)
+        smoothed = (np.concatenate(shrunk) @ self._u.T).reshape(len(ridges), -1, len(targets))
+        return (smoothed - leverage * targets.T) / (1 - leverage)
 
     def coefficients(self, targets: np.ndarray, ridge: float) -> np.ndarray:
         """Return the landmarks' coefficients in the fit to all rows."""
@@ -138,8 +146,11 @@ class Kernel(Learner):
     ) -> KernelPredictor:
         """Return the predictor of the best width, and keep that width for the other folds."""
         size = min(self.landmarks, 2 * len(X), max(_MOST_CELLS // len(X), _FEWEST_LANDMARKS))
-        landmarks, widths = _landmarks(X[:_PCA_ROWS], size), [self.width] if self.width else _WIDTHS
-        solutions = [(*solver(X, landmarks, width, evidence, weights), width) for width in widths]
+        landmarks, solutions = _landmarks(X[:_PCA_ROWS], size), []
+        for width in [self.width] if self.width else _WIDTHS:
+            solutions.append((*solver(X, landmarks, width, evidence, weights), width))
+            if solutions[-1][0] < solutions[0][0]:  # A still narrower kernel would be worse yet.
+                break
         _, predictor, self.width = max(solutions, key=lambda solution: solution[0])
         return predictor
 
@@ -176,22 +187,22 @@ def solve(
     smoother, bandwidth = _smoother(X, landmarks, width, weights)
     posterior = softmax(evidence)
     log_prior = log_prior_of(weighted(posterior, weights))
-    likelihood = posterior / np.exp(log_prior_of(posterior))
+    likelihood = np.ascontiguousarray((posterior / np.exp(log_prior_of(posterior))).T)
     rounds, best, ridge, temperature = count(), 0.0, 0.0, 0.0
 
-    def log_likelihood(scores: np.ndarray) -> float:
-        by_row = (softmax(scores + log_prior) * likelihood).sum(axis=1) + 1e-30
-        return float((weights * np.log(by_row)).sum())
+    def log_likelihoods(scores: np.ndarray) -> np.ndarray:
+        """Return one for each temperature, from (classes, rows) scores."""
+        beliefs = softmax(_TEMPERATURES[:, None, None] * scores + log_prior[:, None])
+        return np.log(np.einsum("tkr,kr->tr", beliefs, likelihood) + 1e-30) @ weights
 
     def believe(targets: np.ndarray) -> np.ndarray:
         nonlocal best, ridge, temperature
         targets = _centred(targets, weights)
         if next(rounds) % _TUNE_EVERY == 0:
-            tried = ((r, smoother.left_out(targets, r)) for r in _RIDGES)
-            best, ridge, temperature = max(
-                (log_likelihood(t * scores), r, t) for r, scores in tried for t in _TEMPERATURES
-            )
-        return temperature * smoother.left_out(targets, ridge) + log_prior
+            grid = np.array(list(map(log_likelihoods, smoother.left_out(targets, _RIDGES))))
+            row, column = np.unravel_index(grid.argmax(), grid.shape)
+            best, ridge, temperature = float(grid.max()), _RIDGES[row], _TEMPERATURES[column]
+        return temperature * smoother.left_out(targets, [ridge])[0].T + log_prior
 
     targets = expectation_maximisation(believe, evidence, Kernel.rounds)
     believe(targets)  # This tunes the ridge and the temperature to the final targets.
@@ -207,9 +218,9 @@ def _solve_tags(
     step = TagTargets(evidence, weights)
     for _ in range(_TAG_ROUNDS):
         targets = _centred(step.targets, weights)
-        errors = {r: weights @ (smoother.left_out(targets, r) - targets) ** 2 for r in _RIDGES}
-        ridge = min((error.sum(), r) for r, error in errors.items())[1]
-        variances = errors[ridge] / weights.sum() + _LEAST_VARIANCE
-        step.update(smoother.left_out(targets, ridge) / variances)
+        errors = np.square(smoother.left_out(targets, _RIDGES) - targets.T) @ weights
+        ridge = _RIDGES[least := errors.sum(axis=1).argmin()]
+        variances = errors[least] / weights.sum() + _LEAST_VARIANCE
+        step.update(smoother.left_out(targets, [ridge])[0].T / variances)
     coefficients = smoother.coefficients(targets, ridge) * step.scale / variances
     return step.likelihood, KernelPredictor(landmarks, bandwidth, coefficients, step.offsets)

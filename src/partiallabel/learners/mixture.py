@@ -27,7 +27,11 @@ class LinearPredictor(Predictor):
     weight: np.ndarray
     bias: np.ndarray
 
-    def logits(self, X: Any) -> Any:
+    def logits(self, X: np.ndarray) -> np.ndarray:
+        # In single precision, a row's last digits would depend on its place in the batch.
+        return self.trace(X.astype(float)).astype(X.dtype)
+
+    def trace(self, X: Any) -> Any:
         return X @ self.weight + self.bias
 
 
@@ -53,6 +57,6 @@ class Mixture(Learner):
     ) -> Predictor:
         by_round = chain([weights * labelled], repeat(weights))
         targets = expectation_maximisation(
-            lambda targets: self.fit(X, targets, next(by_round)).logits(X), evidence, self.rounds
+            lambda targets: self.fit(X, targets, next(by_round)).trace(X), evidence, self.rounds
         )
         return self.fit(X, targets, weights)

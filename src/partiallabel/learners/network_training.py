@@ -1,31 +1,27 @@
 """Setting up the training loop for a method and some folds of a problem."""
 
-import hashlib
 import math
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from partiallabel.augment.draws import derive_seed
 from partiallabel.augment.images import ImageViews
 from partiallabel.augment.vectors import VectorViews
 from partiallabel.data.tallies import corrected_rows, majority, training_sets
 from partiallabel.encoders.networks import EMBEDDING_SIZE, Architecture, Network
 from partiallabel.encoders.stack import Stack
-from partiallabel.learners.base import Problem, Runtime, Trained
+from partiallabel.learners.base import Trained
 from partiallabel.learners.network_predictor import NetworkPredictor, load_encoder
 from partiallabel.learners.perceptron import Perceptron
+from partiallabel.learners.training import Training, TrainingRows
 from partiallabel.methods import Method, Task
 from partiallabel.support.devices import has_bfloat16
 from partiallabel.support.plugins import describe
-from partiallabel.support.settings import plain_values, settings_of
-from partiallabel.training import FOLD_PREFIX, MAIN
+from partiallabel.support.settings import settings_of
 from partiallabel.training.checkpoint import Checkpoint
 from partiallabel.training.feed import Feed
 from partiallabel.training.inputs import Inputs
@@ -35,29 +31,17 @@ from partiallabel.training.world import World
 
 # A step is recorded anew in each epoch, which gains little in an epoch of fewer steps than this.
 _REPLAY_FROM_STEPS = 16
-# A network that starts from an earlier run's has less to learn, and gets this share of the epochs.
-_WARM_START_SHARE = 0.3
-# A shortened run keeps this many epochs, so that its targets can move at all.
-_FEWEST_EPOCHS = 3
+# On fixed features, the paper's wider embedding would double the time of a step.
+_SMALL_EMBEDDING_SIZE = 64
 # In the PiCO authors' recipe for CUB-200, a crop keeps at least this share of the area.
 _PAPER_LEAST_AREA = 0.08
-# An estimate of the time stops at this many steps or seconds, so that it stays quick.
-_TIMED_STEPS, _TIMED_SECONDS = 32, 3
-
-
-def share_of(epochs: int, share: float) -> int:
-    """Return the number of epochs in a run that is shortened to `share` of `epochs`."""
-    return max(round(epochs * share), min(epochs, _FEWEST_EPOCHS))
 
 
 @dataclass(frozen=True)
-class NetworkTraining:
-    """Trains networks on `problem` by `method`. `name` tells them from those of other trials."""
+class NetworkTraining(Training):
+    """Trains networks in PyTorch, by `method`."""
 
-    name: str
     method: Method
-    problem: Problem
-    runtime: Runtime
 
     @property
     def architecture(self) -> Architecture:
@@ -67,35 +51,23 @@ class NetworkTraining:
         if problem.request.own_encoder:
             return replace(mlp, kind="custom", name=describe(problem.request.encoder))
         if not pixels:
+            if not problem.request.paper:
+                mlp = replace(mlp, projection=min(projection, _SMALL_EMBEDDING_SIZE))
             return replace(mlp, hidden=problem.settings.hidden)
         return replace(
             mlp, kind=pixels.kind, name=pixels.name, revision=pixels.revision, crop=pixels.crop
         )
 
-    def run(self, folds: Mapping[int, np.ndarray]) -> list[Trained]:
-        """Train a network on each fold's rows. Folds count from 1, and 0 is the main network."""
+    def run(self, folds: TrainingRows) -> list[Trained]:
         if getattr(self.method, "stackable", False) and self.architecture.kind == "mlp":
             return self._train_together(folds)
         return [self._train_together({fold: rows})[0] for fold, rows in folds.items()]
 
-    def _train_together(self, folds: Mapping[int, np.ndarray]) -> list[Trained]:
+    def _train_together(self, folds: TrainingRows) -> list[Trained]:
         """Train the networks of `folds` in one loop, as a `Stack` if there are several."""
-        runtime, fold, checkpoint = self.runtime, min(folds), None
-        if runtime.checkpoints:
-            key = hashlib.sha256(self.name.encode()).hexdigest()[:8]
-            name = f"{FOLD_PREFIX}{key}-{fold}" if fold else MAIN
-            checkpoint = Checkpoint(runtime.checkpoints / f"{name}.safetensors", runtime.world)
-        trainer, networks = self.trainer(folds, checkpoint)
-        position, schedule = trainer.position, trainer.schedule
+        trainer, networks = self.trainer(folds, self._checkpoint(folds))
         predictors = [NetworkPredictor(network, self.architecture) for network in networks]
-        # A stack has one history, which holds the means over its networks.
-        first = Trained(
-            predictors[0], self._used_settings(trainer), position.history, position.epoch
-        )
-        done = position.epoch * schedule.steps_per_epoch + position.step
-        title = f"Training {self.name}" + (f", fold {fold}" if fold and len(folds) == 1 else "")
-        with runtime.progress.task(title, schedule.steps, done, announce=not fold) as advance:
-            trainer.run(advance, lambda: None if fold else runtime.observer(first))
+        first = self._run_loop(trainer, folds, predictors[0], settings_of(trainer.method))
         if isinstance(trainer.network, Stack):
             trainer.network.copy_to(networks)
         networks[0].eval().zero_grad()
@@ -104,29 +76,19 @@ class NetworkTraining:
         main, *rest = (Perceptron(p.state()[1]) if is_mlp else p for p in predictors)
         return [replace(first, predictor=main), *map(Trained, rest)]
 
-    def _used_settings(self, trainer: Trainer) -> dict[str, Any]:
-        """Return the settings that affect this kind of network, for the run's record."""
-        for_vectors, for_pixels = (
-            ("hidden", "dropout", "noise"),
-            ("augmentation", "views", "frozen"),
-        )
-        unused = for_vectors if self.problem.pixels else for_pixels
-        used = {k: v for k, v in asdict(self.problem.settings).items() if k not in unused}
-        return (
-            plain_values(used) | {"epochs": trainer.schedule.epochs} | settings_of(trainer.method)
-        )
+    def _loop(self, folds: TrainingRows) -> Trainer:
+        return self.trainer(folds)[0]
 
     def trainer(
-        self, folds: Mapping[int, np.ndarray], checkpoint: Checkpoint | None = None
+        self, folds: TrainingRows, checkpoint: Checkpoint | None = None
     ) -> tuple[Trainer, list[Network]]:
         """Build a new network for each fold's training rows, and the loop that trains them.
 
         The loop goes on from `checkpoint` if that holds anything.
         """
-        request, settings, world = self.problem.request, self.problem.settings, self.runtime.world
+        world, seed = self.runtime.world, self._seed(folds)
         if len(folds) > 1:  # A stack's step is shorter than an exchange. Each process trains it.
             world = World(world.device)
-        seed, sizes = derive_seed(request.seed, min(folds)), tuple(map(len, folds.values()))
         rows, method = np.concatenate(list(folds.values())), deepcopy(self.method)
         inputs, augment = Inputs(self.problem.X, world.device), self._views(seed)
 
@@ -136,24 +98,10 @@ class NetworkTraining:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             networks = [self._network() for _ in folds]
-            epochs = settings.epochs
-            if (
-                self._start_from_earlier(networks, folds)
-                and request.given_settings().epochs is None
-            ):
-                epochs = share_of(epochs, _WARM_START_SHARE)
-            schedule = Schedule(
-                max(sizes),
-                epochs,
-                settings.batch_size,
-                settings.optimizer,
-                settings.learning_rate,
-                settings.weight_decay,
-                seed,
-                request.paper,
-                sizes,
-                None if self.problem.weights is None else self.problem.weights[rows],
-            )
+            earlier = self._earlier_weights(folds, networks[0].state_dict())
+            for network, state in zip(networks, earlier, strict=False):
+                network.load_state_dict({name: torch.tensor(a) for name, a in state.items()})
+            schedule = self._schedule(folds, is_warm_start=bool(earlier))
             replay = (
                 getattr(method, "replayable", False)
                 and world.device.type == "cuda"
@@ -164,12 +112,12 @@ class NetworkTraining:
             )
             task = self._task(rows, schedule)
             feed = Feed(views, math.prod(self.architecture.shape), schedule, world)
-            network = Stack(networks) if len(folds) > 1 else networks[0]
+            trained = Stack(networks) if len(folds) > 1 else networks[0]
             trainer = Trainer(
-                network, method, task, feed, schedule, world, checkpoint, replay=replay
+                trained, method, task, feed, schedule, world, checkpoint, replay=replay
             )
-        if settings.compile:
-            for module in (network, *trainer.state.children()):
+        if self.problem.settings.compile:
+            for module in (trained, *trainer.state.children()):
                 module.compile(dynamic=False)
         return trainer, networks
 
@@ -184,17 +132,6 @@ class NetworkTraining:
             for weight in weights[: round(self.problem.settings.frozen * len(weights))]:
                 weight.requires_grad_(False)
         return network
-
-    def _start_from_earlier(self, networks: list[Network], folds: Mapping[int, Any]) -> bool:
-        """Load an earlier run's weights if every fold has some that fit, and return whether so."""
-        starts = [self.problem.starts.get((self.name, fold)) for fold in folds]
-        states = [start.state()[1] for start in starts if start]
-        shapes = {name: tuple(tensor.shape) for name, tensor in networks[0].state_dict().items()}
-        if [{k: v.shape for k, v in state.items()} for state in states] != [shapes] * len(folds):
-            return False
-        for network, state in zip(networks, states, strict=True):
-            network.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
-        return True
 
     def _views(self, seed: int) -> Callable[[Tensor, np.ndarray, int, int], Tensor]:
         """Return a function that augments inputs, given their rows, the epoch and the view."""
@@ -231,16 +168,3 @@ class NetworkTraining:
             networks=schedule.networks,
             tags=are_tags,
         )
-
-    def seconds_per_epoch(self) -> float:
-        """Time a few steps of a network that is then thrown away."""
-        trainer, _ = self.trainer({0: np.arange(len(self.problem.labels))})
-        trainer.position.epoch = trainer.schedule.epochs - 1  # This skips any warm-up.
-        times: list[float] = []
-        while len(times) < 2 or (len(times) < _TIMED_STEPS and sum(times) < _TIMED_SECONDS):
-            began = time.perf_counter()
-            trainer.position.step %= trainer.schedule.steps_per_epoch
-            trainer.step()
-            next(trainer.network.parameters()).sum().item()  # This waits for a GPU.
-            times.append(self.runtime.world.agree(time.perf_counter() - began))
-        return float(np.mean(times[len(times) // 2 :])) * trainer.schedule.steps_per_epoch

@@ -1,8 +1,9 @@
-"""A network, trained by one of `methods`. Torch is imported only once one is asked for."""
+"""The learners that train a network. Torch is imported only once a training needs it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, is_dataclass, replace
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,25 +12,19 @@ from partiallabel.errors import InputError
 from partiallabel.learners.base import Learner, Predictor, Problem, Runtime, Trained
 from partiallabel.learners.perceptron import Perceptron
 from partiallabel.support.fields import validate
+from partiallabel.support.install import has_torch
 from partiallabel.support.plugins import describe, import_object, is_reference
 from partiallabel.support.settings import settings_of
+
+# A CPU trains on so many epochs × rows × features in about the time that a GPU takes to start.
+_SHORT_RUN_CELLS = 50_000_000
 
 
 @dataclass
 class Neural(Learner):
-    """A network and the method that trains it.
-
-    Attributes
-    ----------
-    changes
-        Settings that take the place of the defaults, but not of what the user set.
-    epoch_share
-        The share of the problem's epochs for which it trains.
-    """
+    """A network and the method that trains it."""
 
     method: Any
-    changes: dict[str, Any] = field(default_factory=dict)
-    epoch_share: float = 1.0
 
     predictor: ClassVar[type[Predictor]] = Perceptron
 
@@ -91,14 +86,10 @@ class Neural(Learner):
             )
 
     def training(self, problem: Problem, runtime: Runtime) -> Any:
-        """Return the `NetworkTraining` for `problem`, with this learner's changes."""
-        from partiallabel.learners.network_training import NetworkTraining, share_of
+        """Return the `Training` of this learner's networks on `problem`."""
+        from partiallabel.learners.network_training import NetworkTraining
 
-        user_settings = problem.request.given_settings()
-        changes = {k: v for k, v in self.changes.items() if getattr(user_settings, k) is None}
-        epochs = share_of(problem.settings.epochs, self.epoch_share)
-        problem = replace(problem, settings=replace(problem.settings, epochs=epochs, **changes))
-        return NetworkTraining(self.name, self.method, problem, runtime)
+        return NetworkTraining(self.name, problem, runtime, self.method)
 
     def train(
         self, problem: Problem, folds: Mapping[int, np.ndarray], runtime: Runtime
@@ -107,6 +98,57 @@ class Neural(Learner):
 
     def seconds_per_epoch(self, problem: Problem, runtime: Runtime) -> float:
         return self.training(problem, runtime).seconds_per_epoch()
+
+
+@dataclass
+class PlannedNetwork(Neural):
+    """One of `auto`'s networks. Its `method` is only a name, so that a plan imports no torch.
+
+    Attributes
+    ----------
+    method_settings
+        The arguments of the method's class.
+    changes
+        Settings that take the place of the defaults, but not of what the user set.
+    epoch_share
+        The share of the problem's epochs for which it trains.
+    """
+
+    method_settings: dict[str, float] = field(default_factory=dict)
+    changes: dict[str, Any] = field(default_factory=dict)
+    epoch_share: float = 1.0
+
+    @property
+    def method_name(self) -> str:
+        return str(self.method)
+
+    @property
+    def trains_in_numpy(self) -> bool:
+        """Whether the network needs no torch, if its features are fixed."""
+        return self.method_name == "em"
+
+    def training(self, problem: Problem, runtime: Runtime) -> Any:
+        from partiallabel.learners.perceptron_training import PerceptronTraining
+        from partiallabel.learners.training import with_changes
+
+        problem = with_changes(problem, self.changes, self.epoch_share)
+        if self.trains_in_numpy and not _needs_torch(problem, runtime):
+            return PerceptronTraining(self.name, problem, runtime, **self.method_settings)
+        from partiallabel.methods import REGISTRY
+
+        method = REGISTRY[self.method](**self.method_settings)
+        return Neural(self.name, method).training(problem, runtime)
+
+
+def _needs_torch(problem: Problem, runtime: Runtime) -> bool:
+    """Return whether the network is more than a perceptron, or should train on a GPU."""
+    if not problem.has_fixed_features or problem.settings.compile:
+        return True
+    device = str(runtime.world.requested_device)
+    is_short = problem.settings.epochs * math.prod(problem.X.shape) <= _SHORT_RUN_CELLS
+    if device == "cpu" or (device == "auto" and (is_short or not has_torch())):
+        return False
+    return runtime.world.device.type != "cpu"
 
 
 def _name_of(method: Any) -> str:

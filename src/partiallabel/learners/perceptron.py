@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from partiallabel.learners.base import Predictor
+from partiallabel.support.install import require_torch
 from partiallabel.support.state import Arrays
 
 
@@ -43,6 +44,7 @@ class Perceptron(Predictor):
         """Rebuild any stored network. Only one of another kind than `mlp` imports torch."""
         if settings["kind"] == "mlp":
             return cls(arrays)
+        require_torch("This run's network")
         from partiallabel.learners.network_predictor import NetworkPredictor
 
         return NetworkPredictor.restore(settings, arrays, encoder)

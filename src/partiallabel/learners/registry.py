@@ -11,6 +11,7 @@ from partiallabel.learners.neighbours import Neighbours
 from partiallabel.learners.neural import Neural
 from partiallabel.learners.outside import Outside
 from partiallabel.learners.trees import Trees
+from partiallabel.support.install import has_torch, require_torch
 from partiallabel.support.plugins import describe
 from partiallabel.support.settings import SETTING_NAMES, Request, plain_values
 
@@ -38,6 +39,14 @@ def learner_name(predictor: Predictor) -> str:
 
 def _named(method: Any) -> Learner:
     for kind in LEARNERS.values():
+        if kind is Neural and not has_torch():
+            others = [
+                n for other in LEARNERS.values() if other is not Neural for n in other.names()
+            ]
+            require_torch(
+                f"The method {describe(method)!r}, if it is a network,",
+                f"use one of {listing(['auto', *others], 10)}",
+            )
         if learner := kind.named(method):
             return learner
     raise InputError(
@@ -52,6 +61,7 @@ def requested_learner(request: Request) -> Learner | None:
     if not (isinstance(request.method, str) and request.method == "auto"):
         learner = _named(request.method)
     elif request.paper:
+        require_torch("--recipe paper")
         learner = _named("pico")
     changes = {key: value for key, value in request.overrides.items() if key not in SETTING_NAMES}
     defaults = learner.settings() if learner else {}

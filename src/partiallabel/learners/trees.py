@@ -100,6 +100,7 @@ class Trees(Learner):
     trees: int = whole(48, 2, 2000)
 
     predictor: ClassVar[type[Predictor]] = Forest
+    rounds: ClassVar[int] = 3
 
     def fit_labels(
         self, X: np.ndarray, evidence: np.ndarray, labelled: np.ndarray, weights: np.ndarray
@@ -119,6 +120,7 @@ class Trees(Learner):
 
         scikit-learn's own forest spends longer on checks than a small tree takes to grow.
         """
+        from sklearn import config_context
         from sklearn.tree import ExtraTreeRegressor
 
         def grow(seed: int, sample: np.ndarray) -> Any:
@@ -126,9 +128,10 @@ class Trees(Learner):
                 max_depth=_DEEPEST,
                 min_samples_leaf=FEWEST_ALIKE,
                 max_features=min(X.shape[1], _MOST_TRIED),
-                random_state=seed,
+                random_state=np.random.RandomState(np.random.PCG64(seed)),  # It is quick to seed.
             )
-            return tree.fit(columns, goals, sample, check_input=False).tree_
+            with config_context(assume_finite=True, skip_parameter_validation=True):
+                return tree.fit(columns, goals, sample, check_input=False).tree_
 
         columns, goals = np.asfortranarray(X, np.float32), targets.astype(float)
         with ThreadPoolExecutor(threads()) as pool:

@@ -4,6 +4,10 @@ Embeddings have unit length. Every tensor may have leading axes, written `...`, 
 independent batches: a function never relates rows that differ along such an axis.
 """
 
+from partiallabel.support.install import require_torch
+
+require_torch(__name__)
+
 from partiallabel.losses.classification import (
     candidate_argmax,
     candidate_softmax,

@@ -4,6 +4,10 @@ A new method is a subclass of `BaseMethod` and a line in `REGISTRY`. In the equa
 candidate set, z is its logits, p = softmax(z), and t is its target, a distribution over classes.
 """
 
+from partiallabel.support.install import require_torch
+
+require_torch(__name__)
+
 from partiallabel.methods.alim import ALIM
 from partiallabel.methods.base import BaseMethod, Batch, Method, State, Task
 from partiallabel.methods.baselines import CC, EXP, LWS, MSE, PRODEN

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from partiallabel.augment.draws import mixup_draws
 from partiallabel.errors import InputError, listing
 from partiallabel.support.devices import to_device_of
 
@@ -162,10 +163,9 @@ class Batch:
         inputs, targets : Tensor
             The blended inputs and targets.
         """
-        draw = float(self.rng.beta(alpha, alpha))
-        partner_weight = min(draw, 1 - draw)
         places = np.arange(len(targets)).reshape(self.networks, -1)
-        partner = to_device_of(places[:, self.rng.permutation(places.shape[1])].ravel(), targets)
+        partner_weight, order = mixup_draws(self.rng, alpha, places.shape[1])
+        partner = to_device_of(places[:, order].ravel(), targets)
         mixed = inputs.lerp(self.gather(inputs)[self.share(partner)], partner_weight)
         return mixed, targets.lerp(targets[partner], partner_weight)
 

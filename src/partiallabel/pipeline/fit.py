@@ -33,7 +33,7 @@ from partiallabel.pipeline.judging import Judge
 from partiallabel.pipeline.model import Model
 from partiallabel.pipeline.plan import PlannedTrial, Shape, auto_plan, installed_plan
 from partiallabel.pipeline.preparation import prepare
-from partiallabel.pipeline.search import Search
+from partiallabel.pipeline.search import Choice, Search, Trial
 from partiallabel.pipeline.tuning import Searched, with_tuning
 from partiallabel.pipeline.validation import (
     check_install,
@@ -192,14 +192,8 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
         method=choice.trials[0].learner.method_name,
         settings={"folds": settings.folds, "holdout": settings.holdout} | main.settings,
         history=next((trained.history for trained in all_trained if trained.history), []),
-        trials=[
-            TrialScore(
-                t.learner.name, t.likelihood, t.beliefs.covering_rate(labels), t in choice.trials
-            )
-            for t in trials
-            if t.folds
-        ],
-        untried=[] if named_learner else installed_plan(shape, auto_plan(shape))[1],
+        trials=[_score_of(trial, choice, labels) for trial in trials if trial.folds],
+        untried=[] if named_learner else installed_plan(auto_plan(shape))[1],
         warnings=warnings,
         resumed_from_epoch=next(filter(None, resumed_epochs), 0),
         tuning=tuning,
@@ -216,7 +210,7 @@ def _searched(
     """Plan the trials, run them with any help from class names, and choose among them."""
     shape, earlier_trials = Shape.of(problem, len(folds.held_out)), {n for n, _ in problem.starts}
     plan = [PlannedTrial(named_learner)] if named_learner else auto_plan(shape, earlier_trials)
-    plan = installed_plan(shape, plan)[0]
+    plan = installed_plan(plan)[0]
     problem = within_budget(problem, runtime, plan[0].learner, max(shape.folds, 1))
     judge = Judge(infer(problem.labels), runtime.world, problem.weights)
     guided = [planned for planned in plan if planned.learner.takes_evidence]
@@ -233,6 +227,13 @@ def _searched(
         search = search.with_false_rates()
     trials = search.run(plan)
     return Searched(features, search, trials, search.choose(trials))
+
+
+def _score_of(trial: Trial, choice: Choice, labels: Labels) -> TrialScore:
+    is_chosen = trial in choice.trials
+    share = choice.weights[choice.trials.index(trial)] / trial.scale if is_chosen else 0.0
+    covering_rate = trial.beliefs.covering_rate(labels)
+    return TrialScore(trial.learner.name, trial.likelihood, covering_rate, is_chosen, share)
 
 
 def _with_whole_model(inference: Inference, model: Model, X: Any) -> Inference:

@@ -14,7 +14,7 @@ from partiallabel.learners.base import Learner, Problem
 from partiallabel.learners.defaults import default_settings
 from partiallabel.learners.kernel import Kernel
 from partiallabel.learners.mixture import Mixture
-from partiallabel.learners.neural import Neural
+from partiallabel.learners.neural import PlannedNetwork
 from partiallabel.learners.trees import Trees
 from partiallabel.support.install import has_torch
 from partiallabel.support.settings import Request
@@ -136,35 +136,18 @@ def auto_plan(shape: Shape, earlier_trials: Collection[str] = ()) -> list[Planne
         plan += _table_trials(shape)
     if len(earlier_trials) > 1:
         plan = [trial for trial in plan if trial.learner.name in earlier_trials] or plan
-    return _searchable(shape, plan)
-
-
-def installed_plan(shape: Shape, plan: list[PlannedTrial]) -> tuple[list[PlannedTrial], list[str]]:
-    """Return the plan that this install can run, and the names of the trials that it leaves out.
-
-    Without torch the networks go. The kernel and the mixture then stand in for them, on data of any
-    size, and the mixture in particular for the linear network.
-    """
-    untried = [trial.learner.name for trial in plan if isinstance(trial.learner, Neural)]
-    if has_torch() or not untried:
-        return plan, []
-    if shape.has_few_examples:
-        return [PlannedTrial(Mixture("mixture"))], untried
-    trials = {trial.learner.name: trial for trial in _table_trials(shape)}
-    if shape.classes <= _KERNEL_CLASSES or shape.labels == "tags":
-        trials.setdefault("kernel", PlannedTrial(Kernel("kernel"), in_background=True))
-    if shape.labels != "tags":
-        trials.setdefault("mixture", PlannedTrial(Mixture("mixture")))
-    return _searchable(shape, list(trials.values())), untried
-
-
-def _searchable(shape: Shape, plan: list[PlannedTrial]) -> list[PlannedTrial]:
-    """Return the plan, or only its first trial if too few rows are held out to compare them."""
     return plan if shape.folds > 1 and shape.rows >= _SEARCH_FROM_ROWS else plan[:1]
 
 
+def installed_plan(plan: list[PlannedTrial]) -> tuple[list[PlannedTrial], list[str]]:
+    """Return the plan that this install can run, and the names of the trials that it leaves out."""
+    networks = [trial.learner for trial in plan if isinstance(trial.learner, PlannedNetwork)]
+    untried = [] if has_torch() else [net.name for net in networks if not net.trains_in_numpy]
+    return [trial for trial in plan if trial.learner.name not in untried], untried
+
+
 def _table_trials(shape: Shape) -> list[PlannedTrial]:
-    """Return the trials that need fixed features, and no torch."""
+    """Return the trials that need fixed features."""
     plan = []
     if shape.rows <= _KERNEL_ROWS and shape.classes <= _KERNEL_CLASSES:
         plan.append(PlannedTrial(Kernel("kernel"), in_background=True))
@@ -175,43 +158,33 @@ def _table_trials(shape: Shape) -> list[PlannedTrial]:
     return plan
 
 
-def _method(name: str, **settings: Any) -> Any:
-    """Return a method, or None without torch, where a plan needs only its trials' names."""
-    if not has_torch():
-        return None
-    from partiallabel.methods import REGISTRY
-
-    return REGISTRY[name](**settings)
-
-
 def _network_trials(shape: Shape) -> list[PlannedTrial]:
     dropout = default_settings(Request(), (shape.rows, shape.features)).dropout
     changes = {"dropout": dropout / 2, "noise": _LIGHT_NOISE}
-    light = Neural("em, light", _method("em", mixup=0.0), changes, _SHORT_RUN)
+    light = PlannedNetwork("em, light", "em", {"mixup": 0.0}, changes, _SHORT_RUN)
     if shape.labels == "tags":  # The longer run and the linear model did not add to this one.
         return [PlannedTrial(light)]
     plan = [
-        PlannedTrial(Neural("em", _method("em")), Round.SECOND),
+        PlannedTrial(PlannedNetwork("em", "em"), Round.SECOND),
         PlannedTrial(light, provisional=shape.labels == "sets"),
     ]
     if shape.labels == "sets":
-        plan.append(PlannedTrial(Neural("pico", _method("pico")), Round.SECOND))
+        plan.append(PlannedTrial(PlannedNetwork("pico", "pico"), Round.SECOND))
     else:
         changes = {"hidden": 0, "learning_rate": _LINEAR_RATE}
-        linear = Neural("em, linear", _method("em", mixup=0.0), changes, _SHORT_RUN)
+        linear = PlannedNetwork("em, linear", "em", {"mixup": 0.0}, changes, _SHORT_RUN)
         plan.append(PlannedTrial(linear))
     if shape.labels != "votes":
-        noisy = Neural("em, noisy sets", _method("em", miss_rate=_ASSUMED_MISS_RATE))
+        noisy = PlannedNetwork("em, noisy sets", "em", {"miss_rate": _ASSUMED_MISS_RATE})
         plan.append(PlannedTrial(noisy, Round.NOISY_SETS))
     return plan
 
 
 def _pixel_learner(shape: Shape) -> Learner:
     """Return the one learner for pixels, on which a search would take too long."""
-    from partiallabel.methods import CRDPLL, EM, PiCO
-
     if shape.labels in ("votes", "tags") or (shape.labels == "plain" and not shape.unlabelled):
-        return Neural("em", EM())
+        return PlannedNetwork("em", "em")
     # CRDPLL leads from scratch. Fine-tuned, PiCO is level with it (docs/results.md), and CRDPLL's
     # three views of a backbone would need thrice the memory.
-    return Neural("pico", PiCO()) if shape.inputs == "fine-tuning" else Neural("crdpll", CRDPLL())
+    method = "pico" if shape.inputs == "fine-tuning" else "crdpll"
+    return PlannedNetwork(method, method)

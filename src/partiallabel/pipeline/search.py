@@ -24,7 +24,7 @@ from partiallabel.support.machine import threads
 
 _DECISIVE = 30.0  # A longer run does not make up such a lead in log-likelihood.
 _LEAST_SHARE = 0.05  # A trial with less of the weight would slow prediction for next to no gain.
-_ENOUGH_FOLDS = 5  # With so many, each fold's predictor has seen most rows, and none needs all.
+_ENOUGH_FOLDS = 3  # So many folds' predictors together gain nothing from one more on all rows.
 # One small kernel on a sample is enough to show the false rates of candidate tags.
 _PILOT_ROWS, _PILOT_WIDTH, _PILOT_LANDMARKS = 5000, 2.0, 500
 

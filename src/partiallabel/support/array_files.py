@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load, load_file, save_file
 
 from partiallabel.support.files import replacing
+from partiallabel.support.state import Arrays
 
 
 def checksum(arrays: Mapping[str, np.ndarray]) -> int:
@@ -19,32 +20,37 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> int:
     return value
 
 
-def save_atomically(path: Path, save: Callable[[Path], None], keep_as: Path | None = None) -> None:
-    """Have safetensors `save` to `path`. The file that was there becomes `keep_as`."""
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], keep_as: Path | None = None) -> int:
+    """Write the arrays with their checksum, and return it. The old file becomes `keep_as`."""
+    plain = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    value = checksum(plain)
     with replacing(path) as temporary:
         temporary.touch()
         mode = temporary.stat().st_mode
         try:
-            save(temporary)
+            save_file(plain | {"checksum": np.array(value)}, temporary)
         except SafetensorError as error:
             raise OSError(str(error)) from error
         temporary.chmod(mode)  # safetensors makes its files private.
         if keep_as and path.exists():
             path.replace(keep_as)
-
-
-def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> int:
-    """Write the arrays with their checksum, and return it."""
-    plain = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    value = checksum(plain)
-    save_atomically(path, lambda file: save_file(plain | {"checksum": np.array(value)}, file))
     return value
 
 
-def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], int] | None:
+def read_arrays(path: Path) -> tuple[Arrays, int] | None:
     """Return the arrays and their checksum, or None if the file is missing or damaged."""
+    return _checked(lambda: load_file(path))
+
+
+def arrays_in(content: bytes) -> Arrays | None:
+    """Return the arrays in the bytes of a file, or None if they are damaged."""
+    whole = _checked(lambda: load(content))
+    return whole[0] if whole else None
+
+
+def _checked(read: Callable[[], Arrays]) -> tuple[Arrays, int] | None:
     try:
-        arrays = load_file(path)
+        arrays = read()
         expected = int(arrays.pop("checksum"))
     except (SafetensorError, OSError, KeyError, ValueError, TypeError):
         return None

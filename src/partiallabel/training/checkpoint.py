@@ -8,13 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
-from safetensors import SafetensorError
-from safetensors.torch import load, save_file
-from torch import Tensor
+import numpy as np
 
 from partiallabel.errors import InputError, warn
-from partiallabel.support.array_files import checksum, save_atomically
+from partiallabel.support.array_files import arrays_in, write_arrays
+from partiallabel.support.state import Arrays
 from partiallabel.training.world import World
 
 FORMAT_VERSION = 1
@@ -27,57 +25,46 @@ class Checkpoint:
         self.path, self.world = path, world
         self.previous = path.with_suffix(".previous")
 
-    def save(self, tensors: Mapping[str, Tensor], position: Mapping[str, Any]) -> None:
+    def save(self, state: Mapping[str, Any], position: Mapping[str, Any]) -> None:
+        """Write a `state` of arrays or tensors, and a `position` of JSON values."""
         if self.world.leads:
             text = json.dumps({"format_version": FORMAT_VERSION, **position}).encode()
-            record = torch.frombuffer(bytearray(text), dtype=torch.uint8)
-            write_tensors(self.path, {**tensors, "position": record}, keep_as=self.previous)
+            arrays = {name: _as_array(values) for name, values in state.items()}
+            write_arrays(self.path, arrays | {"position": np.frombuffer(text, "B")}, self.previous)
 
-    def load(self) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
-        """Return the tensors and the position of the newest file that is whole, if there is one."""
-        tensors, content = None, b""
+    def load_arrays(self) -> tuple[Arrays, dict[str, Any]] | None:
+        """Return the state and the position of the newest file that is whole, if there is one."""
+        arrays, content = None, b""
         for path in (self.path, self.previous) if self.world.leads else ():
-            if path.exists() and tensors is None:
+            if path.exists() and arrays is None:
                 content = path.read_bytes()
-                if (tensors := read_tensors(content)) is None:
+                if (arrays := arrays_in(content)) is None:
                     content = b""
                     path.replace(path.with_name(path.name + ".damaged"))
                     warn(f"{path} is damaged and was set aside. Its epochs are trained again.")
-        if (content := self.world.broadcast(content)) and tensors is None:
-            tensors = read_tensors(content)
-        if tensors is None:
+        if (content := self.world.broadcast(content)) and arrays is None:
+            arrays = arrays_in(content)
+        if arrays is None:
             return None
-        position = json.loads(tensors.pop("position").numpy().tobytes())
+        position = json.loads(arrays.pop("position").tobytes())
         if (version := position.pop("format_version")) > FORMAT_VERSION:
             raise InputError(f"{self.path} has format version {version}. Upgrade partiallabel.")
-        return tensors, position
+        return arrays, position
+
+    def load(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        """Return the same as `load_arrays`, with tensors in the place of the arrays."""
+        import torch
+
+        saved = self.load_arrays()
+        return saved and ({name: torch.tensor(a) for name, a in saved[0].items()}, saved[1])
 
 
-def _checksum(tensors: Mapping[str, Tensor]) -> int:
-    return checksum({name: t.reshape(-1).view(torch.uint8).numpy() for name, t in tensors.items()})
-
-
-def write_tensors(path: Path, tensors: Mapping[str, Tensor], keep_as: Path | None = None) -> None:
-    """Save tensors with their checksum. The file that was at `path` becomes `keep_as`."""
-    plain, seen = {}, set()
-    for name, tensor in tensors.items():
-        tensor = tensor.detach().cpu().contiguous()
-        memory = tensor.untyped_storage().data_ptr()
-        # Tied weights share their memory, which safetensors refuses.
-        plain[name] = tensor.clone() if memory in seen else tensor
-        seen.add(memory)
-    plain["checksum"] = torch.tensor(_checksum(plain))
-    save_atomically(path, lambda file: save_file(plain, file), keep_as)
-
-
-def read_tensors(content: bytes) -> dict[str, Tensor] | None:
-    """Return the tensors of a file, or None if it is damaged."""
-    try:
-        tensors = load(content)
-        expected = int(tensors.pop("checksum"))
-    except (SafetensorError, KeyError, ValueError, RuntimeError):
-        return None
-    return tensors if _checksum(tensors) == expected else None
+def _as_array(values: Any) -> np.ndarray:
+    if isinstance(values, np.ndarray):
+        return values
+    # NumPy has no bfloat16, and float32 holds each of its values exactly.
+    exact = values.float() if str(values.dtype) == "torch.bfloat16" else values
+    return np.asarray(exact.numpy(force=True))
 
 
 @contextmanager

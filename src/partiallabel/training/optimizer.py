@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-# SGD has the PiCO paper's momentum, and AdamW has PyTorch's defaults.
-_SGD: dict[str, Any] = {"momentum": 0.9, "dampening": 0, "nesterov": False}
-_ADAMW: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+from partiallabel.training.schedule import BETAS, EPSILON, SGD_MOMENTUM
+
+_SGD: dict[str, Any] = {"momentum": SGD_MOMENTUM, "dampening": 0, "nesterov": False}
+_ADAMW: dict[str, Any] = {"beta1": BETAS[0], "beta2": BETAS[1], "eps": EPSILON, "amsgrad": False}
 _FUSED = {"fused": True, "maximize": False}
 _STATE = {"sgd": ("momentum_buffer",), "adamw": ("exp_avg", "exp_avg_sq")}
 

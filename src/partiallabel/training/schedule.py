@@ -9,6 +9,8 @@ import numpy as np
 # The learning rate rises over this share of the steps, so that the first updates are not too large.
 _RAMP_SHARE = 0.03
 _FINAL_RATE = 1e-3  # The PiCO paper ends at this share of its first learning rate.
+# SGD has the PiCO paper's momentum, and AdamW has PyTorch's defaults.
+SGD_MOMENTUM, BETAS, EPSILON = 0.9, (0.9, 0.999), 1e-8
 
 
 @dataclass(frozen=True)

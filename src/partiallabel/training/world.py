@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from partiallabel.support.devices import check_device, choose_device
+from partiallabel.support.install import require_torch
 
 if TYPE_CHECKING:
     import torch
@@ -139,6 +140,8 @@ def joined(requested_device: "str | torch.device") -> Iterator[World]:
     if is_single and requested_device in ("auto", "cpu"):
         yield world
         return
+    if not is_single:
+        require_torch("A fit on several processes")
     import torch
     from torch import distributed as dist
 
