@@ -1,6 +1,6 @@
 """Does PiCO pull ahead in long training? Each method's gap to true labels, against the epochs.
 
-    python benchmarks/long_runs.py --data CIFAR10 --out results [--epochs 50 200 800] [--plot-only]
+    python benchmarks/long_runs.py --cifar CIFAR10 --out results [--epochs 50 200 800] [--plot-only]
 
 It trains `small-cnn` on 5,000 images at q = 0.5, the shortest runs first. Stop it at any time: the
 same command goes on from its checkpoints, and the plot holds whatever has finished. A change to the
@@ -56,7 +56,7 @@ def report(out: Path) -> None:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--cifar", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--epochs", type=int, nargs="+", default=[50, 200, 800])
     parser.add_argument("--seeds", type=int, default=1)
@@ -68,7 +68,7 @@ def main() -> None:
     for epochs in sorted(options.epochs):
         try:
             command(
-                *("reproduce", "claim", "--data", options.data, "--budget", "cpu"),
+                *("reproduce", "claim", "--data", options.cifar, "--budget", "cpu"),
                 *("--methods", ",".join(METHODS), "--seeds", options.seeds, "--epochs", epochs),
                 *("--out", options.out / f"epochs-{epochs}"),
             )

@@ -31,7 +31,7 @@ _THUMBNAIL = 140
 _MANY_CHARACTERS, _MANY_IMAGES = 200_000, 1000
 # A tuning trains so many blocks, on views with this share of an image's patches. Both were set by
 # hand, so that a few thousand photos take minutes on a CPU.
-TUNED_BLOCKS, KEPT_PATCHES = 3, 0.4
+TUNED_BLOCKS, KEPT_PATCHES = 3, 0.2
 # These image models add a patch's position before the first block, and so can do without patches.
 _PLAIN_FAMILIES = re.compile(r"(dinov2(_with_registers)?|vit|deit|(siglip|clip)(_vision_model)?)")
 _PLAIN_TIMM = re.compile(r"(vit|deit3?)_(tiny|small|base|large)_patch\d+_(\d+|(reg4_)?dinov2)")

@@ -28,6 +28,7 @@ from partiallabel.support.machine import threads
 from partiallabel.support.progress import Progress
 
 _DROPPED_TOKENS = 0.1  # A view drops few of a text's tokens, since one word can decide its class.
+_TUNED_SHARE = 0.75  # On validation photos, this share of the change did better than all or half.
 _IMAGES_AT_ONCE = 16  # This bounds the memory of the activations.
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
@@ -67,7 +68,7 @@ class LastBlocks(ABC):
         self.cells, self.device = cells, device
         self.network = backbone.module().to(device).requires_grad_(False)
         self.blocks = blocks_of(self.network)[-TUNED_BLOCKS:].requires_grad_(True)
-        self._replaces = _digest(_flat(self.blocks))
+        self._pretrained = _flat(self.blocks)
         self._half = backbone.precision == "bfloat16" and has_bfloat16(device)
 
     def _precision(self) -> torch.autocast:
@@ -86,8 +87,16 @@ class LastBlocks(ABC):
     def weights(self) -> np.ndarray:
         return _flat(self.blocks)
 
+    def move_back(self) -> None:
+        """Move the tuned weights part of the way back to the pretrained ones.
+
+        The result holds up better on data unlike the training rows (Wortsman et al. 2022, WiSE-FT).
+        """
+        weights = self._pretrained + _TUNED_SHARE * (self.weights() - self._pretrained)
+        vector_to_parameters(torch.from_numpy(weights).to(self.device), self.blocks.parameters())
+
     def tuned(self, weights: np.ndarray) -> TunedBlocks:
-        return TunedBlocks(len(self.blocks), self._replaces, _digest(weights), weights)
+        return TunedBlocks(len(self.blocks), _digest(self._pretrained), _digest(weights), weights)
 
 
 class _Reached(Exception):
@@ -148,10 +157,14 @@ class ImageBlocks(LastBlocks):
         vectors: Tensor = self.network(self._blank)
         return vectors
 
-    def cache_features(self, tuned: Backbone, progress: Progress) -> None:
-        """Cache the images' vectors under `tuned`, which spares them the frozen blocks again."""
-        features, items = FeatureCache(tuned.signature), np.concatenate(self.cells.swapaxes(0, 1))
-        with progress.task("Extracting tuned features", len(items)) as advance, torch.no_grad():
+    def cache_features(self, backbone: Backbone, progress: Progress) -> None:
+        """Cache the images' vectors as those of `backbone`, whose last blocks these must be.
+
+        The vectors are made from the cached tokens, so the earlier blocks see each image only once.
+        """
+        features = FeatureCache(backbone.signature)
+        items = np.concatenate(self.cells.swapaxes(0, 1))
+        with progress.task("Running the backbone", len(items)) as advance, torch.no_grad():
             for start in range(0, len(items), _IMAGES_AT_ONCE):
                 images = Images(items[start : start + _IMAGES_AT_ONCE], self._backbone.framing)
                 digests = [images.digest(row) for row in range(len(images))]

@@ -7,7 +7,12 @@ import numpy as np
 
 from partiallabel.data.images import Framing, Images
 from partiallabel.data.table import Columns
-from partiallabel.encoders.backbones import ImageBackbone, default_image_backbone, image_backbone
+from partiallabel.encoders.backbones import (
+    ImageBackbone,
+    default_image_backbone,
+    has_plain_blocks,
+    image_backbone,
+)
 from partiallabel.encoders.extraction import Extractor
 from partiallabel.features.base import Featuriser
 from partiallabel.support.settings import Request
@@ -51,6 +56,18 @@ class FrozenImages(Featuriser):
         backbone = image_backbone(
             name, images, extractor.device, settings.image_size, settings.precision
         )
+        is_alone = extractor.world is None or extractor.world.size == 1
+        can_keep_tokens = is_alone and backbone.precision != "int8"
+        if (
+            request.fine_tune
+            and can_keep_tokens
+            and has_plain_blocks(backbone.name, backbone.revision)
+        ):
+            from partiallabel.encoders.blocks import ImageBlocks
+
+            # One pass then gives both the frozen features and the tokens that the tuning reads.
+            blocks = ImageBlocks(backbone, columns.values, extractor.device)
+            blocks.cache_features(backbone, extractor.progress)
         return cls(list(columns.names), backbone)
 
     def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:

@@ -17,7 +17,7 @@ from partiallabel.inference.resolution import is_known
 from partiallabel.learners.base import Problem, Runtime
 from partiallabel.pipeline.plan import Shape
 from partiallabel.support.chunks import row_chunks
-from partiallabel.support.maths import squared_distances
+from partiallabel.support.maths import squared_distances, unit_length
 
 _FEWEST_ROWS = 10  # Fewer held-out labels could calibrate nothing.
 _HASHED_FROM = 30  # Labelled units a fold. With fewer, a hash would fill the folds unevenly.
@@ -31,6 +31,10 @@ _DISCRETE = 0.9  # In a column with fewer repeated values, rows do not agree by 
 _WIDEST_REACH = 0.25  # A copy's squared distance is at most this share of the k-th neighbour's.
 # These bound the time that the search for copies takes.
 _SAMPLED_ROWS, _BLOCK_ROWS, _NEAR_COPIES_UP_TO = 5000, 1000, 200_000
+
+# A cluster has about so many rows, but fewer where a class would then not fill that many clusters.
+_CLUSTER_ROWS, _CLUSTERS_A_CLASS = 5, 5
+_CLUSTERED_AT_ONCE = 5000  # Clustering takes memory in the square of this.
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ def make_folds(
     reserved = _reserved_rows(labels, units, gold)
     held_out = split(labels, units, settings.folds, settings.holdout)
     if groups is None and Shape.of(problem, len(held_out)).has_few_examples:
-        held_out = _without_last_examples(labels, held_out)
+        held_out = without_last_examples(labels, held_out)
     if len(held_out) == 1:
         held_out = [np.union1d(held_out[0], reserved)]
         runtime.progress.say(
@@ -92,6 +96,28 @@ def unit_draws(keys: Sequence[object], seed: int, features: Any = None) -> np.nd
     digests = (hashlib.blake2b(text, digest_size=6).digest() for text in texts)
     draws = np.fromiter(map(int.from_bytes, digests), float, len(keys)) / 2.0**48
     return draws if features is None else _with_copies_alike(draws, features)
+
+
+def clustered_draws(draws: np.ndarray, X: Any, labels: Labels, seed: int) -> np.ndarray:
+    """Return draws like those of `unit_draws`, for units that hold whole clusters of alike rows.
+
+    Photos come in bursts, and texts in threads. A model that has seen part of one gets the rest
+    right, which shows neither how well it generalises nor how sure it should be. The clusters are
+    those of Ward (1963). Where rows are independent, they make held-out rows a little harder.
+    """
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
+
+    size = min(_CLUSTER_ROWS, labels.answered.sum() / len(labels.classes) / _CLUSTERS_A_CLASS)
+    pairs = [np.empty((2, 0), int)]
+    for rows in _blocks(X, _CLUSTERED_AT_ONCE) if size > 1 else ():
+        block = unit_length(X[rows])
+        distances = squareform(np.sqrt(squared_distances(block, block)), checks=False)
+        clusters = fcluster(linkage(distances, "ward"), len(rows) // size, "maxclust")
+        _, first, cluster = np.unique(clusters, return_index=True, return_inverse=True)
+        pairs.append(np.stack([rows, rows[first[cluster]]]))
+    units = _linked_units(draws, np.hstack(pairs))
+    return np.random.default_rng(seed).random(units.max() + 1)[units]
 
 
 def _reserved_rows(labels: Labels, draws: np.ndarray, gold: np.ndarray | None) -> np.ndarray:
@@ -136,7 +162,7 @@ def split(labels: Labels, draws: np.ndarray, folds: int, holdout: float) -> list
     return [np.flatnonzero(fold[unit] == index) for index in range(folds)]
 
 
-def _without_last_examples(labels: Labels, held_out: list[np.ndarray]) -> list[np.ndarray]:
+def without_last_examples(labels: Labels, held_out: list[np.ndarray]) -> list[np.ndarray]:
     """Return the folds, less the rows whose classes they would leave with no training example.
 
     Every learner gets such a row wrong, which says nothing of the model that has seen all rows.
@@ -155,15 +181,26 @@ def _with_copies_alike(draws: np.ndarray, features: Any) -> np.ndarray:
     near = _near(features) if is_searchable else []
     if not (pairs := np.hstack([_identical(features), *near])).size:
         return draws
+    units = _linked_units(draws, pairs)
+    smallest = np.ones(len(draws))
+    np.minimum.at(smallest, units, draws)
+    return smallest[units]
+
+
+def _linked_units(draws: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Number each row's unit, after joining the units of all (2, pairs) of rows."""
     from scipy.sparse import coo_array, csgraph
 
     places, unit = np.unique(draws, return_inverse=True)
-    nodes = len(places)
-    links = coo_array((np.ones(pairs.shape[1]), tuple(unit[pairs])), (nodes, nodes))
-    component = csgraph.connected_components(links, directed=False)[1][unit]
-    smallest = np.ones(nodes)
-    np.minimum.at(smallest, component, draws)
-    return smallest[component]
+    links = coo_array((np.ones(pairs.shape[1]), tuple(unit[pairs])), (len(places), len(places)))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1][unit])
+
+
+def _blocks(X: Any, size: int) -> list[np.ndarray]:
+    """Split the rows along one direction, so that comparing within blocks takes linear time."""
+    direction = np.random.default_rng(0).standard_normal(X.shape[1], np.float32)
+    along = np.concatenate([X[rows] @ direction for rows in row_chunks(*X.shape)])
+    return np.array_split(np.argsort(along), -(-len(X) // size))
 
 
 def _identical(X: Any) -> np.ndarray:
@@ -190,14 +227,9 @@ def _near(X: Any) -> list[np.ndarray]:
 
     With r the distance to a row's k-th neighbour, and m the dimension in which the rows lie, about
     k (d / r)^m neighbours are within d (Levina and Bickel 2004, who also give the estimate of m).
-    Rows are compared in blocks along one direction, so that the time is linear.
     """
-    direction = np.random.default_rng(0).standard_normal(X.shape[1], np.float32)
-    k = 2 * _MOST_COPIES
-    along = np.concatenate([X[rows] @ direction for rows in row_chunks(*X.shape)])
-    pairs = []
-    blocks = np.array_split(np.argsort(along), -(-len(X) // _BLOCK_ROWS))
-    for rows in blocks if len(X) > 2 * k else ():
+    k, pairs = 2 * _MOST_COPIES, []
+    for rows in _blocks(X, _BLOCK_ROWS) if len(X) > 2 * k else ():
         block = X[rows].astype(float)
         distances = squared_distances(block, block)
         np.fill_diagonal(distances, np.inf)

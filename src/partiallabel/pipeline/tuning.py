@@ -2,6 +2,7 @@
 
 Features that were tuned on a row are no longer held out for it. So some rows are kept from the
 tuning, and they alone choose the second fit's trials, calibrate it, and decide whether it is kept.
+They are whole clusters of alike rows, since on near copies both fits would seem to be perfect.
 """
 
 from collections.abc import Callable
@@ -22,8 +23,8 @@ from partiallabel.inference.beliefs import Beliefs
 from partiallabel.inference.calibration import CLEAR_GAIN
 from partiallabel.inference.infer import Inference
 from partiallabel.learners.base import Problem, Runtime, logits_of
-from partiallabel.pipeline.folds import Folds, split
-from partiallabel.pipeline.judging import Judge
+from partiallabel.pipeline.folds import Folds, clustered_draws, split, without_last_examples
+from partiallabel.pipeline.plan import PlannedTrial
 from partiallabel.pipeline.search import Choice, Search, Trial
 from partiallabel.support.machine import threads
 from partiallabel.support.settings import Request, Settings
@@ -38,7 +39,6 @@ _FEWEST_ROWS = 20  # With fewer labelled rows on either side, no gain could be l
 # settings were set by hand.
 _ROWS_SEEN, _EPOCHS = 10_000, (2, 8)
 _BATCH_SIZE, _LEARNING_RATE, _WEIGHT_DECAY = 32, 1e-4, 0.05
-_SURE_LOGIT = 30.0  # With such a lead, the other classes have no probability to speak of.
 _OPERATIONS_PER_SECOND = 8e10  # One core with AVX-512 reached about this on DINOv2-small.
 
 
@@ -67,12 +67,13 @@ def with_tuning(
         return frozen, ""
     if not (column_type := _tunable_type(features)):
         return frozen, ""
-    tuning = _Tuning.of(frozen, features, column_type, data)
-    if obstacle := tuning.obstacle():
-        return frozen, f"The backbone was not tuned, since {obstacle}." if request.fine_tune else ""
     has_gpu = _has_gpu(search.runtime)
     is_automatic = request.method == "auto" and not (request.time_budget or request.own_encoder)
-    if not (request.fine_tune or (has_gpu and is_automatic)):
+    is_wanted = request.fine_tune or (has_gpu and is_automatic)
+    tuning = _Tuning.of(frozen, features, column_type, data, clustered=is_wanted)
+    if obstacle := tuning.obstacle():
+        return frozen, f"The backbone was not tuned, since {obstacle}." if request.fine_tune else ""
+    if not is_wanted:
         return frozen, "" if has_gpu else tuning.offer()
     if (backbone := tuning.tuned_backbone()) is None:
         return frozen, "Fine-tuning diverged, so the frozen model is kept. Lower --set tuning_rate."
@@ -98,7 +99,9 @@ class _Tuning(NamedTuple):
     rows
         The rows that it trains on. They have labels and no gold.
     unseen
-        The rows that judge it. They are whole units, which the frozen fit held out too.
+        The rows that judge it. They are whole `units`.
+    units
+        As in `Folds`, but a unit is a cluster of alike rows, unless the user has named groups.
     """
 
     frozen: Searched
@@ -107,20 +110,30 @@ class _Tuning(NamedTuple):
     data: Dataset
     rows: np.ndarray
     unseen: np.ndarray
+    units: np.ndarray
 
     @staticmethod
-    def of(frozen: Searched, features: Features, column_type: str, data: Dataset) -> "_Tuning":
-        labels, folds = frozen.search.problem.labels, frozen.search.folds
+    def of(
+        frozen: Searched, features: Features, column_type: str, data: Dataset, *, clustered: bool
+    ) -> "_Tuning":
+        """Split the rows. A tuning that is only offered can save the time to be `clustered`."""
+        problem, folds = frozen.search.problem, frozen.search.folds
+        labels, units = problem.labels, folds.units
+        if clustered and data.groups is None:
+            units = clustered_draws(units, problem.X, labels, problem.request.seed)
+            units = frozen.search.runtime.world.agree_on_array(units)
         is_usable = labels.sizes > 0
         share = float(np.clip(_UNSEEN_ROWS / is_usable.sum(), *_UNSEEN_SHARES))
-        kept_away = np.concatenate([folds.reserved, *split(labels, folds.units, 1, share)])
+        held_out = split(labels, units, 1, share) if folds.held_out else []
+        held_out = without_last_examples(labels, held_out)
+        kept_away = np.unique(np.concatenate([folds.reserved, *held_out]))
         is_usable[kept_away] = False
         if data.gold is not None:
             is_usable &= data.gold < 0
         for images in data.examples.images:
             is_usable &= ~images.missing
-        unseen = np.intersect1d(kept_away, frozen.trials[0].beliefs.rows)
-        return _Tuning(frozen, features, column_type, data, np.flatnonzero(is_usable), unseen)
+        rows = np.flatnonzero(is_usable)
+        return _Tuning(frozen, features, column_type, data, rows, kept_away, units)
 
     @property
     def featuriser(self) -> Any:
@@ -206,6 +219,7 @@ class _Tuning(NamedTuple):
             title, schedule.steps, trainer.steps_done, announce=True
         ) as tick:
             trainer.run(tick)
+        network.move_back()
         # Every process has trained the same blocks, up to rounding.
         if not np.isfinite(weights := world.agree_on_array(network.weights())).all():
             return None
@@ -235,29 +249,33 @@ class _Tuning(NamedTuple):
         )
         held_out, count = [self.unseen], len(folds.held_out)
         if count > 1:
-            unit = np.unique(folds.units[self.unseen], return_inverse=True)[1]
+            unit = np.unique(self.units[self.unseen], return_inverse=True)[1]
             held_out = [self.unseen[unit % count == fold] for fold in np.unique(unit % count)]
         problem = replace(problem, X=X, settings=self.settings, starts={})
         return features, problem, replace(folds, held_out=held_out), runtime
 
 
 def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
-    """Keep the tuned fit if it makes the unseen rows' labels clearly likelier, and say which."""
-    before, after = frozen.choice.inference, tuned.choice.inference
-    assert before.beliefs is not None
-    assert after.beliefs is not None
-    rows, labels = after.beliefs.rows, before.labels
-    places = np.searchsorted(before.beliefs.rows, rows)
-    rivals = Beliefs(rows, before.beliefs.logits[places]), after.beliefs
-    frozen_score, tuned_score = (frozen.search.judge.score(beliefs)[1] for beliefs in rivals)
-    frozen_rate, tuned_rate = (beliefs.covering_rate(labels) for beliefs in rivals)
-    count = np.count_nonzero(labels.sizes[rows])
+    """Keep the tuned fit if its features make the unseen rows' labels clearly likelier.
+
+    The frozen fit's best learner trains on the second fit's folds, so only the features differ.
+    """
+    tuned_trials = {trial.learner.name: trial for trial in tuned.trials}
+    learner = next(t.learner for t in frozen.trials if t.learner.name in tuned_trials)
+    runtime, problem = tuned.search.runtime, replace(frozen.search.problem, starts={})
+    runtime = replace(runtime, checkpoints=runtime.checkpoints and runtime.checkpoints / "frozen")
+    search = replace(frozen.search, problem=problem, runtime=runtime, folds=tuned.search.folds)
+    [without], with_it = search.run([PlannedTrial(learner)]), tuned_trials[learner.name]
+    before, after, labels = frozen.choice.inference, tuned.choice.inference, problem.labels
+    count = np.count_nonzero(labels.sizes[with_it.beliefs.rows])
+    gain = (with_it.likelihood - without.likelihood) * count
     comparison = (
         f"On {count:,} rows that the tuning never saw, the predicted class agrees with the labels "
-        f"for {tuned_rate:.1%} with it, and for {frozen_rate:.1%} without."
+        f"for {with_it.beliefs.covering_rate(labels):.1%} with tuning and for "
+        f"{without.beliefs.covering_rate(labels):.1%} without, and tuning changes the "
+        f"log-likelihood of those labels by {gain:+.1f}."
     )
-    shortfall = _best_score(frozen.search.judge, rows) - frozen_score
-    if not is_clear_gain((tuned_score - frozen_score) * count, shortfall * count):
+    if gain <= CLEAR_GAIN:
         return (
             frozen,
             f"Fine-tuning did not clearly help, so the frozen model is kept. {comparison}",
@@ -269,22 +287,6 @@ def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
     return tuned, f"Fine-tuning helped, and the model keeps it. {comparison}"
 
 
-def _best_score(judge: Judge, rows: np.ndarray) -> float:
-    """Return the score of a classifier that is always sure of what the rows' labels say."""
-    likelihood = judge.label_inference.label_model.likelihood(rows)
-    is_likeliest = likelihood == likelihood.max(axis=1, keepdims=True)
-    return judge.score(Beliefs(rows, np.float32(_SURE_LOGIT) * is_likeliest))[1]
-
-
-def is_clear_gain(gain: float, shortfall: float) -> bool:
-    """Return whether a `gain` in log-likelihood shows that the tuning helped.
-
-    `shortfall` is the most that any model could gain. Where the frozen model already fits nearly
-    every label, that is too little for a `CLEAR_GAIN`, and making up half of it is enough.
-    """
-    return gain > min(CLEAR_GAIN, max(shortfall, 0) / 2)
-
-
 def _with_frozen_beliefs(tuned: Inference, frozen: Inference) -> Inference:
     """Return the tuned inference, with the frozen fit's beliefs about the rows that were tuned on.
 
@@ -293,9 +295,11 @@ def _with_frozen_beliefs(tuned: Inference, frozen: Inference) -> Inference:
     """
     assert frozen.beliefs is not None
     assert tuned.beliefs is not None
-    old, new, rows = frozen.calibrator, tuned.calibrator, frozen.beliefs.rows
+    old, new = frozen.calibrator, tuned.calibrator
     shift = np.subtract(old.offsets or 0, new.offsets or 0)
-    logits = ((frozen.beliefs.logits * old.scale + shift) / new.scale).astype(np.float32)
-    logits[np.searchsorted(rows, tuned.beliefs.rows)] = tuned.beliefs.logits
+    converted = ((frozen.beliefs.logits * old.scale + shift) / new.scale).astype(np.float32)
+    # A row that both fits held out takes the tuned belief, which comes first.
+    rows, first = np.unique(np.append(tuned.beliefs.rows, frozen.beliefs.rows), return_index=True)
+    logits = np.concatenate([tuned.beliefs.logits, converted])[first]
     label_model = frozen.label_model if frozen.informative else tuned.label_model
     return replace(tuned, label_model=label_model, beliefs=Beliefs(rows, logits))

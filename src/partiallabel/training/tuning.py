@@ -6,8 +6,14 @@ moves towards the posterior of the network's prediction p and the likelihood L o
     q ← m q + (1 − m) p L / Σ_k p_k L_k
 
 For a candidate set L is all but zero outside the set, so this is PRODEN's update (Lv et al. 2020)
-with momentum. The loss is the cross-entropy of p against q. The head starts as a linear probe,
-since a random one would distort the features (Kumar et al. 2022), and it is thrown away at the end.
+with momentum. As in PiCO, the loss is the cross-entropy of p against q, plus λ times a contrastive
+loss. That loss pulls a row's embedding e towards the embeddings a of recent rows in a queue, each
+by the chance q · q_a that the two rows share a class:
+
+    L_cont = − Σ_a (q · q_a) log softmax_a(e · a / τ) / Σ_a (q · q_a)
+
+The head starts as a linear probe, since a random one would distort the features (Kumar et al.
+2022), and it is thrown away at the end.
 """
 
 import time
@@ -29,6 +35,8 @@ _SMOOTHING = 0.1  # Label smoothing keeps the blocks from fitting a wrong target
 _HEAD_SPEED = 5  # The head's learning rate is so many times the blocks', so that it keeps up.
 _LONGEST_GRADIENT = 1.0  # One odd batch must not undo the pretraining.
 _PROBE_STEPS, _PROBE_BATCH, _PROBE_RATE = 300, 256, 3e-3  # The probe converges in under a second.
+_CONTRASTIVE_WEIGHT, _TEMPERATURE = 0.5, 0.07  # These are λ and τ, as in the PiCO paper.
+_QUEUE_ROWS = 1024  # The blocks change little within so many rows, so no key network is needed.
 _SAVING_SECONDS = 60  # This is the most training that a kill can lose.
 
 
@@ -36,6 +44,13 @@ def moved_targets(targets: Tensor, logits: Tensor, likelihood: Tensor) -> Tensor
     """Return the targets after one update by the module's equation."""
     posterior = (logits + likelihood.log()).softmax(dim=1)
     return _MOMENTUM * targets + (1 - _MOMENTUM) * posterior
+
+
+def queue_loss(embeddings: Tensor, targets: Tensor, queue: Tensor, queue_targets: Tensor) -> Tensor:
+    """Return the mean of the module's L_cont, whose denominator is taken to be at least 1."""
+    log_shares = (embeddings @ queue.T / _TEMPERATURE).log_softmax(dim=1)
+    same_class = targets @ queue_targets.T
+    return -((log_shares * same_class).sum(dim=1) / same_class.sum(dim=1).clamp(min=1)).mean()
 
 
 class BlockTrainer:
@@ -69,14 +84,21 @@ class BlockTrainer:
             for shape in ((targets.shape[1], vectors.shape[1]), targets.shape[1])
         ]
         self._probe(frozen)
+        # The queue starts with frozen embeddings of the last rows of a random order.
+        first = np.concatenate(schedule.batches(0))[-_QUEUE_ROWS:]
+        self._queue = nn.functional.normalize(self._standardised(frozen[first]))
+        self._queue_targets = self.targets[first]
         self._blocks = list(network.blocks.parameters())
         self._block_optimizer = Optimizer("adamw", self._blocks, schedule.weight_decay)
         self._head_optimizer = Optimizer("adamw", self._head, schedule.weight_decay)
         self.steps_done = 0
         self._restore()
 
+    def _standardised(self, vectors: Tensor) -> Tensor:
+        return (vectors - self._centre) / self._spread
+
     def _logits(self, vectors: Tensor) -> Tensor:
-        return nn.functional.linear((vectors - self._centre) / self._spread, *self._head)
+        return nn.functional.linear(self._standardised(vectors), *self._head)
 
     def _probe(self, vectors: Tensor) -> None:
         optimizer = Optimizer("adamw", self._head, self.schedule.weight_decay)
@@ -91,6 +113,8 @@ class BlockTrainer:
     def _state(self) -> dict[str, Tensor]:
         tensors = [
             self.targets,
+            self._queue,
+            self._queue_targets,
             *self._blocks,
             *self._head,
             *self._block_optimizer.state.values(),
@@ -110,10 +134,16 @@ class BlockTrainer:
     def step(self, rows: np.ndarray, rate: float) -> None:
         random = np.random.default_rng([self.schedule.seed, self.steps_done, 1])
         torch.manual_seed(int(random.integers(2**32)))  # Dropout draws from PyTorch's generator.
-        logits = self._logits(self.network.vectors(rows, random))
+        vectors = self.network.vectors(rows, random)
+        logits = self._logits(vectors)
         targets = moved_targets(self.targets[rows], logits.detach(), self._likelihood[rows])
         self.targets[rows] = targets
-        _loss(logits, targets).backward()
+        embeddings = nn.functional.normalize(self._standardised(vectors))
+        contrastive = queue_loss(embeddings, targets, self._queue, self._queue_targets)
+        (_loss(logits, targets) + _CONTRASTIVE_WEIGHT * contrastive).backward()
+        size = len(self._queue)
+        self._queue = torch.cat([self._queue, embeddings.detach()])[-size:]
+        self._queue_targets = torch.cat([self._queue_targets, targets])[-size:]
         nn.utils.clip_grad_norm_(self._blocks, _LONGEST_GRADIENT)
         for optimizer, speed in ((self._block_optimizer, 1), (self._head_optimizer, _HEAD_SPEED)):
             optimizer.step(rate * speed)
