@@ -4,6 +4,7 @@ import shutil
 import signal
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -28,11 +29,13 @@ from partiallabel import PartialLabelClassifier, load
 from partiallabel.data.images import Images
 from partiallabel.encoders.backbones import has_plain_blocks, image_backbone, text_backbone
 from partiallabel.encoders.blocks import ImageBlocks, TextBlocks
+from partiallabel.encoders.extraction import Extractor
 from partiallabel.errors import InputError
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.infer import Inference
 from partiallabel.pipeline import tuning
-from partiallabel.training.tuning import BlockTrainer, moved_targets
+from partiallabel.pipeline.folds import clustered_draws
+from partiallabel.training.tuning import BlockTrainer, moved_targets, queue_loss
 
 FILLERS = [f"w{number:02}" for number in range(40)]
 CPU = torch.device("cpu")
@@ -97,7 +100,7 @@ def test_a_view_keeps_the_class_token_and_registers_in_place(monkeypatch):
     _, items, blocks = image_blocks("registers")
     monkeypatch.setattr(blocks, "from_tokens", lambda tokens: torch.from_numpy(tokens))
     view = blocks.vectors(np.arange(6), np.random.default_rng(0)).numpy()
-    assert view.shape == (6, 5 + 7, 16)
+    assert view.shape == (6, 5 + 4, 16)
     np.testing.assert_array_equal(view[:, :5], blocks.tokens(items)[:, :5])
 
 
@@ -133,14 +136,47 @@ def test_targets_move_within_each_set():
     assert moved[0].tolist() == pytest.approx([(0.5 + 1 / 4) / 2, (0.5 + 3 / 4) / 2, 0])
 
 
+def test_the_contrastive_loss_is_its_equation():
+    random = np.random.default_rng(0)
+    embeddings, queue = random.normal(size=(4, 5)) / 3, random.normal(size=(7, 5)) / 3
+    targets, queue_targets = random.dirichlet([0.3] * 6, 4), random.dirichlet([0.3] * 6, 7)
+    expected = 0
+    for e, q in zip(embeddings, targets, strict=True):
+        total = sum(np.exp(e @ a / 0.07) for a in queue)
+        weights = [q @ q_a for q_a in queue_targets]
+        logs = [np.log(np.exp(e @ a / 0.07) / total) for a in queue]
+        expected -= np.dot(weights, logs) / max(sum(weights), 1) / 4
+    loss = queue_loss(*map(torch.tensor, (embeddings, targets, queue, queue_targets)))
+    assert loss.item() == pytest.approx(expected)
+
+
+def test_tuned_weights_move_a_quarter_of_the_way_back():
+    *_, blocks = image_blocks()
+    pretrained = blocks.weights()
+    for weight in blocks.blocks.parameters():
+        weight.data += 1
+    blocks.move_back()
+    np.testing.assert_allclose(blocks.weights(), pretrained + 0.75, atol=1e-6)
+
+
+@pytest.mark.parametrize(("classes", "units"), [(2, 40), (50, 200)])
+def test_bursts_stay_together_unless_a_class_is_hardly_more_than_one(classes, units):
+    random = np.random.default_rng(0)
+    burst = np.arange(200) % 40
+    X = random.normal(size=(40, 30))[burst] + random.normal(size=(200, 30)) / 3
+    labels = SimpleNamespace(answered=np.ones(200, bool), classes=range(classes))
+    draws = clustered_draws(random.random(200), X, labels, seed=0)
+    assert len(set(draws)) == len(set(zip(draws, burst, strict=True))) == units
+
+
 def test_frozen_beliefs_keep_their_probabilities_under_the_tuned_calibrator():
     logits = np.random.default_rng(0).normal(size=(6, 3)).astype("f")
     old, new = Calibrator(2.0, offsets=[0.1, 0, -1]), Calibrator(0.5, offsets=[0, 0.4, 0])
     frozen = Inference(None, None, old, Beliefs(np.arange(4), logits[:4]))
-    tuned = Inference(None, None, new, Beliefs(np.array([1, 3]), logits[4:]))
+    tuned = Inference(None, None, new, Beliefs(np.array([1, 5]), logits[4:]))
     chances = new(tuning._with_frozen_beliefs(tuned, frozen).beliefs.logits)
-    np.testing.assert_allclose(chances[[0, 2]], old(logits[[0, 2]]), atol=1e-6)
-    np.testing.assert_allclose(chances[[1, 3]], new(logits[4:]), atol=1e-6)
+    np.testing.assert_allclose(chances[[0, 2, 3]], old(logits[[0, 2, 3]]), atol=1e-6)
+    np.testing.assert_allclose(chances[[1, 4]], new(logits[4:]), atol=1e-6)
 
 
 @pytest.fixture
@@ -180,14 +216,6 @@ def test_a_tuned_model_saves_its_blocks_alone_and_predicts_as_it_exports(photos,
         assert [float(r["confidence"]) for r in (warm, cold)] == pytest.approx([exported] * 2, 2e-3)
 
 
-@pytest.mark.parametrize(
-    ("gain", "shortfall", "kept"),
-    [(3.1, 90, True), (2.9, 90, False), (1.1, 2, True), (0.9, 2, False), (-0.1, -1, False)],
-)
-def test_a_smaller_gain_is_enough_where_little_is_left_to_gain(gain, shortfall, kept):
-    assert tuning.is_clear_gain(gain, shortfall) is kept
-
-
 def test_a_tuning_that_does_not_help_leaves_the_frozen_fit(photos):
     offered = cli(*photos, "--out", "frozen").out
     assert "--fine-tune would also train" in offered
@@ -195,6 +223,19 @@ def test_a_tuning_that_does_not_help_leaves_the_frozen_fit(photos):
     assert "the frozen model is kept" in cli(*photos, "--fine-tune", "--out", "run").out
     assert record("run")["model"] == record("frozen")["model"]
     assert read_rows("run/labels.csv") == read_rows("frozen/labels.csv")
+
+
+def test_a_photo_goes_through_the_frozen_blocks_once(photos, monkeypatch):
+    monkeypatch.setattr(Extractor, "_network", None)  # It would run the whole backbone.
+    real, counts = ImageBlocks._frozen_tokens, []
+
+    def frozen_tokens(self, pixels):
+        counts.append(int(pixels.flatten(1).any(dim=1).sum()))
+        return real(self, pixels)
+
+    monkeypatch.setattr(ImageBlocks, "_frozen_tokens", frozen_tokens)
+    cli(*photos, "--fine-tune", "--out", "run")
+    assert sum(counts) == 120
 
 
 def test_labels_that_a_tuning_can_only_memorise_do_not_pass_for_a_gain(tiny_backbone):

@@ -157,13 +157,12 @@ class ImageBlocks(LastBlocks):
         vectors: Tensor = self.network(self._blank)
         return vectors
 
-    def cache_features(self, backbone: Backbone, progress: Progress) -> None:
-        """Cache the images' vectors as those of `backbone`, whose last blocks these must be.
+    def cache_features(self, backbone: Backbone, cells: np.ndarray, progress: Progress) -> None:
+        """Cache the vectors of `cells` as those of `backbone`, whose last blocks these must be.
 
         The vectors are made from the cached tokens, so the earlier blocks see each image only once.
         """
-        features = FeatureCache(backbone.signature)
-        items = np.concatenate(self.cells.swapaxes(0, 1))
+        features, items = FeatureCache(backbone.signature), np.concatenate(cells.swapaxes(0, 1))
         with progress.task("Running the backbone", len(items)) as advance, torch.no_grad():
             for start in range(0, len(items), _IMAGES_AT_ONCE):
                 images = Images(items[start : start + _IMAGES_AT_ONCE], self._backbone.framing)

@@ -67,7 +67,7 @@ class FrozenImages(Featuriser):
 
             # One pass then gives both the frozen features and the tokens that the tuning reads.
             blocks = ImageBlocks(backbone, columns.values, extractor.device)
-            blocks.cache_features(backbone, extractor.progress)
+            blocks.cache_features(backbone, columns.values, extractor.progress)
         return cls(list(columns.names), backbone)
 
     def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:

@@ -227,7 +227,7 @@ class _Tuning(NamedTuple):
         precision = "float32" if backbone.precision == "int8" else backbone.precision
         tuned: Backbone = replace(backbone, tuned=network.tuned(weights), precision=precision)
         if isinstance(network, ImageBlocks) and world.size == 1:
-            network.cache_features(tuned, runtime.progress)
+            network.cache_features(tuned, columns.values, runtime.progress)
         return tuned
 
     def _posteriors(self) -> np.ndarray:
