@@ -209,7 +209,7 @@ class _Tuning(NamedTuple):
         trainer = BlockTrainer(
             network,
             featuriser.encode(columns.take(rows), Extractor(world=world)),
-            self._posteriors(),
+            _posteriors(self.frozen)[rows],
             inference.label_model.likelihood(rows),
             schedule,
             Checkpoint(folder / "blocks.safetensors", world) if folder else None,
@@ -230,15 +230,6 @@ class _Tuning(NamedTuple):
             network.cache_features(tuned, columns.values, runtime.progress)
         return tuned
 
-    def _posteriors(self) -> np.ndarray:
-        """Return the frozen fit's distribution for each of the rows that the tuning trains on."""
-        search, choice = self.frozen.search, self.frozen.choice
-        predictor = choice.trials[0].folds[0].predictor  # It serves rows that were not held out.
-        distributions = choice.inference.distributions(
-            lambda rows: logits_of(predictor, search.problem.X, rows)
-        )
-        return distributions[self.rows]
-
     def second_fit(self, backbone: Backbone) -> tuple[Features, Problem, Folds, Runtime]:
         """Return what a search on the tuned features needs. Its folds hold out unseen rows only."""
         problem, folds, runtime = self.frozen.search.problem, self.frozen.search.folds, self.runtime
@@ -255,31 +246,42 @@ class _Tuning(NamedTuple):
         return features, problem, replace(folds, held_out=held_out), runtime
 
 
+def _posteriors(frozen: Searched) -> np.ndarray:
+    """Return each row's distribution over the classes, as the frozen fit resolves it."""
+    predictor = frozen.choice.trials[0].folds[0].predictor  # It serves rows that were not held out.
+    return frozen.choice.inference.distributions(
+        lambda rows: logits_of(predictor, frozen.search.problem.X, rows)
+    )
+
+
 def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
-    """Keep the tuned fit if its features make the unseen rows' labels clearly likelier.
+    """Keep the tuned fit if its features predict the unseen rows clearly better.
 
     The frozen fit's best learner trains on the second fit's folds, so only the features differ.
+    Labels cannot show a mistake within a candidate set, so both rivals are also scored against
+    the frozen fit's posteriors. Those share the frozen features' errors, so a gain there is real.
     """
     tuned_trials = {trial.learner.name: trial for trial in tuned.trials}
     learner = next(t.learner for t in frozen.trials if t.learner.name in tuned_trials)
     runtime, problem = tuned.search.runtime, replace(frozen.search.problem, starts={})
     runtime = replace(runtime, checkpoints=runtime.checkpoints and runtime.checkpoints / "frozen")
     search = replace(frozen.search, problem=problem, runtime=runtime, folds=tuned.search.folds)
-    [without], with_it = search.run([PlannedTrial(learner)]), tuned_trials[learner.name]
+    without, with_it = rivals = search.run([PlannedTrial(learner)])[0], tuned_trials[learner.name]
     before, after, labels = frozen.choice.inference, tuned.choice.inference, problem.labels
-    count = np.count_nonzero(labels.sizes[with_it.beliefs.rows])
-    gain = (with_it.likelihood - without.likelihood) * count
+    rows = with_it.beliefs.rows
+    count, posteriors = np.count_nonzero(labels.sizes[rows]), _posteriors(frozen)[rows]
+    label_gain = (with_it.likelihood - without.likelihood) * count
+    old, new = (search.judge.infer(t.beliefs).calibrator(t.beliefs.logits) for t in rivals)
+    row_gains = (posteriors * np.log(new / old)).sum(axis=1)
+    resolved_gain = runtime.world.agree(float(row_gains[labels.answered[rows]].sum()))
     comparison = (
-        f"On {count:,} rows that the tuning never saw, the predicted class agrees with the labels "
-        f"for {with_it.beliefs.covering_rate(labels):.1%} with tuning and for "
-        f"{without.beliefs.covering_rate(labels):.1%} without, and tuning changes the "
-        f"log-likelihood of those labels by {gain:+.1f}."
+        f"On {count:,} rows that the tuning never saw, it changed the log-likelihood of the given "
+        f"labels by {label_gain:+.1f}, and that of the frozen model's resolved labels by "
+        f"{resolved_gain:+.1f}. A gain of over {CLEAR_GAIN:.0f} in either counts as clear."
     )
-    if gain <= CLEAR_GAIN:
-        return (
-            frozen,
-            f"Fine-tuning did not clearly help, so the frozen model is kept. {comparison}",
-        )
+    if max(label_gain, resolved_gain) <= CLEAR_GAIN:
+        verdict = "Fine-tuning did not clearly help, so the frozen model is kept."
+        return frozen, f"{verdict} {comparison}"
     if labels.votes or not (labels.sizes > 1).any() or frozen.search.judge.sets_miss_truth(before):
         inference = _with_frozen_beliefs(after, before)
         tuned = tuned._replace(choice=replace(tuned.choice, inference=inference))
