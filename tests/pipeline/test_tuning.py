@@ -159,11 +159,11 @@ def test_tuned_weights_move_a_quarter_of_the_way_back():
     np.testing.assert_allclose(blocks.weights(), pretrained + 0.75, atol=1e-6)
 
 
-@pytest.mark.parametrize(("classes", "units"), [(2, 40), (50, 200)])
+@pytest.mark.parametrize(("classes", "units"), [(2, 25), (50, 200)])
 def test_bursts_stay_together_unless_a_class_is_hardly_more_than_one(classes, units):
     random = np.random.default_rng(0)
-    burst = np.arange(200) % 40
-    X = random.normal(size=(40, 30))[burst] + random.normal(size=(200, 30)) / 3
+    burst = np.arange(200) % 25
+    X = random.normal(size=(25, 30))[burst] + random.normal(size=(200, 30)) / 3
     labels = SimpleNamespace(answered=np.ones(200, bool), classes=range(classes))
     draws = clustered_draws(random.random(200), X, labels, seed=0)
     assert len(set(draws)) == len(set(zip(draws, burst, strict=True))) == units
@@ -193,7 +193,7 @@ def photos(tiny_backbone):
 
 @pytest.fixture
 def always_kept(monkeypatch):
-    monkeypatch.setattr(tuning, "CLEAR_GAIN", -np.inf)
+    monkeypatch.setattr(tuning, "has_helped", lambda *gains: True)
 
 
 def test_a_tuned_model_saves_its_blocks_alone_and_predicts_as_it_exports(photos, always_kept):
@@ -214,6 +214,14 @@ def test_a_tuned_model_saves_its_blocks_alone_and_predicts_as_it_exports(photos,
         assert cold["label"] == cold["id"][:3]
         exported = chances[0, classes.index(cold["label"])]
         assert [float(r["confidence"]) for r in (warm, cold)] == pytest.approx([exported] * 2, 2e-3)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "agreement", "kept"),
+    [(3.1, -0.1, True), (-3.1, 0.1, False), (-2.9, 0.01, True), (2.9, 0, False)],
+)
+def test_the_resolved_labels_decide_only_where_the_given_ones_cannot(likelihood, agreement, kept):
+    assert tuning.has_helped(likelihood, agreement) is kept
 
 
 def test_a_tuning_that_does_not_help_leaves_the_frozen_fit(photos):

@@ -33,7 +33,7 @@ _WIDEST_REACH = 0.25  # A copy's squared distance is at most this share of the k
 _SAMPLED_ROWS, _BLOCK_ROWS, _NEAR_COPIES_UP_TO = 5000, 1000, 200_000
 
 # A cluster has about so many rows, but fewer where a class would then not fill that many clusters.
-_CLUSTER_ROWS, _CLUSTERS_A_CLASS = 5, 5
+_CLUSTER_ROWS, _CLUSTERS_A_CLASS = 8, 4
 _CLUSTERED_AT_ONCE = 5000  # Clustering takes memory in the square of this.
 
 

@@ -255,11 +255,9 @@ def _posteriors(frozen: Searched) -> np.ndarray:
 
 
 def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
-    """Keep the tuned fit if its features predict the unseen rows clearly better.
+    """Keep the tuned fit if its features predict the unseen rows better, and say which is kept.
 
     The frozen fit's best learner trains on the second fit's folds, so only the features differ.
-    Labels cannot show a mistake within a candidate set, so both rivals are also scored against
-    the frozen fit's posteriors. Those share the frozen features' errors, so a gain there is real.
     """
     tuned_trials = {trial.learner.name: trial for trial in tuned.trials}
     learner = next(t.learner for t in frozen.trials if t.learner.name in tuned_trials)
@@ -269,17 +267,20 @@ def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
     without, with_it = rivals = search.run([PlannedTrial(learner)])[0], tuned_trials[learner.name]
     before, after, labels = frozen.choice.inference, tuned.choice.inference, problem.labels
     rows = with_it.beliefs.rows
-    count, posteriors = np.count_nonzero(labels.sizes[rows]), _posteriors(frozen)[rows]
-    label_gain = (with_it.likelihood - without.likelihood) * count
-    old, new = (search.judge.infer(t.beliefs).calibrator(t.beliefs.logits) for t in rivals)
-    row_gains = (posteriors * np.log(new / old)).sum(axis=1)
-    resolved_gain = runtime.world.agree(float(row_gains[labels.answered[rows]].sum()))
-    comparison = (
-        f"On {count:,} rows that the tuning never saw, it changed the log-likelihood of the given "
-        f"labels by {label_gain:+.1f}, and that of the frozen model's resolved labels by "
-        f"{resolved_gain:+.1f}. A gain of over {CLEAR_GAIN:.0f} in either counts as clear."
+    is_labelled = labels.answered[rows]
+    count, posteriors = np.count_nonzero(is_labelled), _posteriors(frozen)[rows]
+    gain = (with_it.likelihood - without.likelihood) * count
+    places, predicted = np.arange(len(rows)), (t.beliefs.logits.argmax(axis=1) for t in rivals)
+    old, new = (
+        runtime.world.agree(float(posteriors[places, classes][is_labelled].mean()))
+        for classes in predicted
     )
-    if max(label_gain, resolved_gain) <= CLEAR_GAIN:
+    comparison = (
+        f"On {count:,} rows that the tuning never saw, the predictions agree with the frozen "
+        f"model's resolved labels for {new:.1%} with tuning and for {old:.1%} without. Tuning "
+        f"changes the log-likelihood of the given labels by {gain:+.1f}."
+    )
+    if not (after.informative and has_helped(gain, new - old)):
         verdict = "Fine-tuning did not clearly help, so the frozen model is kept."
         return frozen, f"{verdict} {comparison}"
     if labels.votes or not (labels.sizes > 1).any() or frozen.search.judge.sets_miss_truth(before):
@@ -287,6 +288,16 @@ def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
         tuned = tuned._replace(choice=replace(tuned.choice, inference=inference))
         comparison += " The labels of the other rows were judged by the frozen model."
     return tuned, f"Fine-tuning helped, and the model keeps it. {comparison}"
+
+
+def has_helped(likelihood_gain: float, agreement_gain: float) -> bool:
+    """Return whether a tuning has helped, from two gains on the unseen rows.
+
+    A clear change in the labels' log-likelihood decides. But labels cannot show a mistake within a
+    candidate set, so otherwise the agreement with the frozen fit's posteriors does. That measure
+    leans to the frozen features, whose errors the posteriors share.
+    """
+    return (likelihood_gain if abs(likelihood_gain) > CLEAR_GAIN else agreement_gain) > 0
 
 
 def _with_frozen_beliefs(tuned: Inference, frozen: Inference) -> Inference:
