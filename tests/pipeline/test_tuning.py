@@ -35,6 +35,7 @@ from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.infer import Inference
 from partiallabel.pipeline import tuning
 from partiallabel.pipeline.folds import clustered_draws
+from partiallabel.training.schedule import Schedule
 from partiallabel.training.tuning import BlockTrainer, moved_targets, queue_loss
 
 FILLERS = [f"w{number:02}" for number in range(40)]
@@ -126,6 +127,25 @@ def test_a_view_of_a_text_drops_words_and_keeps_the_markers():
     long, empty = (ids[ids > 0] for ids in blocks.vectors(np.arange(2), np.random.default_rng(0)))
     assert 80 < len(long) < 100
     assert [long[0], long[-1]] == empty.tolist() == [2, 3]
+
+
+def test_texts_that_are_sorted_by_length_get_their_own_vectors(monkeypatch):
+    monkeypatch.setattr("partiallabel.encoders.blocks._DROPPED_TOKENS", 0)
+    lengths = np.random.default_rng(0).permutation(20)
+    backbone = text_backbone(str(tiny_bert("bert")), 0, CPU)
+    blocks = TextBlocks(backbone, np.array([["cat " * n] for n in lengths], object), CPU)
+    blocks.network = lambda ids, mask: mask.sum(dim=1, keepdim=True)
+    assert blocks.vectors(np.arange(20), np.random.default_rng(0))[:, 0].tolist() == [*lengths + 2]
+
+
+def test_a_feature_that_never_varied_cannot_drown_the_others():
+    *_, blocks = image_blocks()
+    vectors, targets = np.random.default_rng(0).normal(size=(6, 16)), np.eye(3)[[0, 1, 2] * 2]
+    vectors[:, 0] = 0
+    trainer = BlockTrainer(
+        blocks, vectors, targets, targets, Schedule(6, 1, 6, "adamw", 1, 0, 0), None
+    )
+    assert trainer._standardised(torch.full((1, 16), 0.01))[0, 0] < 0.1
 
 
 def test_targets_move_within_each_set():

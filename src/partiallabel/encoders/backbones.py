@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,9 +29,9 @@ _THUMBNAIL = 140
 # Building the 8-bit graph takes about as long as 2,000 sentences or 500 images do without it, so a
 # lower precision is the default only from these sizes on.
 _MANY_CHARACTERS, _MANY_IMAGES = 200_000, 1000
-# A tuning trains so many blocks, on views with this share of an image's patches. Both were set by
-# hand, so that a few thousand photos take minutes on a CPU.
-TUNED_BLOCKS, KEPT_PATCHES = 3, 0.2
+# A tuning sees this share of an image's patches at a time, so that thousands of photos take minutes
+# on a CPU. The patches have already attended to each other in the frozen blocks.
+KEPT_PATCHES = 0.2
 # These image models add a patch's position before the first block, and so can do without patches.
 _PLAIN_FAMILIES = re.compile(r"(dinov2(_with_registers)?|vit|deit|(siglip|clip)(_vision_model)?)")
 _PLAIN_TIMM = re.compile(r"(vit|deit3?)_(tiny|small|base|large)_patch\d+_(\d+|(reg4_)?dinov2)")
@@ -69,6 +69,8 @@ class Backbone:
     revision: str
     precision: str = "float32"
     tuned: TunedBlocks | None = None
+
+    blocks_to_tune: ClassVar[int] = 3
 
     @property
     def signature(self) -> str:
@@ -111,7 +113,8 @@ class Backbone:
         """Return the operations for one token in the frozen blocks, and in the tuned ones."""
         width = self._size("hidden_size", "dim", "d_model", "num_features", default=768)
         depth = self._size("num_hidden_layers", "n_layers", "num_layers", default=12)
-        return 24 * width**2 * max(depth - TUNED_BLOCKS, 0), 24 * width**2 * TUNED_BLOCKS
+        tuned = min(self.blocks_to_tune, depth)
+        return 24 * width**2 * (depth - tuned), 24 * width**2 * tuned
 
     def _plain_graph(self) -> Any:
         """Return the network as an ONNX model, before any quantising."""
@@ -192,6 +195,9 @@ class TextBackbone(Backbone):
     pieces: int = limits.TEXT_PIECES
     own_modules: bool = True
 
+    # A text passes through every block anyway, and six gained a point over three on film reviews.
+    blocks_to_tune: ClassVar[int] = 6
+
     @cached_property
     def tokens(self) -> Tokens:
         def build() -> bytes:
@@ -210,8 +216,8 @@ class TextBackbone(Backbone):
         frozen, tuned = self._block_costs()
         sample = cells[:: len(cells) // _SAMPLED_TEXTS + 1].ravel().tolist()
         lengths = np.array([len(ids) for ids in self.tokens.ids(sample)])
-        # A batch is padded to its longest piece, which is among the longest few in a hundred.
-        padded = min(np.quantile(lengths, 0.97), self.tokens.room)
+        # Pieces of like length go together, so padding adds little to their mean length.
+        padded = np.minimum(lengths, self.tokens.room).mean()
         features = len(cells) * lengths.mean() * (frozen + tuned)
         return float(cells.shape[1] * (features + draws * padded * (frozen + 3 * tuned)))
 

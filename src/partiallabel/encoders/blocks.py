@@ -15,7 +15,6 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from partiallabel.data.images import Images
 from partiallabel.encoders.backbones import (
     KEPT_PATCHES,
-    TUNED_BLOCKS,
     Backbone,
     ImageBackbone,
     TextBackbone,
@@ -29,6 +28,7 @@ from partiallabel.support.progress import Progress
 
 _DROPPED_TOKENS = 0.1  # A view drops few of a text's tokens, since one word can decide its class.
 _TUNED_SHARE = 0.75  # On validation photos, this share of the change did better than all or half.
+_TEXTS_AT_ONCE = 8  # Fewer would leave the matrix products too small to be quick.
 _IMAGES_AT_ONCE = 16  # This bounds the memory of the activations.
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
@@ -67,7 +67,7 @@ class LastBlocks(ABC):
     def __init__(self, backbone: Backbone, cells: np.ndarray, device: torch.device) -> None:
         self.cells, self.device = cells, device
         self.network = backbone.module().to(device).requires_grad_(False)
-        self.blocks = blocks_of(self.network)[-TUNED_BLOCKS:].requires_grad_(True)
+        self.blocks = blocks_of(self.network)[-backbone.blocks_to_tune :].requires_grad_(True)
         self._pretrained = _flat(self.blocks)
         self._half = backbone.precision == "bfloat16" and has_bfloat16(device)
 
@@ -204,6 +204,13 @@ class TextBlocks(LastBlocks):
             kept = random.random(len(piece)) >= _DROPPED_TOKENS
             kept[: tokens.before] = kept[len(piece) - tokens.after :] = True
             views.append(torch.from_numpy(piece[kept] if kept.any() else piece))
+        # On a CPU, padding costs more than several passes do, so texts of like length go together.
+        order = torch.tensor([len(view) for view in views]).argsort(stable=True)
+        parts = order.split(_TEXTS_AT_ONCE if self.device.type == "cpu" else len(views))
+        vectors = [self._embedded([views[index] for index in part]) for part in parts]
+        return torch.cat(vectors)[order.argsort()]
+
+    def _embedded(self, views: list[Tensor]) -> Tensor:
         padded, mask = (
             nn.utils.rnn.pad_sequence(parts, batch_first=True).to(self.device)
             for parts in (views, [torch.ones_like(view) for view in views])

@@ -257,20 +257,21 @@ def _posteriors(frozen: Searched) -> np.ndarray:
 def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
     """Keep the tuned fit if its features predict the unseen rows better, and say which is kept.
 
-    The frozen fit's best learner trains on the second fit's folds, so only the features differ.
+    The frozen model's learners train again on the second fit's folds, so that both rivals have
+    seen the same rows.
     """
-    tuned_trials = {trial.learner.name: trial for trial in tuned.trials}
-    learner = next(t.learner for t in frozen.trials if t.learner.name in tuned_trials)
     runtime, problem = tuned.search.runtime, replace(frozen.search.problem, starts={})
     runtime = replace(runtime, checkpoints=runtime.checkpoints and runtime.checkpoints / "frozen")
     search = replace(frozen.search, problem=problem, runtime=runtime, folds=tuned.search.folds)
-    without, with_it = rivals = search.run([PlannedTrial(learner)])[0], tuned_trials[learner.name]
+    rival = search.choose(search.run([PlannedTrial(t.learner) for t in frozen.choice.trials]))
     before, after, labels = frozen.choice.inference, tuned.choice.inference, problem.labels
-    rows = with_it.beliefs.rows
+    assert rival.inference.beliefs is not None
+    assert after.beliefs is not None
+    rivals, rows = (rival.inference.beliefs, after.beliefs), after.beliefs.rows
     is_labelled = labels.answered[rows]
     count, posteriors = np.count_nonzero(is_labelled), _posteriors(frozen)[rows]
-    gain = (with_it.likelihood - without.likelihood) * count
-    places, predicted = np.arange(len(rows)), (t.beliefs.logits.argmax(axis=1) for t in rivals)
+    gain = (search.judge.score(rivals[1])[1] - search.judge.score(rivals[0])[1]) * count
+    places, predicted = np.arange(len(rows)), (beliefs.logits.argmax(axis=1) for beliefs in rivals)
     old, new = (
         runtime.world.agree(float(posteriors[places, classes][is_labelled].mean()))
         for classes in predicted

@@ -37,6 +37,9 @@ _LONGEST_GRADIENT = 1.0  # One odd batch must not undo the pretraining.
 _PROBE_STEPS, _PROBE_BATCH, _PROBE_RATE = 300, 256, 3e-3  # The probe converges in under a second.
 _CONTRASTIVE_WEIGHT, _TEMPERATURE = 0.5, 0.07  # These are λ and τ, as in the PiCO paper.
 _QUEUE_ROWS = 1024  # The blocks change little within so many rows, so no key network is needed.
+# Some models have features that never vary, until the first step wakes them. No feature is divided
+# by less than this share of the mean spread, or such a one would drown all the others.
+_LEAST_SPREAD = 0.25
 _SAVING_SECONDS = 60  # This is the most training that a kill can lose.
 
 
@@ -78,7 +81,8 @@ class BlockTrainer:
             torch.tensor(values, dtype=torch.float32, device=network.device)
             for values in (vectors, targets, likelihood)
         )
-        self._centre, self._spread = frozen.mean(dim=0), frozen.std(dim=0) + 1e-6
+        self._centre, spread = frozen.mean(dim=0), frozen.std(dim=0)
+        self._spread = spread.maximum(_LEAST_SPREAD * spread.mean()) + 1e-12
         self._head = [
             nn.Parameter(frozen.new_zeros(shape))
             for shape in ((targets.shape[1], vectors.shape[1]), targets.shape[1])
