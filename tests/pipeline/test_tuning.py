@@ -357,7 +357,7 @@ def test_tuning_learns_from_votes_what_frozen_text_features_miss(monkeypatch):
     write_rows("new.csv", [["id", "text"], *enumerate(texts[500:])])
     flags = ["--text-column", "text", "--encoder", tiny_bert("bert", FILLERS), "--method", "kernel"]
     accuracy = {}
-    for run, more in {"frozen": [], "tuned": ["--fine-tune", "--set", "tuning_rate=0.01"]}.items():
+    for run, more in {"frozen": [], "tuned": ["--fine-tune", "--set", "tuning_rate=0.03"]}.items():
         cli("fit", "votes.csv", *flags, *more, "--out", run)
         cli("predict", run, "new.csv", "--out", f"{run}.csv")
         accuracy[run] = np.mean([row["label"] for row in read_rows(f"{run}.csv")] == truth[500:])
