@@ -158,6 +158,7 @@ ROW = dict.fromkeys("abcdef", 0.5)
         (body(ROW, ROW | {"b": "tall"}).content, 422, "row 1: 'tall' in 'b' is not a number"),
         (body(ROW | {"c": {"x": [1]}}).content, 422, "'c' holds a nested list or object"),
         (body(ROW | {"id": [[1]]}).content, 422, "'id' holds a nested list or object"),
+        pytest.param(body(ROW | {"d": "1" * 10**5 + "x"}).content, 422, "100,001 char", id="long"),
         pytest.param(body(*[{}] * 10_001).content, 413, "limit is 10,000", id="rows"),
         pytest.param(body(dict.fromkeys(range(2000))).content, 413, "1,000 columns", id="keys"),
     ],

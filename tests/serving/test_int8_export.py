@@ -25,7 +25,7 @@ def assert_states_what_a_caller_finds(message, inputs, expected):
     differences = abs(exported - expected).max(axis=1)
     description = json.loads(Path("model.json").read_text())
     assert description["rows_at_a_time"] == 1
-    assert list(description["agreement"].values()) == pytest.approx(
+    assert list(description["agreement"].values())[:4] == pytest.approx(
         [len(inputs), same, differences.mean(), differences.max()], abs=1e-4
     )
     assert f"{same:.1%} of {len(inputs)}" in message

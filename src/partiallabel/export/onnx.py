@@ -17,6 +17,10 @@ from partiallabel.support.progress import SILENT, Progress
 FORMAT_VERSION = 3
 # Rounding in single precision stays below this difference in a probability. A wrong graph does not.
 _TOLERANCE = 1e-3
+_OVERSTATED = (
+    "\nA model is surest of its training rows, so new rows will agree less often. To measure how "
+    "often, give new examples with --data. They need no labels."
+)
 
 
 def _graph(model: Model, description: dict[str, Any], int8: bool) -> bytes:
@@ -86,15 +90,13 @@ def _measure(
         return f"{size} Its agreement with `predict` was not measured. Give examples with --data."
     expected = model.probabilities(model.inputs(table, progress=progress, checked=False))
     exported = int8.exported_probabilities(model, graph, description, table)
-    result = description["agreement"] = int8.agreement(model, exported, expected)
+    result = int8.agreement(model, exported, expected)
+    description["agreement"] = result | {"data": "given" if data else "training"}
     source = f"rows of {data}" if data else "training rows"
-    advice = (
-        "" if data else " New rows may agree less often. To measure that, give some with --data."
-    )
     return (
         f"{size} It gives the label of `predict` on {result['same_label']:.1%} of {len(table):,} "
-        f"{source}. A row's probabilities differ by up to {result['mean_difference']:.3f} on "
-        f"average, and by {result['largest_difference']:.3f} at worst.{advice}"
+        f"{source}. A row's largest change in a probability is {result['mean_difference']:.3f} on "
+        f"average, and {result['largest_difference']:.3f} at worst.{'' if data else _OVERSTATED}"
     )
 
 

@@ -28,6 +28,8 @@ from partiallabel.serving.bodies import Row, TooLargeError
 MOST_PIXELS = 64_000_000  # This holds the photo of a 50-megapixel phone.
 MOST_CHARACTERS = 1_000_000
 _MOST_UNUSED_COLUMNS = 1000
+# No number or date has more characters, and parsing one takes time with the square of its length.
+_LONGEST_PARSED = 200
 _SOURCE = Path("The request")  # Messages name it where they would name a file.
 _NUMBER_TYPES = {int, float, type(None)}
 _SCALAR_TYPES = {*_NUMBER_TYPES, bool, str}
@@ -149,12 +151,18 @@ class RowReader:
         """Return the rows' cells under `key`, and refuse one that `column` cannot hold."""
         cells, kind = [row.get(key) for row in rows], self.columns.get(column)
         takes_lists = column in self.vectors or kind == "category"
+        is_parsed = kind in ("number", "date", "duration") and column not in self.vectors
         for number, cell in enumerate(cells):
             values = cell if takes_lists and isinstance(cell, list) else [cell]
             if kind != "image" and not set(map(type, values)) <= _SCALAR_TYPES:
                 held = "a file" if isinstance(cell, bytes) else "a nested list or object"
                 needed = "a flat list" if column in self.vectors else "a number or a string"
                 raise InputError(f"{_SOURCE}, row {number}: {key!r} holds {held}. Give {needed}.")
+            if is_parsed and isinstance(cell, str) and len(cell) > _LONGEST_PARSED:
+                raise InputError(
+                    f"{_SOURCE}, row {number}: {key!r} has {len(cell):,} characters, too many for "
+                    f"a {kind}. Correct it, or give null."
+                )
         return cells
 
     def _sheet(self, cells: dict[str, list[Any]], rows: int) -> Sheet:
