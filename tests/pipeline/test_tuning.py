@@ -34,6 +34,7 @@ from partiallabel.errors import InputError
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.infer import Inference
 from partiallabel.pipeline import tuning
+from partiallabel.pipeline.familiarity import UNFAMILIAR, Reference
 from partiallabel.pipeline.folds import clustered_draws
 from partiallabel.training.schedule import Schedule
 from partiallabel.training.tuning import BlockTrainer, moved_targets, queue_loss
@@ -187,6 +188,18 @@ def test_bursts_stay_together_unless_a_class_is_hardly_more_than_one(classes, un
     labels = SimpleNamespace(answered=np.ones(200, bool), classes=range(classes))
     draws = clustered_draws(random.random(200), X, labels, seed=0)
     assert len(set(draws)) == len(set(zip(draws, burst, strict=True))) == units
+
+
+def test_rows_that_a_tuning_drew_together_do_not_make_new_rows_unfamiliar():
+    vectors = np.random.default_rng(0).normal(size=(1500, 8))
+    is_unseen, new = np.arange(1000) < 300, vectors[1000:]
+    training = np.where(is_unseen[:, None], 1, 0.5) * vectors[:1000]
+    flagged = [
+        np.mean(Reference.of(training, rows).unfamiliarity(new) > UNFAMILIAR)
+        for rows in (None, is_unseen)
+    ]
+    assert flagged[0] > 0.12
+    assert flagged[1] == pytest.approx(0.05, abs=0.03)
 
 
 def test_frozen_beliefs_keep_their_probabilities_under_the_tuned_calibrator():
@@ -362,6 +375,8 @@ def test_tuning_learns_from_votes_what_frozen_text_features_miss(monkeypatch):
         cli("predict", run, "new.csv", "--out", f"{run}.csv")
         accuracy[run] = np.mean([row["label"] for row in read_rows(f"{run}.csv")] == truth[500:])
     assert accuracy["frozen"] + 0.1 < accuracy["tuned"]
+    unfamiliar = [float(row["unfamiliarity"]) > 0.95 for row in read_rows("tuned.csv")]
+    assert np.mean(unfamiliar) < 0.12
     assert "judged by the frozen model" in record("tuned")["summary"][-1]
     cli("export", "tuned", "--to", "onnx", "--out", "model.onnx")
     ids = np.array([[2, *(7 + ["cat", "dog", *FILLERS].index(w) for w in texts[500].split()), 3]])

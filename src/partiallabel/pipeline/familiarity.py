@@ -26,15 +26,17 @@ class Reference:
     Attributes
     ----------
     distances
-        The distance of each of `vectors` from the others, in ascending order.
+        The distances that new rows are ranked among, in ascending order.
     """
 
     vectors: np.ndarray
     distances: np.ndarray
 
     @staticmethod
-    def of(vectors: np.ndarray) -> "Reference":
-        return Reference(vectors, np.sort(_distances(vectors, vectors, skip=1)))
+    def of(vectors: np.ndarray, like_new: np.ndarray | None = None) -> "Reference":
+        """Measure the distance of each row from the others, or of the rows marked `like_new`."""
+        measured = vectors if like_new is None or not like_new.any() else vectors[like_new]
+        return Reference(vectors, np.sort(_distances(measured, vectors, skip=1)))
 
     def unfamiliarity(self, vectors: np.ndarray) -> np.ndarray:
         """Return the share of training rows with a smaller distance. It nears 1 beyond them all."""

@@ -160,7 +160,8 @@ def fit(fit_input: FitInput, runtime: Runtime) -> Fitted:
     if request.balance:
         distributions = inference.distributions(partial(model.logits, X))
         model = replace(model, class_weights=balancing_weights(distributions))
-    model, accuracy = model.with_reference(X), None
+    unseen = None if search is frozen.search else np.concatenate(folds.held_out)
+    model, accuracy = model.with_reference(X, unseen), None
     if not labels.are_tags:
         model, accuracy = _with_sets(model, X, inference, folds, training.gold)
 

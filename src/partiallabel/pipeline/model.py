@@ -140,10 +140,15 @@ class Model:
             raise InputError(f"The threshold is {threshold}. Give a probability, such as 0.5.")
         return replace(self, thresholds=np.full(len(self.classes), threshold))
 
-    def with_reference(self, X: Any) -> "Model":
-        """Return the model with a sample of its training rows `X`, for `unfamiliarity`."""
+    def with_reference(self, X: Any, unseen: np.ndarray | None = None) -> "Model":
+        """Return the model with a sample of its training rows `X`, for `unfamiliarity`.
+
+        Fine-tuning draws the rows that it trains on closer together than new rows will lie. So
+        after a tuning, only the rows that it left `unseen` show what distance is usual.
+        """
         rows = reference_rows(len(X), width=self.vectors(X, np.arange(1)).shape[1])
-        return replace(self, reference=Reference.of(self.vectors(X, rows)))
+        like_new = None if unseen is None else np.isin(rows, unseen)
+        return replace(self, reference=Reference.of(self.vectors(X, rows), like_new))
 
     def with_gold(self, logits: np.ndarray, truth: np.ndarray) -> "Model":
         """Return the model with its prediction sets and calibrator fitted to untrained gold."""
