@@ -61,13 +61,13 @@ def _environment() -> Environment:
     return environment
 
 
-def _render(name: str, /, **values: Any) -> str:
-    """Fill a template. The page may run only its own script, and may fetch nothing."""
+def _render(**values: Any) -> str:
+    """Fill the report's template. The page may run only its own script, and may fetch nothing."""
     environment = _environment()
     assert environment.loader is not None
-    script = environment.loader.get_source(environment, f"{name}.js")[0]
+    script = environment.loader.get_source(environment, "report.js")[0]
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return environment.get_template(f"{name}.html").render(script=script, digest=digest, **values)
+    return environment.get_template("report.html").render(script=script, digest=digest, **values)
 
 
 def _colour(rank: int) -> str:
@@ -214,8 +214,9 @@ def render_report(
     scale = in_scale_order(resolution.labels)
     sizes = {names[index]: int(counts[index]) for index in scale or range(len(names))}
     places = np.argsort(scale or [])
+    has_votes = resolution.labels.votes is not None
+    can_show_confusions = not are_tags and (has_votes or assessment.basis != "not known")
     return _render(
-        "report",
         record=record,
         name=_data_name(record),
         opening=opening(outcome, rows, has_classifier=record.model is not None),
@@ -228,7 +229,7 @@ def render_report(
         command_line=command_line,
         description=describe_labels(resolution.labels),
         rows=len(rows),
-        has_votes=resolution.labels.votes is not None,
+        has_votes=has_votes,
         unsure=int((review_queue(rows)["confidence"] < SURE).sum()),
         class_count=int((counts > 0).sum()),
         classes=classes,
@@ -237,7 +238,7 @@ def render_report(
         legend=legend,
         curves=_curves(history),
         epochs=len(history),
-        confusions=[] if are_tags else crowd_confusions(outcome),
+        confusions=crowd_confusions(outcome) if can_show_confusions else [],
         misses=None if are_tags else measured_misses(outcome),
         other_rows=assessment.rows,
         on_misses=[] if are_tags else list(summary.on_missed_truths(outcome)),
