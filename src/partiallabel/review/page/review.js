@@ -337,7 +337,7 @@ function showOne(previous) {
   part("question").textContent = state.audit ? `Audit: ${question.toLowerCase()}` : question;
   part("purpose").hidden = !state.audit;
   part("purpose").textContent =
-    "These rows are random, and you see no suggestion, so your answers measure how many labels are right. Skip as few as you can. " +
+    (state.decided ? "" : "These rows are random, and you see no suggestion, so your answers measure how many labels are right. Skip as few as you can. ") +
     `The measurement needs ${state.enough} answers, and there ${state.answers === 1 ? "is" : "are"} ${state.answers}.`;
   part("name").placeholder = state.tags ? "Find a tag" : "Any class, or a new one";
   part("name").ariaLabel = `Type a ${noun()}`;
@@ -374,8 +374,8 @@ function showOne(previous) {
 function thumbnail(card, caption = card.title) {
   if (card.image) return element("img", { className: "thumbnail", src: card.image, alt: card.title, title: caption, draggable: false });
   const box = element("span", { className: "thumbnail" });
-  const textContent = card.text ?? card.features ?? (card.candidates?.length ? `Candidates: ${card.candidates.join(", ")}` : "");
-  box.append(element("b", { textContent: caption }), element("span", { className: card.features ? "lines features" : "", textContent }));
+  const textContent = card.text ?? card.features?.replaceAll("\n", " · ") ?? (card.candidates?.length ? `Candidates: ${card.candidates.join(", ")}` : "");
+  box.append(element("b", { textContent: caption }), element("span", { textContent }));
   return box;
 }
 
@@ -397,7 +397,7 @@ const confirmed = () => state.rows.filter(({ id }) => !unticked.has(id));
 
 function countTicks() {
   const count = confirmed().length;
-  const action = count || !state.rows.length ? `Confirm ${count} as ${spelt(state.suggestion)}` : `Set all ${state.rows.length} aside`;
+  const action = count || !state.rows.length ? `Confirm ${counted(count, "row")} as “${spelt(state.suggestion)}”` : `Set all ${state.rows.length} aside`;
   part("confirm").replaceChildren(`${action} `, element("kbd", { textContent: "Enter" }));
   part("all").textContent = count ? "Untick all" : "Tick all";
 }
@@ -521,6 +521,7 @@ function show(next) {
   const tabs = Object.fromEntries([...document.querySelectorAll("nav button")].map((button) => [button.dataset.view, button]));
   for (const [view, button] of Object.entries(tabs)) button.ariaCurrent = String(view === state.view);
   tabs.grid.hidden = tabs.classes.hidden = state.audit;
+  part("instruction").textContent = state.tags ? "Untick unless exactly" : "Untick what is not";
   tabs.classes.textContent = state.tags ? "Tags" : "Classes";
   tabs.disagreements.hidden = !state.disagreements && !state.secondOpinion;
   tabs.disagreements.textContent = `Disagreements${state.unsettled ? ` (${state.unsettled})` : ""}`;
