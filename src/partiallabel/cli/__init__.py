@@ -15,34 +15,36 @@ from partiallabel.cli import (
     data,
     experiments,
     fitting,
+    help,
     reviewing,
     using,
 )
 from partiallabel.cli.console import say
-from partiallabel.cli.flags import Command
+from partiallabel.cli.flags import Callback, Command
 from partiallabel.errors import InputError, PartialLabelError, PartialLabelWarning
 
 app = typer.Typer(
+    cls=help.Group,
+    epilog="`partiallabel COMMAND --help` shows a command's flags and examples.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    experiments.demo,
-    data.inspect,
-    fitting.resolve,
-    fitting.fit,
-    using.predict,
-    using.evaluate,
-    data.simulate,
-    experiments.reproduce,
-    reviewing.review,
-    using.export,
-    using.serve,
-):
-    app.command(cls=Command)(command)
-app.command("next", cls=Command)(using.next_rows)
+_COMMANDS: dict[str, dict[str, Callback]] = {
+    "Get started": {"demo": experiments.demo, "inspect": data.inspect},
+    "Make a run": {"resolve": fitting.resolve, "fit": fitting.fit},
+    "Check and improve a run": {
+        "review": reviewing.review,
+        "next": using.next_rows,
+        "evaluate": using.evaluate,
+    },
+    "Use a run": {"predict": using.predict, "serve": using.serve, "export": using.export},
+    "Research": {"simulate": data.simulate, "reproduce": experiments.reproduce},
+}
+for heading, commands in _COMMANDS.items():
+    for name, command in commands.items():
+        app.command(name, cls=Command, rich_help_panel=heading, epilog=help.examples(name))(command)
 
 
 def _print_version(wanted: bool) -> None:
@@ -60,7 +62,13 @@ def _options(
         ),
     ] = False,
 ) -> None:
-    """Turn candidate sets, votes and coarse labels into a classifier and resolved labels."""
+    """Turn candidate sets, votes and coarse labels into a classifier and resolved labels.
+
+    A candidate set such as cat|dog says that a row is one of these classes. Votes are the answers
+    of several annotators. A coarse label names only a group of classes. To resolve such labels is
+    to choose each row's likeliest class, with the probability that it is right. The results go into
+    a folder, called a run, which the other commands read.
+    """
 
 
 def _terminate(number: int, frame: Any) -> None:

@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
-from partiallabel.cli import flags
+from partiallabel.cli import flags, help
 from partiallabel.cli.console import Console, say, show
 from partiallabel.cli.using import Force
 from partiallabel.errors import InputError
@@ -19,8 +17,6 @@ if TYPE_CHECKING:
     from partiallabel.data.labels import Labels
 
 _MOST_LISTED = 30  # More columns or classes than this would scroll the summary off the screen.
-_INSTANCE = "Wrong labels join as a classifier confuses them. --q is their mean chance (0.4)."
-_IMBALANCE = "Leave out rows, until the largest class is RATIO times the smallest."
 
 
 @flags.with_questions
@@ -30,7 +26,11 @@ def inspect(
     as_json: flags.Json = False,
     skip_unreadable: flags.Skip = False,
 ) -> None:
-    """Show how DATA, or a label file alone, is read."""
+    """Show how your files are read, without training anything.
+
+    The command prints the kind of labels, the classes and the type of each feature column. DATA may
+    also be a file of labels alone.
+    """
     from partiallabel.data.dataset import readable
     from partiallabel.reading.reader import read_dataset
 
@@ -96,19 +96,63 @@ def _describe(labels: "Labels", features: Mapping[str, str]) -> None:
 def simulate(
     data: flags.Data,
     reading: Reading,
-    out: Annotated[Path, flags.text("The id,candidates file to write.", "FILE")],
-    q: Annotated[float | None, Option(help="The chance that each wrong label joins a set.")] = None,
-    noise: Annotated[float, Option(help="The chance that the truth is left out.")] = 0.0,
-    within: Annotated[
-        Path | None, flags.text("Only labels of the same parent can join.", "TAXONOMY")
+    out: Annotated[
+        Path, flags.option("The CSV file to write, with the columns id,candidates.", "FILE")
+    ],
+    q: Annotated[
+        float | None,
+        flags.option(
+            "The probability that each wrong class joins a row's set. It is required, except with "
+            "--instance-dependent.",
+            "P",
+            help.SETS,
+        ),
     ] = None,
-    seed: flags.Seed = 0,
-    instance_dependent: Annotated[bool, flags.switch("--instance-dependent", _INSTANCE)] = False,
-    imbalance: Annotated[float, flags.text(_IMBALANCE, "RATIO")] = 1.0,
-    encoder: Annotated[str, Option(help="With --instance-dependent, as for fit.")] = "auto",
+    noise: Annotated[
+        float, flags.option("The probability that a set lacks the true class.", "P", help.SETS)
+    ] = 0.0,
+    within: Annotated[
+        Path | None,
+        flags.option(
+            "A taxonomy, as parent,child. Only classes with the same parent as the true class can "
+            "join a set.",
+            "TAXONOMY",
+            help.SETS,
+        ),
+    ] = None,
+    seed: Annotated[int, flags.option("The random seed.", "N", help.SETS, min=0)] = 0,
+    instance_dependent: Annotated[
+        bool,
+        flags.switch(
+            "--instance-dependent",
+            "Train a classifier on the true labels, and favour the wrong classes that it finds "
+            "likely for each row. --q is then their mean probability of joining, 0.4 by default.",
+            help.SETS,
+        ),
+    ] = False,
+    imbalance: Annotated[
+        float,
+        flags.option(
+            "Leave out rows until the largest class is RATIO times as large as the smallest.",
+            "RATIO",
+            help.SETS,
+        ),
+    ] = 1.0,
+    encoder: Annotated[
+        str,
+        flags.option(
+            "The encoder of the classifier that --instance-dependent trains, as for `fit`.",
+            "NAME",
+            help.SETS,
+        ),
+    ] = "auto",
     force: Force = False,
 ) -> None:
-    """Make candidate sets from the true labels of DATA."""
+    """Make candidate sets from true labels, for experiments.
+
+    Each row's true class is hidden among randomly chosen wrong classes. Give the resulting file to
+    `fit` with --labels.
+    """
     from partiallabel.data import simulate as simulation
     from partiallabel.data.cells import set_cell, write_csv
     from partiallabel.export.outputs import Output

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from partiallabel.cli import flags
+from partiallabel.cli import flags, help
 from partiallabel.cli.console import Console, say, show
 from partiallabel.data.knowledge import Knowledge
 from partiallabel.reading.options import Reading
@@ -18,56 +18,122 @@ if TYPE_CHECKING:
     from partiallabel.runs.questions import Question
     from partiallabel.runs.record import Record
 
-_METHODS = (
-    "auto, pico, pico+, em, proden, lws, cc, mse, exp, uniform, random, majority, supervised, "
-    "crdpll, papi, alim, records, knn, kernel, trees, mixture, or module:object."
-)
-_ENCODERS = "auto, mlp, small-cnn, resnet18-cifar, a transformers or timm name, or module:object."
-_MODELS = (
-    "auto, which averages several models, or one of majority, dawid-skene, mace, difficulty, "
-    "hierarchical, subtypes, ordinal, partial and rules."
-)
-
-NewRun = Annotated[Path, flags.text("A new folder for the run.", "RUN")]
+NewRun = Annotated[Path, flags.option("A new folder for the results.", "RUN")]
 
 
-@flags.with_questions
 @flags.with_knowledge
+@flags.with_questions
 def fit(
     data: flags.Data,
     reading: Reading,
     knowledge: Knowledge,
     out: NewRun,
-    method: Annotated[str, Option(help=_METHODS)] = "auto",
-    encoder: Annotated[str, Option(help=_ENCODERS)] = "auto",
-    epochs: Annotated[int | None, Option(help="By default, scaled to the data.")] = None,
-    seed: flags.Seed = 0,
-    device: flags.Device = "auto",
-    recipe: Annotated[str | None, flags.text("'paper' takes the paper's constants.")] = None,
+    method: Annotated[
+        str,
+        flags.option(
+            "How the classifier is trained. `auto` compares several methods by cross-validation "
+            "and combines the best. The methods are pico, pico+, em, proden, lws, cc, mse, exp, "
+            "uniform, random, majority, supervised, crdpll, papi, alim, records, knn, kernel, "
+            "trees and mixture. Name one of your own as module:object.",
+            "NAME",
+            help.TRAINING,
+        ),
+    ] = "auto",
+    encoder: Annotated[
+        str,
+        flags.option(
+            "The network that turns an example into features: mlp, small-cnn, resnet18-cifar, the "
+            "name of a pretrained transformers or timm model, or your own as module:object. "
+            "`auto` uses a pretrained model for images and texts.",
+            "NAME",
+            help.TRAINING,
+        ),
+    ] = "auto",
+    epochs: Annotated[
+        int | None,
+        flags.option(
+            "How many passes over the data each network trains for. The default depends on the "
+            "number of rows.",
+            "N",
+            help.TRAINING,
+        ),
+    ] = None,
+    seed: Annotated[int, flags.option("The random seed.", "N", help.TRAINING, min=0)] = 0,
+    device: flags.TrainingDevice = "auto",
+    recipe: Annotated[
+        str | None,
+        flags.option(
+            "`paper` uses the hyperparameters of the PiCO paper, such as 800 epochs, instead of "
+            "defaults that are scaled to the data.",
+            "NAME",
+            help.TRAINING,
+        ),
+    ] = None,
     overrides: flags.Overrides = None,
     fine_tune: Annotated[
         bool,
         flags.switch(
-            "--fine-tune", "Tune the image or text backbone too, and keep that if it helps."
+            "--fine-tune",
+            "Also train the pretrained image or text model on your data. This is slower, and can "
+            "be more accurate.",
+            help.TRAINING,
         ),
     ] = False,
-    balance: Annotated[bool, flags.switch("--balance", "Give rare classes equal weight.")] = False,
-    time_budget: Annotated[float | None, flags.text("Training time to aim for.", "MINUTES")] = None,
+    balance: Annotated[
+        bool,
+        flags.switch(
+            "--balance",
+            "Treat all classes as equally important. This raises the recall of rare classes, at "
+            "some cost in accuracy.",
+            help.TRAINING,
+        ),
+    ] = False,
+    time_budget: Annotated[
+        float | None,
+        flags.option(
+            "Aim to train for at most this long, with fewer methods and epochs. Reading the data, "
+            "extracting features and fine-tuning are not counted.",
+            "MINUTES",
+            help.TRAINING,
+        ),
+    ] = None,
     skip_unreadable: flags.Skip = False,
-    resume: Annotated[bool, flags.switch("--resume", "Go on with RUN, or start it.")] = False,
+    resume: Annotated[
+        bool,
+        flags.switch(
+            "--resume",
+            "Continue the interrupted fit in --out from its last checkpoint. If that folder is "
+            "new, the fit starts, and if the fit has finished, nothing is trained.",
+            help.CONTINUING,
+        ),
+    ] = False,
     start_from: Annotated[
         Path | None,
         Option(
             "--from",
             metavar="RUN",
-            help="Continue from a run: reuse its corrections, reading flags and networks.",
+            help="Continue from an earlier run: reuse its corrections, its reading options and "
+            "its trained networks. Give all the data and labels again, old and new.",
+            rich_help_panel=help.CONTINUING,
         ),
     ] = None,
     describe: Annotated[
-        Path | None, flags.text("class,description: words for classes with poor names.", "FILE")
+        Path | None,
+        flags.option(
+            "Descriptions of the classes, as class,description. Images or texts are compared with "
+            "them, which helps where the labels cannot tell two classes apart.",
+            "FILE",
+            help.KNOWLEDGE,
+        ),
     ] = None,
 ) -> None:
-    """Train a classifier and resolve the labels."""
+    """Train a classifier, and resolve the labels with its help.
+
+    The labels may be candidate sets such as cat|dog, votes, coarse labels or ordinary labels. They
+    are read from DATA, or from the files given with --labels. The output folder gets labels.csv,
+    with each row's likeliest class and its confidence, report.html, and the classifier for
+    `predict`.
+    """
     from partiallabel.data.dataset import readable
     from partiallabel.pipeline.validation import check_install
     from partiallabel.runs.assembling import assemble
@@ -148,20 +214,46 @@ def fit(
             _join_labels(out, questions)
 
 
-@flags.with_questions
 @flags.with_knowledge
+@flags.with_questions
 def resolve(
-    files: Annotated[list[Path], Argument(metavar="LABELS...", help="Label files, pooled by id.")],
+    files: Annotated[
+        list[Path],
+        Argument(
+            metavar="LABELS...",
+            help="One or more files of votes, such as task,worker,label or an annotation tool's "
+            "export. Several files are combined by id.",
+        ),
+    ],
     reading: Reading,
     knowledge: Knowledge,
     out: NewRun,
     probabilities: Annotated[
         Path | None,
-        flags.text("id and a column per class, from a model not trained on those rows.", "FILE"),
+        flags.option(
+            "Your own classifier's probabilities, to combine with the votes: an id, and a column "
+            "for each class. The classifier must not have trained on these rows, so use "
+            "cross_val_predict or the like.",
+            "FILE",
+            help.KNOWLEDGE,
+        ),
     ] = None,
-    model: Annotated[str, Option(help=_MODELS, metavar="NAME")] = "auto",
+    model: Annotated[
+        str,
+        flags.option(
+            "The statistical model of the annotators: majority, dawid-skene, mace, difficulty, "
+            "hierarchical, subtypes, ordinal, partial or rules. `auto` averages several, weighted "
+            "by how well each predicts the votes."
+        ),
+    ] = "auto",
 ) -> None:
-    """Resolve labels from votes alone, without training a classifier."""
+    """Resolve labels from votes alone, without training a classifier.
+
+    The command estimates how reliable each annotator is, and weighs the votes accordingly. The
+    output folder gets labels.csv, with each row's likeliest class and its confidence,
+    annotators.csv and report.html. If you also have the examples themselves, `fit` usually gives
+    better labels.
+    """
     from partiallabel.reading.reader import read_label_files
     from partiallabel.runs.assembling import assemble
     from partiallabel.runs.continuing import earlier_rounds, follow_rounds

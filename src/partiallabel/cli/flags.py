@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperOption
 
+from partiallabel.cli import help
 from partiallabel.data.knowledge import Knowledge
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.layouts import LAYOUTS
 from partiallabel.reading.options import Reading
 
 
-class Command(TyperCommand):
+class Command(help.HelpfulCommand):
     """A command that refuses two values for a flag that takes one. Typer would keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -28,7 +29,7 @@ class Command(TyperCommand):
             for option in self.params
             if isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
         ]
-        for option in single:  # This parser collects every value of theirs.
+        for option in single:  # Make this parser collect every value that the flag was given.
             option.multiple = True
             option.add_to_parser(parser, ctx)
         given = parser.parse_args(list(args))[0]
@@ -41,30 +42,56 @@ class Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def text(description: str, metavar: str = "NAME") -> Any:
-    return Option(help=description, metavar=metavar, show_default=False)
+def option(description: str, metavar: str = "NAME", heading: str = help.MAIN, **more: Any) -> Any:
+    """Return a flag that takes a value. `more` is passed on to Typer's `Option`."""
+    return Option(help=description, metavar=metavar, rich_help_panel=heading, **more)
 
 
-def switch(name: str, description: str) -> Any:
-    return Option(name, help=description)
+def switch(name: str, description: str, heading: str = help.MAIN) -> Any:
+    """Return a flag that takes no value."""
+    return Option(name, help=description, rich_help_panel=heading)
 
 
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="A table, an image folder, or a .npz, .npy or .mat file.")
+    Path,
+    Argument(
+        metavar="DATA",
+        help="The examples: a table (CSV, Excel, Parquet or JSON), a folder of images, or a .npz, "
+        ".npy or .mat file.",
+    ),
 ]
-Run = Annotated[Path, Argument(metavar="RUN", help="The folder of a finished fit.")]
-Json = Annotated[bool, switch("--json", "Print JSON.")]
-Seed = Annotated[int, Option(min=0, help="The seed of every random draw.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
-Skip = Annotated[bool, switch("--skip-unreadable", "Go on without images that cannot be read.")]
+Run = Annotated[Path, Argument(metavar="RUN", help="A folder that `fit` or `resolve` wrote.")]
+FittedRun = Annotated[Path, Argument(metavar="RUN", help="A folder that `fit` wrote.")]
+Json = Annotated[bool, switch("--json", "Print the result as JSON.")]
+Skip = Annotated[
+    bool,
+    switch(
+        "--skip-unreadable",
+        "Skip images that cannot be read, instead of stopping with an error.",
+        help.COLUMNS,
+    ),
+]
+_DEVICES = "Where networks run: cpu, cuda, cuda:N, mps, or auto, which uses a GPU if there is one."
+TrainingDevice = Annotated[str, option(_DEVICES, "DEVICE", help.TRAINING)]
+Device = Annotated[str, option(_DEVICES, "DEVICE", help.MODEL)]
 Overrides = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Change a training setting, such as batch_size=64. Repeatable.",
+        rich_help_panel=help.TRAINING,
+    ),
 ]
-OwnEncoder = Annotated[str | None, text("The run's own encoder, if it has one.", "MODULE:OBJECT")]
-LabelFiles = Annotated[
-    list[Path] | None, text("A label file, joined to DATA by id. Repeatable.", "FILE")
+OwnEncoder = Annotated[
+    str | None,
+    option(
+        "If the run was fitted with an encoder of your own, name that encoder again. A run never "
+        "imports code by itself.",
+        "MODULE:OBJECT",
+        help.MODEL,
+    ),
 ]
-LabelColumn = Annotated[str | None, text("The column, or the question, that holds the labels.")]
 
 
 def _names(line: str | None) -> list[str] | None:
@@ -77,36 +104,154 @@ def _names(line: str | None) -> list[str] | None:
 
 
 _READING: dict[str, Any] = {
-    "labels": LabelFiles,
-    "layout": Annotated[str | None, text(f"How the labels are laid out: {', '.join(LAYOUTS)}.")],
-    "label_column": LabelColumn,
-    "id_column": Annotated[str | None, text("The column that names each row.")],
-    "text_column": Annotated[str | None, text("A column of text, for a sentence encoder.")],
-    "group_column": Annotated[str | None, text("Rows with one value here are never split up.")],
-    "ignore": Annotated[list[str] | None, text("A column to leave out. Repeatable.")],
-    "separator": Annotated[str | None, text("What separates candidates in a cell.", "CHAR")],
-    "missing": Annotated[list[str] | None, text("A cell that means no value. Repeatable.", "TEXT")],
-    "exact_names": Annotated[bool, switch("--exact-names", "Keep 'Cat' and 'cat' apart.")],
-    "taxonomy": Annotated[
-        Path | None, text("Class groups: parent,child or a column per rank.", "FILE")
+    "labels": Annotated[
+        list[Path] | None,
+        option(
+            "A file of labels, such as id,candidates or task,worker,label. Its rows are matched "
+            "to the examples by id. Repeat the flag to combine several files.",
+            "FILE",
+        ),
     ],
-    "image_column": Annotated[str | None, text("A table's column of images or of their paths.")],
-    "encoding": Annotated[str | None, text("The encoding of text files, such as cp1251.")],
+    "layout": Annotated[
+        str | None,
+        option(
+            "The layout of the labels. Give it only if the layout that is detected is wrong. It "
+            f"is one of these: {', '.join(LAYOUTS)}.",
+            "NAME",
+            help.LABELS,
+        ),
+    ],
+    "label_column": Annotated[
+        str | None,
+        option(
+            "The column that holds the labels. For an annotation tool's export, the name of the "
+            "question.",
+            "NAME",
+            help.LABELS,
+        ),
+    ],
+    "id_column": Annotated[
+        str | None,
+        option(
+            "The column that identifies each row. Usual names such as `id` and `task` are "
+            "detected.",
+            "NAME",
+            help.COLUMNS,
+        ),
+    ],
+    "text_column": Annotated[
+        str | None,
+        option(
+            "A column to read as free text, with a pretrained sentence model. Columns of "
+            "sentences are detected.",
+            "NAME",
+            help.COLUMNS,
+        ),
+    ],
+    "group_column": Annotated[
+        str | None,
+        option(
+            "A column such as a patient's id. Rows that share a value stay in one fold of the "
+            "cross-validation, as with GroupKFold. The column is not used as a feature.",
+            "NAME",
+            help.COLUMNS,
+        ),
+    ],
+    "ignore": Annotated[
+        list[str] | None, option("A column to leave out. Repeatable.", "NAME", help.COLUMNS)
+    ],
+    "separator": Annotated[
+        str | None,
+        option(
+            "The character between the classes in one cell, such as + in cat+dog. The usual ones "
+            "are detected.",
+            "CHAR",
+            help.LABELS,
+        ),
+    ],
+    "missing": Annotated[
+        list[str] | None,
+        option(
+            "Read cells with this text, such as `skip` or -999, as missing values. Repeatable.",
+            "TEXT",
+            help.COLUMNS,
+        ),
+    ],
+    "exact_names": Annotated[
+        bool,
+        switch(
+            "--exact-names",
+            "Take class names exactly as they are written, so that `Cat` and `cat` are two "
+            "classes.",
+            help.LABELS,
+        ),
+    ],
+    "taxonomy": Annotated[
+        Path | None,
+        option(
+            "A table that groups the classes, with the columns parent,child or a column for each "
+            "level. A label that names a group then means one of that group's classes.",
+            "FILE",
+            help.LABELS,
+        ),
+    ],
+    "image_column": Annotated[
+        str | None,
+        option("A column that holds images, or paths to image files.", "NAME", help.COLUMNS),
+    ],
+    "encoding": Annotated[
+        str | None,
+        option(
+            "The character encoding of text files, such as cp1251, if it is not detected "
+            "correctly.",
+            "NAME",
+            help.COLUMNS,
+        ),
+    ],
     "keep_class": Annotated[
-        list[str] | None, text("A name that is a class just as it is written. Repeatable.", "TEXT")
+        list[str] | None,
+        option(
+            "Treat this answer as a class, even if it looks like a non-answer, as `skip` does. "
+            "Repeatable.",
+            "TEXT",
+            help.LABELS,
+        ),
     ],
     "date_order": Annotated[
-        str | None, text("Whether 03/04/2026 is day-first or month-first.", "ORDER")
+        str | None,
+        option(
+            "How to read a date such as 03/04/2026: day-first or month-first.",
+            "ORDER",
+            help.COLUMNS,
+        ),
     ],
     "classes": Annotated[
         str | None,
-        Option(help="All the classes, with any that nobody gave.", metavar="A,B", callback=_names),
+        option(
+            "The complete list of classes, including any that occur in no label. An answer "
+            "outside the list is an error.",
+            "A,B",
+            help.LABELS,
+            callback=_names,
+        ),
     ],
     "tags": Annotated[
-        bool, switch("--tags", "A row has any number of tags: a|b is both, and empty is none.")
+        bool,
+        switch(
+            "--tags",
+            "Read the labels as multi-label: dog|siren means both tags, and an empty cell means "
+            "no tag.",
+            help.LABELS,
+        ),
     ],
     "one_class": Annotated[
-        bool, switch("--one-class", "A row has one class, even if the answers look like tags.")
+        bool,
+        switch(
+            "--one-class",
+            "Confirm that each row has one true class, so that cat|dog means one of the two. This "
+            "is needed only if the answers look like tags.",
+            help.LABELS,
+        ),
     ],
 }
 
@@ -114,25 +259,65 @@ _READING: dict[str, Any] = {
 # The fields of `Knowledge` that both `fit` and `resolve` take.
 _KNOWLEDGE: dict[str, Any] = {
     "corrections": Annotated[
-        list[Path] | None, text("id,label decisions to keep. Repeatable.", "FILE")
+        list[Path] | None,
+        option(
+            "Labels that a person has decided, as id,label. They override the other labels of "
+            "their rows. `review` writes such a file. Repeatable.",
+            "FILE",
+            help.KNOWLEDGE,
+        ),
     ],
     "gold": Annotated[
-        Path | None, text("id,label of random rows that a person checked, to measure by.", "FILE")
+        Path | None,
+        option(
+            "The true labels of a random sample of rows, as id,label. They measure the accuracy "
+            "and calibrate the confidences. `review --audit` writes such a file.",
+            "FILE",
+            help.KNOWLEDGE,
+        ),
     ],
     "order": Annotated[
-        str | None, text("The classes are a scale: all of them, from lowest to highest.", "A,B,C")
+        str | None,
+        option(
+            "Treat the classes as an ordered scale. List them all from lowest to highest, as in "
+            "poor,fair,good.",
+            "A,B,C",
+            help.KNOWLEDGE,
+        ),
     ],
     "class_shares": Annotated[
-        str | None, text("How common the classes are, if you know.", "A=0.9,B=0.1")
+        str | None,
+        option(
+            "The true share of these rows that each class has. Known shares can correct a bias "
+            "that all annotators have in common.",
+            "A=0.9,B=0.1",
+            help.KNOWLEDGE,
+        ),
     ],
-    "adjudicator": Annotated[str | None, text("An annotator whose answers are final.")],
+    "adjudicator": Annotated[
+        str | None,
+        option("An annotator whose answers override all other votes.", "NAME", help.KNOWLEDGE),
+    ],
     "prices": Annotated[
-        Path | None, text("annotator,price of a vote, to find the cheapest panel.", "FILE")
+        Path | None,
+        option(
+            "The cost of one vote by each annotator, as annotator,price. With --gold, the run "
+            "looks for a cheaper group of annotators that is about as accurate.",
+            "FILE",
+            help.KNOWLEDGE,
+        ),
     ],
     "threshold": Annotated[
-        float | None, text("With --tags, give a tag from this probability on.", "P")
+        float | None,
+        option(
+            "With --tags, give a row each tag whose probability is at least P. By default, each "
+            "tag gets the threshold that maximises the expected F1.",
+            "P",
+            help.LABELS,
+        ),
     ],
 }
+
 
 Callback = Callable[..., None]
 
@@ -180,7 +365,9 @@ _QUESTIONS = Annotated[
     Option(
         "--label-column",
         metavar="NAME",
-        help="The column, or the question, that holds the labels. Repeat it for several.",
+        help="The column that holds the labels. For an annotation tool's export, the name of the "
+        "question. Repeat the flag for several questions, each of which gets its own run.",
+        rich_help_panel=help.LABELS,
     ),
 ]
 with_questions = _flag_group(

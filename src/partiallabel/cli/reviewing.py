@@ -3,9 +3,7 @@
 import sys
 from typing import Annotated
 
-from typer import Option
-
-from partiallabel.cli import flags
+from partiallabel.cli import flags, help
 from partiallabel.cli.console import say, show
 from partiallabel.cli.using import Moved
 from partiallabel.errors import InputError
@@ -16,25 +14,59 @@ def review(
     data: Moved = None,
     port: Annotated[
         int | None,
-        Option(min=0, max=65535, help="0 takes any free one. By default, the run's own."),
+        flags.option(
+            "The port of the page, or 0 for any free port. By default, a run gets the same port "
+            "each time.",
+            "PORT",
+            help.SERVER,
+            min=0,
+            max=65535,
+        ),
     ] = None,
-    browser: Annotated[bool, Option(help="Open the page, when run from a terminal.")] = True,
+    browser: Annotated[
+        bool,
+        flags.option(
+            "Whether to open the page in a browser, when the command runs in a terminal.",
+            "",
+            help.SERVER,
+        ),
+    ] = True,
     audit: Annotated[
-        int | None, Option(min=1, metavar="N", help="Label N random rows, for --gold.")
+        int | None,
+        flags.option(
+            "Show N random rows, without suggestions, instead of the doubtful rows. Your answers "
+            "go to RUN/gold.csv, which --gold uses to measure the accuracy.",
+            "N",
+            min=1,
+        ),
     ] = None,
     host: Annotated[
         str | None,
-        flags.text("Serve a team at this address, such as 0.0.0.0, with secret links.", "ADDRESS"),
+        flags.option(
+            "Listen on this address, such as 0.0.0.0, so that other machines can connect. Each "
+            "reviewer gets a secret link.",
+            "ADDRESS",
+            help.TEAM,
+        ),
     ] = None,
     reviewer: Annotated[
         list[str] | None,
-        flags.text("A person who decides rows. With --host, repeat it for each link.", "NAME"),
+        flags.option(
+            "The name to record with each decision, by default your login. With --host, repeat "
+            "the flag for each member of the team.",
+            "NAME",
+            help.TEAM,
+        ),
     ] = None,
     second_opinion: Annotated[
-        bool, Option("--second-opinion", help="Give each row to two people.")
+        bool, flags.switch("--second-opinion", "Show each row to two reviewers.", help.TEAM)
     ] = False,
 ) -> None:
-    """Decide the most doubtful rows in a web page, alone or as a team."""
+    """Correct the most doubtful labels in a web page.
+
+    The page shows one row at a time, starting with those most likely to be wrong. Your decisions
+    are saved in RUN/corrections.csv, and the page shows the command that makes a new run from them.
+    """
     import webbrowser
     from contextlib import suppress
 

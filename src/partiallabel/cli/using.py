@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
-from partiallabel.cli import flags
+from partiallabel.cli import flags, help
 from partiallabel.cli.console import Console, say, show
 from partiallabel.errors import InputError, counted, listing
 
@@ -17,19 +17,51 @@ if TYPE_CHECKING:
     from partiallabel.runs.run import RunFolder
 
 _FORMATS = ("onnx", "label-studio", "probabilities", "expected-votes")
-_SCORED = "Examples to predict. Without them, the run's resolved labels are scored."
-_EXPORT_DATA = "The run's data, if it has moved. With --int8, examples to measure the agreement on."
 
-Force = Annotated[bool, flags.switch("--force", "Replace a file that this command did not write.")]
-Moved = Annotated[Path | None, flags.text("The run's data, if it has moved.", "PATH")]
+Force = Annotated[
+    bool,
+    flags.switch(
+        "--force",
+        "Overwrite the file at --out, even if it was edited or came from another program.",
+    ),
+]
+Moved = Annotated[
+    Path | None,
+    flags.option(
+        "Where the run's examples are. This is needed if they have moved, or if the run came from "
+        "`resolve`.",
+        "PATH",
+    ),
+]
 MinConfidence = Annotated[
-    float, Option(min=0, max=1, help="Below this, answer with a group, or not at all.")
+    float,
+    flags.option(
+        "Name a class only if its probability is at least P. Otherwise, answer with the narrowest "
+        "group of the taxonomy that is so likely, or give no label.",
+        "P",
+        help.UNCERTAINTY,
+        min=0,
+        max=1,
+    ),
 ]
 Coverage = Annotated[
-    float | None, flags.text("Also give a set of classes that holds the truth this often.", "P")
+    float | None,
+    flags.option(
+        "Also predict a set of classes for each row, such that a share P of the sets, say 0.95, "
+        "hold the true class. The share is only an estimate unless the run was fitted with "
+        "--gold.",
+        "P",
+        help.UNCERTAINTY,
+    ),
 ]
 Threshold = Annotated[
-    float | None, flags.text("For tags, the probability from which a tag is given.", "P")
+    float | None,
+    flags.option(
+        "For a run with --tags, give a row each tag whose probability is at least P. By default, "
+        "the run's own thresholds apply.",
+        "P",
+        help.UNCERTAINTY,
+    ),
 ]
 
 
@@ -66,9 +98,9 @@ def _predictions(
 
 
 def predict(
-    run: flags.Run,
+    run: flags.FittedRun,
     data: flags.Data,
-    out: Annotated[Path, flags.text("The CSV file to write.", "FILE")],
+    out: Annotated[Path, flags.option("The CSV file to write.", "FILE")],
     min_confidence: MinConfidence = 0.0,
     skip_unreadable: flags.Skip = False,
     encoder: flags.OwnEncoder = None,
@@ -77,7 +109,12 @@ def predict(
     force: Force = False,
     threshold: Threshold = None,
 ) -> None:
-    """Label new examples."""
+    """Predict labels for new examples.
+
+    DATA needs the feature columns that the run was fitted on, and no labels. The output has each
+    row's id, its predicted label and the confidence, which is the probability that the label is
+    right.
+    """
     from partiallabel.runs.questions import question_folders, side_by_side
     from partiallabel.runs.reading import read_like
     from partiallabel.runs.run import with_unreadable, write_frame
@@ -101,10 +138,21 @@ def predict(
 
 
 def serve(
-    run: flags.Run,
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    run: flags.FittedRun,
+    port: Annotated[
+        int,
+        flags.option(
+            "The port to listen on, or 0 for any free port.", "PORT", help.SERVER, min=0, max=65535
+        ),
+    ] = 8000,
     host: Annotated[
-        str, Option(help="The address to listen on. With 0.0.0.0, other machines can connect.")
+        str,
+        flags.option(
+            "The address to listen on. With 0.0.0.0, other machines can connect. The service has "
+            "no password.",
+            "ADDRESS",
+            help.SERVER,
+        ),
     ] = "127.0.0.1",
     min_confidence: MinConfidence = 0.0,
     coverage: Coverage = None,
@@ -112,7 +160,11 @@ def serve(
     encoder: flags.OwnEncoder = None,
     device: flags.Device = "auto",
 ) -> None:
-    """Label new examples over HTTP."""
+    """Serve the classifier's predictions over HTTP.
+
+    POST rows as JSON to /predict, and get a label and a confidence for each. Open the server's
+    address in a browser to see an example request.
+    """
     from partiallabel.serving.app import MOST_BYTES_READ, application
     from partiallabel.serving.service import Service
     from partiallabel.support.http import Listener
@@ -135,16 +187,32 @@ def serve(
 
 def next_rows(
     run: flags.Run,
-    budget: Annotated[int, Option(min=1, max=10**7, metavar="N", help="How many votes to buy.")],
-    out: Annotated[Path, flags.text("A CSV file, or Label Studio tasks if it ends .json.", "FILE")],
+    budget: Annotated[
+        int, flags.option("How many more votes you can collect, in total.", "N", min=1, max=10**7)
+    ],
+    out: Annotated[
+        Path,
+        flags.option(
+            "The CSV file to write. A name that ends in .json gives Label Studio tasks instead.",
+            "FILE",
+        ),
+    ],
     unlabelled: Annotated[
-        bool, Option("--unlabelled", help="Pick unlabelled rows for a first label.")
+        bool,
+        flags.switch(
+            "--unlabelled",
+            "Choose a varied sample of the rows that have no label yet, instead of doubtful rows.",
+        ),
     ] = False,
     data: Moved = None,
     encoder: flags.OwnEncoder = None,
     force: Force = False,
 ) -> None:
-    """List the rows where more votes help most."""
+    """List the rows to send to annotators next.
+
+    The votes are spread over the rows whose labels are least certain. The output says how many more
+    votes to collect for each row.
+    """
     from partiallabel.export.next_rows import rows_for_first_labels, rows_for_more_votes
     from partiallabel.runs.run import write_frame
 
@@ -168,22 +236,55 @@ def next_rows(
 
 def export(
     run: flags.Run,
-    to: Annotated[str, flags.text(f"One of {', '.join(_FORMATS)}.", "FORMAT")],
-    out: Annotated[Path, flags.text("The file to write.", "FILE")],
-    data: Annotated[Path | None, flags.text(_EXPORT_DATA, "PATH")] = None,
+    to: Annotated[
+        str,
+        flags.option(
+            "`onnx` writes the classifier. `label-studio` writes the rows as tasks, the most "
+            "doubtful first. `probabilities` writes each row's probability for each class, as "
+            "CSV. `expected-votes` writes the share of further annotators who would choose each "
+            "class.",
+            "FORMAT",
+        ),
+    ],
+    out: Annotated[Path, flags.option("The file to write.", "FILE")],
+    data: Annotated[
+        Path | None,
+        flags.option(
+            "Where the run's examples are, if they have moved. With --int8, the examples on which "
+            "the 8-bit model is compared with the original.",
+            "PATH",
+        ),
+    ] = None,
     encoder: flags.OwnEncoder = None,
     force: Force = False,
     with_rows: Annotated[
-        bool, flags.switch("--with-rows", "Export a model that holds training rows.")
+        bool,
+        flags.switch(
+            "--with-rows",
+            "Allow the export of a model that stores the features of its training rows, as knn "
+            "does. Anyone who has the file can read them.",
+            help.ONNX,
+        ),
     ] = False,
     with_values: Annotated[
-        bool, flags.switch("--with-values", "List the values of categories, not their hashes.")
+        bool,
+        flags.switch(
+            "--with-values",
+            "Write the values of categorical columns as plain text in the model's JSON file. By "
+            "default, only their hashes are written.",
+            help.ONNX,
+        ),
     ] = False,
     int8: Annotated[
-        bool, flags.switch("--int8", "Give an ONNX model of images or texts 8-bit weights.")
+        bool,
+        flags.switch(
+            "--int8",
+            "Quantise an image or text model to 8-bit weights, which makes the file smaller.",
+            help.ONNX,
+        ),
     ] = False,
 ) -> None:
-    """Write the model as ONNX, the rows as Label Studio tasks, or soft labels as a CSV file."""
+    """Export an ONNX model, soft labels or Label Studio tasks."""
     from partiallabel.analysis.rows import resolved_rows, review_queue
     from partiallabel.export.label_studio import write_tasks
     from partiallabel.export.onnx import write_onnx
@@ -214,9 +315,22 @@ def export(
 
 def evaluate(
     run: flags.Run,
-    data: Annotated[Path | None, Argument(metavar="[DATA]", help=_SCORED)] = None,
-    labels: flags.LabelFiles = None,
-    label_column: flags.LabelColumn = None,
+    data: Annotated[
+        Path | None,
+        Argument(
+            metavar="[DATA]", help="Test examples for the classifier, in any form that `fit` reads."
+        ),
+    ] = None,
+    labels: Annotated[
+        list[Path] | None,
+        flags.option(
+            "A file of true labels, as id,label. It is needed unless DATA holds them. Repeatable.",
+            "FILE",
+        ),
+    ] = None,
+    label_column: Annotated[
+        str | None, flags.option("The column that holds the true labels.")
+    ] = None,
     as_json: flags.Json = False,
     skip_unreadable: flags.Skip = False,
     encoder: flags.OwnEncoder = None,
@@ -225,7 +339,11 @@ def evaluate(
     coverage: Coverage = None,
     threshold: Threshold = None,
 ) -> None:
-    """Score the resolved labels, or the model on DATA, against true labels."""
+    """Score a run against true labels.
+
+    With DATA, the command scores the classifier's predictions for those examples. Without DATA, it
+    scores the run's resolved labels, on the rows that --labels covers.
+    """
     from partiallabel.analysis.tags.scores import score_lines
     from partiallabel.runs.reading import read_like
     from partiallabel.runs.run import RunFolder
