@@ -1,4 +1,4 @@
-"""Bounds on input, set well above real use. `docs/formats.md` lists them."""
+"""Bounds on input, set well above real use. `docs/outputs.md` lists them."""
 
 IMAGE_PIXELS = 120_000_000
 CLASSES = 100_000
