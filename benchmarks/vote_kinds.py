@@ -5,13 +5,12 @@
     python benchmarks/vote_kinds.py --out results without     each part switched off in turn
 
 `real` has the 60 real sets and data/hard. `gold` gives 50 gold rows to those with 200 true labels.
-`random` has 500 crowds of shared/crowds.py and its traps, and `steady` adds a vote to each.
+`random` has 500 crowds of random_crowds.py and its extremes, and `steady` adds a vote to each.
 `advice` and `panels` follow a run's advice on annotators, and score the labels that result.
 `opinions` scores `expected_votes` against many further votes. `shares` gives the true class shares.
 """
 
 import re
-import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
@@ -21,6 +20,7 @@ import numpy as np
 import pandas as pd
 import vote_sets
 from common import DATA, parser_for, report
+from random_crowds import EXTREMES, varied_jobs
 from scipy import optimize, stats
 from vote_sets import UNKNOWN, Problem
 
@@ -33,9 +33,6 @@ from partiallabel.inference import constants
 from partiallabel.inference.infer import infer
 from partiallabel.inference.outcome import outcome_of
 from partiallabel.inference.votes import BASELINES, VOTE_MODELS
-
-sys.path.append(str(DATA.parent))
-import crowds
 
 KINDS = ["crowd", "crowd-more", "models", "rules", "quizzes", "ratings"]
 # Sets that share their authors or their annotators. Otherwise a name's first word is its family.
@@ -55,7 +52,7 @@ WITHOUT = {
 
 @cache
 def real_sets(kinds=tuple(KINDS)) -> dict[str, Problem]:
-    names = [f"{k}/{p.name}" for k in kinds for p in sorted((DATA / k).iterdir()) if p.is_dir()]
+    names = [f"{k}/{p.name}" for k in kinds for p in sorted(DATA.glob(f"{k}/*")) if p.is_dir()]
     problems = {name: vote_sets.votes_alone(name) for name in names}
     return {
         n: replace(p, labels=with_order(p.labels)) for n, p in problems.items() if p.labels.votes
@@ -70,11 +67,11 @@ def simulated(votes: pd.DataFrame, truth: pd.Series) -> Problem:
 @cache
 def random_crowds() -> dict[str, Problem]:
     found = {}
-    for seed in range(500):
-        kind = "200 rows or more" if crowds.design(seed)["rows"] >= 200 else "fewer rows"
-        found[f"{kind}/{seed}"] = simulated(*crowds.crowd(seed))
-    for name, design in crowds.TRAPS.items():
-        found |= {f"{name}/{s}": simulated(*crowds.crowd(s, **design)) for s in range(10)}
+    for seed, job in enumerate(varied_jobs(500)):
+        kind = "200 rows or more" if job.rows >= 200 else "fewer rows"
+        found[f"{kind}/{seed}"] = simulated(*job.run(seed))
+    for name, job in EXTREMES.items():
+        found |= {f"{name}/{seed}": simulated(*job.run(seed)) for seed in range(10)}
     return found
 
 
@@ -153,8 +150,10 @@ def random() -> list[dict]:
 def steady() -> list[dict]:
     """The share of the labels that change when an annotator answers one more row, at random."""
     changes = {}
-    for seed in (seed for seed in range(500) if crowds.design(seed)["rows"] >= 200):
-        votes, draw = crowds.crowd(seed)[0], np.random.default_rng(seed)
+    for seed, job in enumerate(varied_jobs(500)):
+        if job.rows < 200:
+            continue
+        votes, draw = job.run(seed)[0], np.random.default_rng(seed)
         added = pd.DataFrame({name: [draw.choice(votes[name])] for name in votes})
         before, after = (
             infer(read_labels(part)).distributions().argmax(axis=1)
@@ -312,19 +311,19 @@ def shares() -> list[dict]:
 
 
 def without() -> list[dict]:
-    rows, crowd = [], {n: p for n, p in random_crowds().items() if not n.startswith("fewer")}
+    rows, large = [], {n: p for n, p in random_crowds().items() if not n.startswith("fewer")}
     for name in ["nothing", *(name for name in VOTE_MODELS if name not in BASELINES), *WITHOUT]:
         with ExitStack() as stack:
             if name in WITHOUT:
                 stack.enter_context(patch.object(constants, name, WITHOUT[name]))
             kept = {other: fit for other, fit in VOTE_MODELS.items() if other != name}
             stack.enter_context(patch.dict(VOTE_MODELS, kept, clear=True))
-            found = by_kind(alone(real_sets() | real_sets(("hard",)))) + by_kind(alone(crowd), 2)
+            found = by_kind(alone(real_sets() | real_sets(("hard",)))) + by_kind(alone(large), 2)
         table = pd.DataFrame(found).set_index("set")
         row = {"without": name} | table.lead[["all crowds", "all others", "hard"]].to_dict()
         row |= {
             "error": table.error["all others"],
-            "worst trap": table.lead[list(crowds.TRAPS)].min(),
+            "worst extreme": table.lead[list(EXTREMES)].min(),
         }
         rows.append(row | {"random below": int(table["over 2 below"]["200 rows or more"])})
     return rows
