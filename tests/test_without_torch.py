@@ -67,6 +67,16 @@ def test_a_default_fit_of_single_labels_does_not_import_torch():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_a_fit_with_torch_tries_what_the_run_that_it_continues_left_out():
+    table(rows=120)
+    fit = ["fit", "data.csv", "--epochs", "20", "--set", "folds=2"]
+    succeeds_without_torch(COMMAND, *fit, "--out", "light")
+    cli(*fit, "--from", "light", "--out", "full")
+    cli(*fit, "--out", "fresh")
+    assert (record("light")["untried"], record("full")["untried"]) == (["pico"], [])
+    assert record("full")["trials"] == record("fresh")["trials"]
+
+
 def test_a_default_run_predicts_as_it_does_with_torch():
     table(rows=120)
     cli("fit", "data.csv", "--epochs", 20, "--set", "folds=2", "--out", "run")

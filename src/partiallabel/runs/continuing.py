@@ -49,7 +49,7 @@ class EarlierRun:
     ----------
     start
         The networks to start from. It is None for a run without a classifier, or whose rows cannot
-        be found again, and where either fit lacks torch.
+        be found again, or that lacked torch where this fit has it.
     descriptions
         The words for the classes that the run was given.
     """
@@ -69,9 +69,9 @@ class EarlierRun:
         self._kept_rows = np.flatnonzero(places >= 0)
         self._ids = [data.ids[place] for place in places[self._kept_rows].tolist()]
         self.start, model = None, run.record.model
-        # An install with torch and one without try other learners, so neither follows the other.
-        has_networks = has_torch() and not run.record.untried
-        if self._ids and has_networks and model and model.members[0]["learner"] != "outside":
+        # A fit tries only the earlier model's trials, which would keep the untried ones out.
+        must_search = has_torch() and bool(run.record.untried)
+        if self._ids and model and model.members[0]["learner"] != "outside" and not must_search:
             folds = read_outcome(folder, run.record, self._resolution).folds
             folds = None if folds is None else folds[self._kept_rows]
             self.start = Earlier(run.model(encoder), self._ids, folds)

@@ -26,7 +26,7 @@ from partiallabel.runs.continuing import EarlierRun
 from partiallabel.runs.models import describe_model
 from partiallabel.runs.record import Record, Source, StoredRequest
 from partiallabel.runs.run import Run, finished, write_frame, write_history
-from partiallabel.support.install import require_torch, untried_sentence
+from partiallabel.support.install import untried_sentence
 from partiallabel.support.progress import SILENT, Progress
 from partiallabel.support.settings import Request
 from partiallabel.training import FOLD_PREFIX, MAIN, TUNING
@@ -100,10 +100,6 @@ def _check_resume(out: Path, old: Record, new: Record) -> None:
             )
 
 
-def _has_networks(checkpoints: Path) -> bool:
-    return any(path.name.startswith((MAIN, FOLD_PREFIX)) for path in checkpoints.glob("*"))
-
-
 def fit_run(
     data: Dataset,
     request: Request,
@@ -143,8 +139,6 @@ def fit_run(
             stack.enter_context(files.locked(out))
             if old := files.check_out(out, resume=resume):
                 _check_resume(out, old, start)
-            if old and not (old.finished or old.outdated) and _has_networks(checkpoints):
-                require_torch(f"Resuming the networks in {out}", "give another --out")
             if old and old.finished:
                 votes = data.labels.votes
                 files.check_whole(out, old, has_annotators=bool(votes and votes.annotators))

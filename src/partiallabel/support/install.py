@@ -56,7 +56,6 @@ def _missing(purpose: str, packages: str, alternative: str) -> MissingPackageErr
 def untried_sentence(names: Sequence[str]) -> str:
     """Return the sentence that names the trials which a fit without PyTorch left out."""
     return (
-        "The fit ran without PyTorch, so auto did not try these neural networks: "
-        f"{listing(names, len(names))}. With them the labels may differ. To add PyTorch, run "
-        f"`{_COMMAND}`."
+        f"The fit ran without PyTorch, so auto did not try {listing(names, len(names))}. The full "
+        f"install may give other labels. To get it, run `{_COMMAND}`."
     )
