@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import QUICK, ROOT, blobs, cli, picture, put, read_rows, write_rows
+from helpers import QUICK, ROOT, blobs, cli, picture, put, read_rows, refused, write_rows
 from playwright.sync_api import expect
 from reviewing import (
     SKIP,
@@ -165,6 +165,31 @@ def test_the_command_of_a_fit_names_the_data_where_it_is_now(run):
     Path("data.csv").rename("store/moved.csv")
     (review := opened("run", "--data", "store/moved.csv")).decide("Ann", [Decision("r0", "elm")])
     assert corrected(run_as_printed(review.command())) == {"r0": "elm"}
+
+
+@pytest.mark.parametrize("command", [["resolve"], ["fit", *QUICK]], ids=["resolve", "fit"])
+def test_the_command_after_a_review_of_one_question_renews_them_all(command):
+    rows = [[f"r{n}", n * 1.7 % 5, ["art", "sport"][n % 2], n % 3 + 1] for n in range(30)]
+    write_rows("data.csv", [["id", "x", "topic", "stars"], *rows])
+    write_rows("gold.csv", [["id", "topic", "stars"], ["r8", "art", 3]])
+    both = [*command, "data.csv", "--label-column", "topic", "--label-column", "stars"]
+    cli(*both, "--gold", "gold.csv", "--out", "run")
+    refused(*both, "--corrections", "run", "--out", "x", says=["leave out --corrections"])
+    refused(*both, "--corrections", "gold.csv", "--out", "x", says=["about one question"])
+    opened("run/topic").decide("Ann", [Decision("r0", "sport")])
+    (audit := opened("run/stars", "--audit", 30)).decide("Bo", [Decision("r1", "2")])
+    assert run_as_printed(audit.command()) == "run-2"
+    assert corrected("run-2/topic") == {"r0": "sport"}
+    (review := opened("run-2/stars")).decide("Bo", [Decision("r2", "1")])
+    opened("run/topic").decide("Ann", [Decision("r3", "art")])  # Her tab is still open.
+    third = run_as_printed(review.command())
+    joint = [(row["topic"], row["stars"]) for row in read_rows(f"{third}/labels.csv")]
+    assert joint[:4] == [("sport", "1"), ("sport", "2"), ("art", "1"), ("art", "1")]
+    for name, gold in [("topic", {"r8"}), ("stars", {"r1", "r8"})]:
+        labels = read_rows(f"{third}/{name}/labels.csv")
+        assert {row["id"] for row in labels if row["status"] == "gold"} == gold
+    shutil.rmtree("run-2/topic")
+    assert corrected(run_as_printed(opened("run-2/stars").command())) == {"r2": "1"}
 
 
 def test_the_files_of_the_last_release_open_whole_and_gain_columns_at_the_end(crowd, start):

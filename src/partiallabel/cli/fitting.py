@@ -163,9 +163,10 @@ def fit(
         time_budget=time_budget,
         overrides=flags.parse_overrides(overrides),
     )
-    decision_files, inputs = [knowledge.gold, *knowledge.corrections], []
-    rounds = {}
+    inputs, rounds = [], {}
     for question, record in zip(questions, resumed, strict=True):
+        knowledge = question.knowledge
+        decision_files = [knowledge.gold, *knowledge.corrections]
         dataset, reading = read_for_fit(data, question.reading, record, question.earlier)
         check_install(dataset.examples, request)
         check_in_place(dataset, decision_files)
@@ -176,7 +177,8 @@ def fit(
                 question.earlier, encoder if request.own_encoder else None, dataset
             )
         source = source_of(data, reading, question.out, *decision_files, knowledge.prices)
-        inputs.append((question, assemble(dataset, knowledge, reading, earlier), source, earlier))
+        dataset = assemble(dataset, knowledge, question.for_knowledge(reading), earlier)
+        inputs.append((question, dataset, source, earlier))
 
     # These imports are slow, so they wait until any fault in the input has been named.
     from partiallabel.runs.fitting import fit_run
@@ -263,13 +265,14 @@ def resolve(
     from partiallabel.runs.resolving import resolved_run
 
     knowledge = replace(knowledge, probabilities=probabilities)
-    others = probabilities, knowledge.gold, *knowledge.corrections, knowledge.prices
     questions, runs = questions_of(reading, knowledge, out), []
     for question in questions:  # Nothing is written until every question has been resolved.
         check_out(question.out, resume=False)
+        knowledge = question.knowledge
+        others = probabilities, knowledge.gold, *knowledge.corrections, knowledge.prices
         dataset = read_label_files(files, question.reading)
         rounds = earlier_rounds(dataset, knowledge, None, question.out)
-        dataset = assemble(dataset, knowledge, question.reading)
+        dataset = assemble(dataset, knowledge, question.for_knowledge(question.reading))
         pooled = replace(question.reading, labels=(*files, *reading.label_files))
         source = source_of(files[0], pooled, question.out, *others)
         runs.append((question, dataset, resolved_run(dataset, model, source), rounds))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import fields
 from itertools import count
 from pathlib import Path
@@ -11,13 +12,13 @@ from msgspec.structs import asdict
 
 from partiallabel.data.cells import write_csv
 from partiallabel.data.knowledge import Knowledge
-from partiallabel.errors import listing
+from partiallabel.errors import InputError, listing
 from partiallabel.inference.resolution import Resolution
-from partiallabel.reading.corrections import is_none_of_these
-from partiallabel.reading.journal import SKIPPED
-from partiallabel.runs.decisions import open_journal
+from partiallabel.reading.journal import Journal
+from partiallabel.runs.decisions import has_decisions, open_journal
 from partiallabel.runs.examples import RunExamples
 from partiallabel.runs.folder import CORRECTIONS, GOLD
+from partiallabel.runs.questions import question_folders
 from partiallabel.runs.reading import located, stored_flags
 from partiallabel.runs.record import Source
 from partiallabel.runs.run import RunFolder
@@ -40,6 +41,7 @@ class Repetition:
     def __init__(self, run: RunFolder, resolution: Resolution, examples: RunExamples) -> None:
         self._folder, self._resolution, self._examples = run.folder, resolution, examples
         self.journals = {file: open_journal(run.folder, resolution, file) for file in _FLAGS}
+        self._questions, self._others = list[str](), list[tuple[Journal, Resolution]]()
         self._words, self._flags = list[Any](), dict[str, Any]()
         self._inputs: dict[str, Path | None] = {}
         if run.record.data:  # A run that was saved from Python has no command.
@@ -58,6 +60,25 @@ class Repetition:
             self.note = (
                 f"The run or its input has moved. The command reads {listing(map(_short, moved))}."
             )
+
+    def include_other_questions(self) -> None:
+        """If the run is one of several questions, make the command renew their whole folder.
+
+        The joint `labels.csv` and `predict` on that folder would otherwise miss the decisions.
+        """
+        place = self._folder.resolve()
+        folders = question_folders(place.parent)
+        if place not in folders.values():
+            return
+        # Where another question is unfinished or gone, this one is made again by itself.
+        with suppress(InputError):
+            others = {f: RunFolder(f).resolution() for f in folders.values() if f != place}
+            self._others = [
+                (open_journal(folder, resolution, file), resolution)
+                for folder, resolution in others.items()
+                for file in _FLAGS
+            ]
+            self._questions = list(folders)
 
     def _input(self, name: str) -> Path | None:
         self._inputs[name] = located(Path(name), self._folder, self._examples.path)
@@ -93,31 +114,32 @@ class Repetition:
 
         The decisions that the run was made with are first copied into its folder.
         """
-        flags = dict(self._flags)
+        flags, place = dict(self._flags), self._folder.resolve()
         for file, journal in self.journals.items():
-            with journal.locked():
-                journal.save()
-                rows = journal.rows()
-            labels = (cells["label"] for cells in rows.values() if "label" in cells)
-            # Skips and notes alone are worth carrying, but they are no gold.
-            if any(_is_gold(text, self._resolution) for text in labels) if file == GOLD else rows:
+            if has_decisions(journal, self._resolution):
                 flags[_FLAGS[file]] = journal.path
-        place = self._folder.resolve()
+        flags |= given
+        if self._questions:
+            place = place.parent
+            flags = self._for_every_question(flags, place)
         names = (place.with_name(f"{place.name}-{number}") for number in count(2))
-        flags |= given | {"out": next(name for name in names if not name.exists())}
+        flags["out"] = next(name for name in names if not name.exists())
         return command_line(*map(_short, [*self._words, *_words(flags)])) if self._words else ""
+
+    def _for_every_question(self, flags: dict[str, Any], parent: Path) -> dict[str, Any]:
+        """Return the flags that make all the runs in `parent` again, each with its decisions."""
+        files = {journal.path.name for journal, run in self._others if has_decisions(journal, run)}
+        return flags | {
+            "label_column": self._questions,
+            "ignore": [name for name in flags.get("ignore", ()) if name not in self._questions],
+            "order": None,  # Several questions take no --order, so the labels showed the scale.
+            **{flag: parent for file, flag in _FLAGS.items() if flag in flags or file in files},
+        }
 
 
 def repeat_command(run: RunFolder, resolution: Resolution, flag: str, path: Path) -> str:
     """Return the run's command, with `path` as its `flag` and with a new `--out`."""
     return Repetition(run, resolution, RunExamples()).command(**{flag.removeprefix("--"): path})
-
-
-def _is_gold(label: str, resolution: Resolution) -> bool:
-    """Return whether an audit's answer names a class, or says which tags a row has, if any."""
-    if resolution.labels.are_tags:
-        return label != SKIPPED
-    return bool(label) and not is_none_of_these(label)
 
 
 def _knowledge_flags(knowledge: dict[str, Any], folder: Path) -> dict[str, Any]:

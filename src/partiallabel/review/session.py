@@ -98,6 +98,7 @@ class Review:
         self.rows, self.skip = RunRows(resolution, examples), skip_label(self.labels)
         self.place = {id_: row for row, id_ in enumerate(self.labels.ids)}
         self._repetition = Repetition(run, resolution, examples)
+        self._repetition.include_other_questions()
         self._journal = self._repetition.journals[self.file]
         self._lock, self._folder = threading.Lock(), run.folder.stat()
         self._missing = run.record.data.reading.get("missing", ()) if run.record.data else ()

@@ -9,7 +9,8 @@ from partiallabel.data.cells import set_cell
 from partiallabel.data.labels import Labels, Rows
 from partiallabel.data.tallies import decided_rows
 from partiallabel.inference.resolution import Resolution
-from partiallabel.reading.journal import Journal
+from partiallabel.reading.corrections import is_none_of_these
+from partiallabel.reading.journal import SKIPPED, Journal
 from partiallabel.runs.folder import CORRECTIONS, GOLD
 
 
@@ -42,6 +43,19 @@ def made_with(resolution: Resolution, file: str) -> Rows:
 def open_journal(folder: Path, resolution: Resolution, file: str) -> Journal:
     """Open a run's file of decisions. It starts from the earlier rounds, so it holds them all."""
     return Journal(folder / file, resolution.labels.ids, made_with(resolution, file))
+
+
+def has_decisions(journal: Journal, resolution: Resolution) -> bool:
+    """Bring a run's file of decisions up to date, and return whether a new run should read it."""
+    with journal.locked():
+        journal.save()
+        rows = journal.rows()
+    if journal.path.name != GOLD:
+        return bool(rows)  # Skips and notes alone are worth carrying, but they are no gold.
+    answers = (cells["label"] for cells in rows.values() if "label" in cells)
+    if resolution.labels.are_tags:
+        return any(answer != SKIPPED for answer in answers)
+    return any(answer and not is_none_of_these(answer) for answer in answers)
 
 
 def first_round(folder: Path) -> Path:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count
 from pathlib import Path
@@ -15,9 +15,10 @@ from partiallabel.data.cells import unescape
 from partiallabel.data.knowledge import Knowledge
 from partiallabel.errors import InputError, listing
 from partiallabel.reading.options import Reading
-from partiallabel.runs.folder import OWN_FILES, existing_record
+from partiallabel.runs.decisions import has_decisions, open_journal
+from partiallabel.runs.folder import CORRECTIONS, GOLD, OWN_FILES, existing_record
 from partiallabel.runs.record import RECORD
-from partiallabel.runs.run import write_frame
+from partiallabel.runs.run import RunFolder, write_frame
 from partiallabel.support.files import write_json
 
 QUESTIONS = "questions.json"  # It lists the questions in order, which gives each one's subfolder.
@@ -34,12 +35,19 @@ class Question:
     """One run that a command makes. `name` is empty if it is the only one.
 
     `out` is the run's folder, and `earlier` is that of the run which it continues.
+    `has_own_gold` says that the gold is about this question alone, and has no column for each.
     """
 
     name: str
     reading: Reading
+    knowledge: Knowledge
     out: Path
     earlier: Path | None = None
+    has_own_gold: bool = False
+
+    def for_knowledge(self, reading: Reading) -> Reading:
+        """Return the options that the data was read with, as they apply to `knowledge`."""
+        return replace(reading, questions=()) if self.has_own_gold else reading
 
 
 def _subfolders(parent: Path, names: Iterable[str]) -> dict[str, Path]:
@@ -65,6 +73,38 @@ def question_folders(parent: Path) -> dict[str, Path]:
         raise InputError(f"{path} is damaged ({error}). Use the runs in its subfolders.") from None
 
 
+def _decision_files(parent: Path, names: Iterable[str], file: str) -> dict[str, Path]:
+    """Return by question the file of decisions of each run in `parent` that has any."""
+    paths, folders = {}, question_folders(parent)
+    for name in names:
+        if name in folders:
+            resolution = RunFolder(folders[name]).resolution()
+            if has_decisions(journal := open_journal(folders[name], resolution, file), resolution):
+                paths[name] = journal.path
+    if not paths:
+        raise InputError(
+            f"No run for {listing(names)} in {parent} has decisions in its {file}. Decide some "
+            f"rows with `partiallabel review` first, or leave out --{Path(file).stem}."
+        )
+    return paths
+
+
+def _knowledge_by_question(knowledge: Knowledge, names: list[str]) -> dict[str, Knowledge]:
+    """Where corrections or gold are a folder of questions, give each question its own file."""
+    corrections = [_decision_files(folder, names, CORRECTIONS) for folder in knowledge.corrections]
+    gold = dict.fromkeys(names, knowledge.gold)
+    if knowledge.gold and question_folders(knowledge.gold):
+        gold = _decision_files(knowledge.gold, names, GOLD)
+    return {
+        name: replace(
+            knowledge,
+            corrections=tuple(files[name] for files in corrections if name in files),
+            gold=gold.get(name),
+        )
+        for name in names
+    }
+
+
 def questions_of(
     reading: Reading,
     knowledge: Knowledge,
@@ -76,9 +116,9 @@ def questions_of(
     """Return the runs that the flags ask for. Stop at a flag that fits only one of several."""
     readings = reading.by_question()
     if "" in readings:
-        return [Question("", readings[""], out, earlier)]
+        return [Question("", readings[""], knowledge, out, earlier)]
     for flag, value in {
-        "--corrections": knowledge.corrections,
+        "--corrections": not all(map(question_folders, knowledge.corrections)),
         "--order": knowledge.order,
         "--class-shares": knowledge.class_shares,
         "--describe": knowledge.descriptions,
@@ -103,7 +143,12 @@ def questions_of(
             f"{earlier} has no run for {listing(readings)}. Give --from the --out of a command "
             "with several --label-column flags."
         )
-    return [Question(n, readings[n], folders[n], starts.get(n)) for n in readings]
+    return [
+        Question(
+            name, readings[name], own, folders[name], starts.get(name), own.gold != knowledge.gold
+        )
+        for name, own in _knowledge_by_question(knowledge, list(readings)).items()
+    ]
 
 
 def begin_questions(parent: Path, questions: list[Question]) -> None:
