@@ -297,6 +297,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--sets", default="*/*", help="A pattern for the sets' folders.")
     options, checks = parser.parse_args(), []
+    options.out.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore", PartialLabelWarning)
     for folder in sorted(path for path in DATA.glob(options.sets) if path.parent.name in KINDS):
         name = f"{folder.parent.name}/{folder.name}"
@@ -306,6 +307,7 @@ def main() -> None:
             else:
                 make_run(folder, case, run)
             checks += checked(options.runs, name, case) if run.exists() else []
+        pd.DataFrame(checks).to_csv(options.out / "report-statements.csv", index=False)
     report(tally(checks), options.out / "report-claims.json")
 
 

@@ -96,7 +96,7 @@ def test_gold_undoes_a_shift_that_all_share_and_is_not_scored_on_it():
 def test_gold_of_one_class_does_not_wreck_the_labels():
     votes, truth = simulated_votes(600, [1, 1, 1], [0.6] * 3)
     gold = dict.fromkeys(np.flatnonzero(truth == 0)[:50].tolist(), 0)
-    with pytest.warns(match="no random sample"):
+    with pytest.warns(match="not a random sample"):
         taught = resolve(votes, gold=gold).labels.label.astype(int) == truth
     assert taught.mean() >= (resolve(votes).labels.label.astype(int) == truth).mean()
 
@@ -117,4 +117,4 @@ def test_without_gold_there_is_a_range_or_with_one_vote_nothing(each):
 def test_a_busy_annotator_who_is_mostly_wrong_is_named():
     simulated_votes(500, [1] * 10, [0.8] * 4 + [0.2])[0].to_csv("votes.csv", index=False)
     cli("resolve", "votes.csv", "--out", "run")
-    assert "flagged in annotators.csv, starting with 'w4'" in summary("run")
+    assert "flagged for poor answers in annotators.csv: 'w4'" in summary("run")

@@ -58,7 +58,7 @@ def test_descriptions_part_classes_that_the_labels_never_do(hub):
     fit = ["fit", "data.csv", "--epochs", 10, "--set", "folds=2"]
     cli(*fit, "--out", "plain")
     assert max(float(row["confidence"]) for row in read_rows("plain/labels.csv")) < 0.51
-    assert "names decided" in cli(*fit, "--describe", "words.csv", "--out", "run").err
+    assert "with the classes' names" in cli(*fit, "--describe", "words.csv", "--out", "run").err
     cli("predict", "run", "data.csv", "--out", "p.csv")
     for path in ("run/labels.csv", "p.csv"):
         assert (pd.read_csv(path).label == rows.truth.map(code)).mean() > 0.9

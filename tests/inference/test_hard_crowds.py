@@ -102,9 +102,9 @@ def test_the_result_does_not_depend_on_the_order_or_the_names():
     ("annotators", "says"),
     [
         ([0.85] * 2 + [("always", 1)] * 3, "against the majority"),
-        ([0.95] * 3 + [0.2] * 4, "at or below chance"),
+        ([0.95] * 3 + [0.2] * 4, "no more than chance would"),
         ([1 / 3] * 5, "little more than guesses"),
-        ([("copies", 0.78, 1)] * 3, "next to identical"),
+        ([("copies", 0.78, 1)] * 3, "nearly identical"),
     ],
 )
 def test_doubtful_results_come_with_a_warning(annotators, says):
@@ -115,7 +115,7 @@ def test_doubtful_results_come_with_a_warning(annotators, says):
 def test_copiers_in_the_majority_are_named_and_do_not_decide():
     votes, truth = simulated_votes(300, [1, 1, 1], [0.85] * 3 + COPIERS * 2)
     result = resolve(votes)
-    assert "may copy or share a source" in repr(result)
+    assert "may copy the other" in repr(result)
     assert (result.labels.label.astype(int) == truth).mean() > majority_accuracy(
         votes, truth
     ) + 0.05

@@ -152,7 +152,8 @@ def test_gold_that_is_no_random_sample_measures_nothing(page, tags):
     (result := resolve(votes, tags=tags, gold=truth[doubtful])).save("run")
     answers = visit(page, "run")
     assert page.locator(".basis.measured, #reliability").count() == 0
-    assert "no random sample" in next(iter(answers.values()))[1] and "Measured" not in repr(result)
+    assert "not a random sample" in next(iter(answers.values()))[1]
+    assert "Measured" not in repr(result)
     expect(page.locator(".verdict")).to_contain_text("Check a sample")
     expect(page.locator("#next")).to_contain_text("--audit 50")
     counts, true = result.classes.set_index("class"), truth.value_counts()

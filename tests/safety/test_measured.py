@@ -44,7 +44,7 @@ def test_the_author_of_the_gold_may_be_an_annotator(answered):
         votes, truth = with_authors(answered, seed)
         gaps.append(gap(result := resolve(votes, gold=pd.Series(truth[:GOLD])), truth))
     assert abs(np.mean(gaps)) < 0.05
-    assert ("repeat the gold" in repr(result)) == (len(votes) < 3 * ROWS)
+    assert ("source of the gold" in repr(result)) == (len(votes) < 3 * ROWS)
 
 
 def test_the_gold_may_be_one_more_of_the_counted_votes():

@@ -42,19 +42,23 @@ def general_cautions(outcome: Outcome, *, has_classifier: bool) -> list[str]:
     resolution, warnings = outcome.resolution, []
     if ids := [resolution.labels.ids[row] for row in corrections_against_gold(resolution)]:
         warnings.append(
-            f"The corrections of {listing(ids)} contradict the gold, and were not applied. If they "
-            "are right, change the gold."
+            f"The corrections of {listing(ids)} contradict the gold, and were not applied. If the "
+            "corrections are right, change the gold file."
         )
     if not has_classifier:
         warnings += _echo(outcome)
     if outcome.measured and not outcome.measured.looks_random:
         warnings.append(
-            "The gold rows are no random sample: their labels are unlike those of the other rows. "
-            "So they correct their own rows, but teach and measure next to nothing. "
-            "Draw random ones with `partiallabel review RUN --audit 50`."
+            "The gold rows are not a random sample: their labels differ from those of the other "
+            "rows. Each gold row keeps its gold answer, but together they cannot measure the other "
+            "labels, and hardly improve them. Check random rows with "
+            "`partiallabel review RUN --audit 50`."
         )
     if has_classifier and not (outcome.held_out or outcome.measured):
-        warnings.append("No rows were held out, so the confidences are not calibrated.")
+        warnings.append(
+            "No rows were held out from training, so the confidences are not calibrated, and may "
+            "be far too high."
+        )
     return warnings
 
 
@@ -79,9 +83,10 @@ def _departures(resolution: Resolution) -> Iterator[str]:
     count = int((overruled(resolution) & alone).sum())
     if count >= 3 and count > _FAR_IF_ALONE * (labels.sizes > 0).sum():
         yield (
-            f"The classifier overruled {count:,} rows that have only one vote or set. It takes "
-            "labels that differ from those of very similar rows to be wrong. If such rows really "
-            f"can differ, their labels were right, and every estimate here is too high. {CHECK}"
+            f"The classifier overruled {count:,} rows that have only one vote or candidate set, "
+            "because very similar rows have other labels. If similar rows can really belong to "
+            "different classes, the given labels were right, and the run's estimates are too "
+            f"high. {CHECK}"
         )
 
 
@@ -96,12 +101,12 @@ def _lost_classes(resolution: Resolution) -> Iterator[str]:
     for index in np.flatnonzero(lost)[np.argsort(-wins[lost])][:10]:
         yield (
             f"The class {listing([names[index]])} won the majority vote on {wins[index]:,} of the "
-            f"rows, but was resolved for {kept[index]:,}. {CHECK}"
+            f"rows, but is the final label of only {kept[index]:,}. {CHECK}"
         )
     if len(unused := names[(kept == 0) & (wins == 0)]):
         yield (
-            f"No row was resolved to {listing(unused)}. If such rows exist, label a few exactly, "
-            "or fit with --balance."
+            f"No row was resolved to {listing(unused)}. If such rows exist, give a few of them "
+            "their true class with --corrections, or fit with --balance."
         )
 
 
@@ -112,8 +117,9 @@ def _collapse(resolution: Resolution) -> Iterator[str]:
     shares = given.multiply(1 / given.sum(axis=1)[:, None]).sum(axis=0)
     if counts[top] / len(labels) > max(_COLLAPSED, 2 * shares[top] / max(labelled.sum(), 1)):
         yield (
-            f"The result may have collapsed: {counts[top] / len(labels):.0%} of the rows went to "
-            f"{labels.classes[top]!r}, far above its share of the labels. {CHECK}"
+            f"The result may have collapsed into one class: {counts[top] / len(labels):.0%} of the "
+            f"rows were resolved to {labels.classes[top]!r}, far more than that class's share of "
+            f"the given labels. {CHECK}"
         )
 
 
@@ -131,7 +137,7 @@ def _one_sided_draws(resolution: Resolution) -> Iterator[str]:
             yield (
                 f"The votes are tied on {share:.0%} of the rows, and most of those went to "
                 f"{labels.classes[won.argmax()]!r}. That is wrong if an annotator gives that class "
-                "from habit. One more vote on the tied rows would settle it."
+                "from habit. One more vote on the tied rows would show which."
             )
 
 
@@ -145,8 +151,8 @@ def _chance_annotators(outcome: Outcome) -> Iterator[str]:
     judged, below = answers >= 5, right <= answers / len(resolution.labels.classes)
     if votes.annotators and (judged & below).sum() * 2 > judged.sum():
         yield (
-            f"{(judged & below).sum():,} of {judged.sum():,} annotators are rated at or below "
-            f"chance. The result rests on the few others. {CHECK}"
+            f"{(judged & below).sum():,} of {judged.sum():,} annotators agree with the final "
+            f"labels no more than chance would. The result rests on the few others. {CHECK}"
         )
     elif np.quantile(model.skill[answers > 0], 0.9) < _GUESSING:
         yield f"The votes agree little more than guesses would. {CHECK}"
@@ -159,7 +165,7 @@ def _dependence(outcome: Outcome) -> Iterator[str]:
     identical = np.flatnonzero((model.agreement > _IDENTICAL) & (model.dependence <= COPIED))
     if names := listing(votes.annotators[index] for index in identical):
         yield (
-            f"The answers of {names} are next to identical with another annotator's. If they share "
+            f"The answers of {names} are nearly identical to another annotator's. If they share "
             "a source, the confidences are too high."
         )
 
@@ -171,9 +177,9 @@ def _echo(outcome: Outcome) -> Iterator[str]:
     same = (beliefs.logits.argmax(axis=1) == voted)[voted >= 0]
     if len(same) >= 30 and same.mean() > _ECHO:
         yield (
-            f"The probabilities repeat {same.mean():.0%} of the labels. If their model trained on "
-            "these rows, they confirm nothing and the confidences are too high. Use "
-            "cross-validated ones."
+            f"The probabilities repeat {same.mean():.0%} of the labels. If they come from a model "
+            "that trained on these rows, they confirm nothing and the confidences are too high. "
+            "Give --probabilities from cross-validation instead."
         )
 
 
@@ -187,8 +193,10 @@ def _ties(outcome: Outcome) -> Iterator[str]:
     if ties and outcome.used_names:
         names = listing(dict.fromkeys(labels.classes[i] for group, _ in ties for i in group))
         yield (
-            f"The labels hardly tell {names} from the others of their sets, so the classes' names "
-            "decided. Held-out labels cannot check that: label a few rows of each exactly."
+            f"The classes {names} nearly always come with the same other candidates, so the labels "
+            "cannot tell them apart. The run chose among them by comparing the examples with the "
+            "classes' names, and cannot check those choices. Give a few rows of each class their "
+            "true class with --corrections."
         )
         return
     for group, share in ties[:10]:
@@ -196,5 +204,6 @@ def _ties(outcome: Outcome) -> Iterator[str]:
         how = "always" if share == 1 else "nearly always"
         yield (
             f"The classes {names} {how} appear together, so the labels cannot tell them apart, and "
-            "they share their probability. Label a few rows of each exactly."
+            "a row's probability is split among them. Give a few rows of each class their true "
+            "class with --corrections."
         )

@@ -82,7 +82,8 @@ class Predictions:
             _refuse_for_tags("--coverage", self.coverage)
         if self.coverage is not None and self.model.conformal is None:
             raise InputError(
-                "This run cannot give sets: it kept no held-out rows. Fit again, best with --gold."
+                "This run cannot give sets of classes, because it kept no held-out rows to size "
+                "them by. Fit again, if possible with --gold."
             )
 
     @cached_property
@@ -137,29 +138,36 @@ class Predictions:
             if not conformal.threshold(self.coverage):
                 needed = math.ceil(self.coverage / (1 - self.coverage) - 1e-9)
                 kind = "gold" if conformal.from_gold else "held-out"
-                yield f"{share} needs {needed:,} {kind} rows, not {rows:,}: a set has every class."
+                yield (
+                    f"A coverage of {share} needs {needed:,} {kind} rows, and the run has "
+                    f"{rows:,}. So every set holds every class."
+                )
             elif conformal.from_gold:
                 yield (
-                    f"The sets hold the truth for at least {share} of rows on average. That is "
-                    f"guaranteed for rows that are like the {rows:,} gold ones."
+                    f"The sets hold the true class for at least {share} of rows on average. That "
+                    f"is guaranteed for rows that are like the {rows:,} gold rows."
                 )
             else:
                 yield (
-                    f"That the sets hold the truth for {share} of rows is an estimate, from labels "
-                    "that nobody checked. For a guarantee, fit with --gold."
+                    f"The sets should hold the true class for {share} of rows. That is an "
+                    "estimate, from labels that nobody checked. For a guarantee, fit with --gold."
                 )
 
     def warnings(self) -> Iterator[str]:
         if self.model.reference is None:
-            yield "This run kept no sample of rows, so `unfamiliarity` is empty. Fit again."
+            yield (
+                "This run kept no training rows to compare new rows with, so the column "
+                "`unfamiliarity` is empty. Fit again to fill it."
+            )
             return
         rows, odd = len(self.inputs), int((self.unfamiliarity > UNFAMILIAR).sum())
         usual = (1 - UNFAMILIAR) * rows
         if odd > max(2 * usual, usual + 3 * math.sqrt(usual)):
             yield (
-                f"{odd / rows:.0%} of the rows are unfamiliar (above {UNFAMILIAR}), where "
-                f"{1 - UNFAMILIAR:.0%} are usual. They may be of other classes or another source, "
-                "and their confidences and sets do not hold."
+                f"{odd / rows:.0%} of the rows are unfamiliar, where {1 - UNFAMILIAR:.0%} would be "
+                f"usual: their `unfamiliarity` is above {UNFAMILIAR}, so they are unlike the "
+                "training data. They may be of other classes or from another source. Do not rely "
+                "on their confidences or sets."
             )
 
     def scores(self, labels: Labels, min_confidence: float = 0.0) -> dict[str, Any]:

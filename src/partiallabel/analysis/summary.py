@@ -22,7 +22,7 @@ from partiallabel.data.labels import Labels
 from partiallabel.errors import counted, listing
 from partiallabel.inference.constants import ASSUMED_SKILL
 from partiallabel.inference.gold.answers import GoldAnswers
-from partiallabel.inference.gold.measuring import ENOUGH_ROWS, Measured, Share
+from partiallabel.inference.gold.measuring import ENOUGH_ROWS, Share
 from partiallabel.inference.outcome import Outcome, TrialScore
 from partiallabel.inference.resolution import miss_rate
 
@@ -46,11 +46,11 @@ def findings(outcome: Outcome, trials: Sequence[TrialScore]) -> list[str]:
     sentences = [*on_the_model(trials), *on_the_labels(outcome)]
     if outcome.held_out and not outcome.held_out.informative:
         source = "features" if trials else "probabilities"
-        left = "only break ties between votes" if labels.votes else "only choose within each set"
+        left = "break ties between votes" if labels.votes else "choose among a row's candidates"
         sentences.append(
             f"The {source} say little or nothing about the labels: on {outcome.held_out.rows:,} "
-            "held-out rows they did not clearly beat the classes' frequencies. So they overrule no "
-            f"label, and {left}."
+            "held-out rows, they predicted the labels no better than the sizes of the classes do. "
+            f"So the {source} overrule no label, and are used only to {left}."
         )
     sentences += on_new_data(outcome) if trials or tested_classifier(outcome) else ()
     sentences += _on_the_confidences(outcome)
@@ -65,20 +65,9 @@ def findings(outcome: Outcome, trials: Sequence[TrialScore]) -> list[str]:
     if order := labels.order:
         sentences.append(
             f"The classes are a scale from {listing(order[:1])} to {listing(order[-1:])}, and "
-            "`score` is a row's expected place on that scale."
+            "the column `score` in labels.csv is a row's expected place on that scale."
         )
     return [*sentences, *on_missed_truths(outcome), *_on_the_votes(outcome)]
-
-
-def next_step(measured: Measured | None) -> Iterator[str]:
-    """Yield the command to run next, with RUN for the run's folder, unless every row is gold."""
-    if not (measured := usable(measured)):
-        yield (
-            "Next, measure the labels by checking 50 random rows: "
-            "`partiallabel review RUN --audit 50`"
-        )
-    elif measured.labels.low < 1:
-        yield "Next, improve the labels by deciding the least sure rows: `partiallabel review RUN`"
 
 
 def learner_in_words(name: str) -> str:
@@ -102,16 +91,16 @@ def interval(share: Share) -> str:
 
 def why_not_measured(outcome: Outcome) -> str:
     if not outcome.measured:
-        return "No row was checked."
+        return "No row was checked by a person."
     share, score = outcome.measured.labels, "micro-F1" if outcome.measured.macro else "accuracy"
     if not outcome.measured.looks_random:
         return (
-            f"The {counted(share.rows, 'gold row is', 'gold rows are')} no random sample, so the "
-            f"{score} of {share.accuracy:.0%} there says little about the other rows."
+            f"The {counted(share.rows, 'gold row is', 'gold rows are')} not a random sample, so "
+            f"their {score} of {share.accuracy:.0%} says little about the other rows."
         )
     return (
-        f"{counted(share.rows, 'gold row is', 'gold rows are')} too few to measure by: the {score} "
-        f"could lie anywhere from {share.low:.0%} to {share.high:.0%}."
+        f"{counted(share.rows, 'gold row is', 'gold rows are')} too few to measure the {score}, "
+        f"which could lie anywhere from {share.low:.0%} to {share.high:.0%}."
     )
 
 
@@ -127,13 +116,14 @@ def on_the_labels(outcome: Outcome) -> Iterator[str]:
         yield (
             f"Measured on {share.rows:,} gold rows, {share.accuracy:.0%} of the labels of the "
             f"other {counted(assessment.rows, 'row', 'rows')} are right ({interval(share)})."
-            + (f" The majority vote has {voted.accuracy:.0%} ({interval(voted)})." if voted else "")
         )
+        if voted:
+            yield f"The majority vote is right on {voted.accuracy:.0%} ({interval(voted)})."
         if labels.votes and (best := measured.annotator):
             yield (
                 f"The best single annotator, {listing([measured.annotator_name])}, was right on "
                 f"{best.accuracy * best.rows:,.0f} of {counted(best.rows, 'gold row', 'gold rows')}"
-                ". The best of many was probably also lucky."
+                ". Expect less on other rows, since whoever comes first was probably also lucky."
             )
 
 
@@ -151,13 +141,13 @@ def _estimate(outcome: Outcome) -> str:
     assumption = _assumption(labels)
     if not (labels.votes or outcome.has_informative_beliefs):
         assumption = "assumes that each row's candidates include its true class"
-    return f"An estimated {assessment.accuracy:.0%} of the labels are right, which {assumption}."
+    return f"An estimated {assessment.accuracy:.0%} of the labels are right. That {assumption}."
 
 
 def _assumption(labels: Labels) -> str:
     if labels.votes:
         return "assumes that annotators seldom make the same mistake"
-    return "assumes that the given labels have no systematic mistake, which a model would learn"
+    return "assumes that the given labels have no systematic mistake that the model has learnt"
 
 
 def _on_the_confidences(outcome: Outcome) -> Iterator[str]:
@@ -166,12 +156,11 @@ def _on_the_confidences(outcome: Outcome) -> Iterator[str]:
         confidence = resolution.confidence[~is_excluded(resolution)]
         yield (
             f"{counted((confidence >= SURE).sum(), 'row has', 'rows have')} a confidence of "
-            f"{SURE:.0%} or more, and {counted((confidence < 0.5).sum(), 'has', 'have')} one below "
-            "50%."
+            f"{SURE:.0%} or more, and {counted((confidence < 0.5).sum(), 'is', 'are')} below 50%."
         )
     elif resolution.labels.votes and not (outcome.has_informative_beliefs or outcome.measured):
         yield (
-            "The annotators cannot be judged either, and the confidences only assume that "
+            "The annotators cannot be judged either. The confidences rest on the assumption that "
             f"{1 - ASSUMED_SKILL:.0%} of the votes are guesses."
         )
 
@@ -200,8 +189,9 @@ def on_new_data(outcome: Outcome) -> Iterator[str]:
 def on_repeated_gold(sources: Sequence[str]) -> Iterator[str]:
     if sources:
         yield (
-            f"The answers of {' and '.join(sources[:10])} repeat the gold, on more of its rows "
-            "than of the others. The gold rows were scored without that help."
+            f"The answers of {' and '.join(sources[:10])} seem to be the source of the gold: they "
+            "agree with the gold, and cover the gold rows more than the other rows. So those "
+            "answers were left out when the gold rows were scored."
         )
 
 
@@ -228,9 +218,9 @@ def on_missed_truths(outcome: Outcome) -> Iterator[str]:
         if (missed := miss_rate(resolution.distributions, labels)) >= _FEWEST_MISSES:
             inside = labels.candidates[np.arange(len(labels)), resolution.chosen]
             left = ((labels.sizes > 0) & ~inside).sum()
-            yield f"An estimated {missed:.1%} of the sets miss the truth." + (
-                f" {counted(left, 'row was', 'rows were')} resolved outside." if left else ""
-            )
+            moved = f" {counted(left, 'row', 'rows')} got a label that is not a candidate."
+            estimate = f"An estimated {missed:.1%} of the candidate sets miss the true class."
+            yield estimate + (moved if left else "")
 
 
 def _on_the_votes(outcome: Outcome) -> Iterator[str]:
@@ -266,8 +256,8 @@ def _on_the_flags(outcome: Outcome) -> Iterator[str]:
         for one in poor[:3].to_dict("records")
     ]:
         yield (
-            f"For poor answers, {counted(len(poor), 'annotator is', 'annotators are')} flagged in "
-            f"annotators.csv, starting with {', '.join(named)}."
+            f"{counted(len(poor), 'annotator is', 'annotators are')} flagged for poor answers in "
+            f"annotators.csv{', among them' if len(poor) > 3 else ':'} {', '.join(named)}."
         )
     for flag, side in (("harsh", "lower"), ("lenient", "higher")):
         if names := listing(table["annotator"][flags.str.contains(f"(?:^|; ){flag}$")]):
@@ -278,8 +268,8 @@ def _on_the_flags(outcome: Outcome) -> Iterator[str]:
 def on_copies(annotators: pd.Series, flags: pd.Series) -> Iterator[str]:
     if names := listing(annotators[flags.str.contains("(?:^|; )copies ")]):
         yield (
-            f"Flagged for making the same mistakes as another annotator: {names}. They may copy or "
-            "share a source."
+            f"Flagged for making the same mistakes as another annotator: {names}. One may copy the "
+            "other, or both may use the same source."
         )
     if names := listing(annotators[flags.str.contains("(?:^|; )matches ")]):
         yield (
@@ -305,12 +295,14 @@ def on_the_panel(outcome: Outcome) -> list[str]:
     if annotators < 2 or not (measured := outcome.measured):
         return []
     if not usable(measured):
-        why = f"are under {ENOUGH_ROWS}" if measured.looks_random else "are no random sample"
-        unused = f"The prices were not used to find the cheapest panel, since the gold rows {why}."
+        unused = (
+            "The prices were not used. Finding the cheapest panel of annotators needs at least "
+            f"{ENOUGH_ROWS} gold rows that were picked at random."
+        )
         return [unused] if prices else []
     panel = smallest_panel(outcome)
     if panel is None or len(panel.annotators) == annotators:
-        return ["No small panel of these annotators was found that does as well as all of them."]
+        return ["The run found no small panel of annotators that does as well as all together."]
     return [
         f"The {'cheapest' if prices else 'smallest'} panel found to do as well as all "
         f"{annotators:,} annotators is {listing(panel.annotators, len(panel.annotators))}, for "

@@ -24,9 +24,10 @@ def say(*messages: str) -> None:
         print(inert(message), file=sys.stderr, flush=True)
 
 
-def show(message: str) -> None:
-    """Print a result to stdout."""
-    print(inert(message), flush=True)
+def show(*messages: str) -> None:
+    """Print each message to stdout, where results go."""
+    for message in messages:
+        print(inert(message), flush=True)
 
 
 class Console(Progress):

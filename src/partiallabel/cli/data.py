@@ -31,6 +31,7 @@ def inspect(
     The command prints the kind of labels, the classes and the type of each feature column. DATA may
     also be a file of labels alone.
     """
+    from partiallabel.cli.endings import after_inspect
     from partiallabel.data.dataset import readable
     from partiallabel.reading.reader import read_dataset
 
@@ -48,6 +49,8 @@ def inspect(
             _describe(dataset.labels, dataset.examples.schema)
     if as_json:
         print(json.dumps(results.get("", {"questions": results})))
+    else:
+        show("\n" + after_inspect(has_features=bool(dataset.examples.schema)))
 
 
 def _as_json(labels: "Labels", features: Mapping[str, str]) -> dict[str, Any]:
@@ -153,6 +156,7 @@ def simulate(
     Each row's true class is hidden among randomly chosen wrong classes. Give the resulting file to
     `fit` with --labels.
     """
+    from partiallabel.cli.endings import after_simulate
     from partiallabel.data import simulate as simulation
     from partiallabel.data.cells import set_cell, write_csv
     from partiallabel.export.outputs import Output
@@ -199,3 +203,4 @@ def simulate(
             f"The long tail leaves out {left_out:,} rows. Remove them from DATA too, or fit will "
             "train on them as unlabelled rows."
         )
+    show(*after_simulate(labels, truth.take(rows), data, out))

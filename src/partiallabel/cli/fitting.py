@@ -303,7 +303,7 @@ def _join_labels(out: Path, questions: list["Question"]) -> None:
 
 def _show_outcome(record: "Record", out: Path) -> None:
     """Say what was made, how good it is, and what to run next."""
-    from partiallabel.analysis.summary import next_step
+    from partiallabel.cli.endings import after_run
     from partiallabel.review.repeating import repeat_command
     from partiallabel.runs.folder import OFFERED_GOLD
     from partiallabel.runs.run import RunFolder
@@ -319,5 +319,4 @@ def _show_outcome(record: "Record", out: Path) -> None:
             "The export has golden answers. If their tasks were not picked for being easy, measure "
             f"the accuracy with `{repeat_command(run, run.resolution(), '--gold', offered)}`."
         )
-    for sentence in next_step(record.measured):
-        show(naming(out, sentence))
+    show(*after_run(record, out))

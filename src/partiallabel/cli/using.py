@@ -115,11 +115,12 @@ def predict(
     row's id, its predicted label and the confidence, which is the probability that the label is
     right.
     """
+    from partiallabel.cli.endings import after_predict
     from partiallabel.runs.questions import question_folders, side_by_side
     from partiallabel.runs.reading import read_like
     from partiallabel.runs.run import with_unreadable, write_frame
 
-    tables, questions = {}, question_folders(run)
+    tables, endings, questions = {}, [], question_folders(run)
     for name, folder in (questions or {"": run}).items():
         opened, output = _open("predict", folder, out, data, force)
         model = opened.model(encoder).with_threshold(threshold)
@@ -128,13 +129,15 @@ def predict(
         rows = predictions.rows(dataset.ids, min_confidence)
         say(*(f"Warning: {warning}" for warning in predictions.warnings()))
         tables[name] = rows if dataset is whole else with_unreadable(rows, whole.ids)
+        lines = after_predict(opened.record, folder, data, own_threshold=threshold is not None)
+        endings += [f"Question {name!r}: {line}" if name else line for line in lines]
     rows = side_by_side(tables) if questions else tables[""]
     verb = "Replaced" if out.exists() else "Wrote"
     with output.writing() as path:
         write_frame(path, rows)
     empty = 0 if questions else int((rows["label"] == "").sum())
     unsure = f" {empty:,} have no {'tag' if opened.record.tags else 'label'}." if empty else ""
-    show(f"{verb} {out} with {len(rows):,} predictions.{unsure}")
+    show(f"{verb} {out} with {len(rows):,} predictions.{unsure}", *endings)
 
 
 def serve(
@@ -213,6 +216,7 @@ def next_rows(
     The votes are spread over the rows whose labels are least certain. The output says how many more
     votes to collect for each row.
     """
+    from partiallabel.cli.endings import after_next
     from partiallabel.export.next_rows import rows_for_first_labels, rows_for_more_votes
     from partiallabel.runs.run import write_frame
 
@@ -227,11 +231,12 @@ def next_rows(
     if out.suffix.lower() == ".json":
         from partiallabel.export.label_studio import write_tasks
 
-        show(f"{write_tasks(opened, rows, output, data)} It asks for {asked}.")
+        show(f"{write_tasks(opened, rows, output, data)} The file asks for {asked}.")
     else:
         with output.writing() as path:
             write_frame(path, rows)
-        show(f"Wrote {out}. It asks for {asked}.")
+        show(f"Wrote {out}. The file asks for {asked}.")
+    show(*after_next(opened.record, run, rows))
 
 
 def export(
@@ -286,6 +291,7 @@ def export(
 ) -> None:
     """Export an ONNX model, soft labels or Label Studio tasks."""
     from partiallabel.analysis.rows import resolved_rows, review_queue
+    from partiallabel.cli.endings import after_export
     from partiallabel.export.label_studio import write_tasks
     from partiallabel.export.onnx import write_onnx
     from partiallabel.export.soft_labels import write_soft_labels
@@ -311,6 +317,7 @@ def export(
         show(write_tasks(opened, review_queue(resolved_rows(opened.resolution())), output, data))
     else:
         show(write_soft_labels(opened, output, of_votes=to == "expected-votes"))
+    show(*after_export(opened.record, run, to))
 
 
 def evaluate(
@@ -345,6 +352,7 @@ def evaluate(
     scores the run's resolved labels, on the rows that --labels covers.
     """
     from partiallabel.analysis.tags.scores import score_lines
+    from partiallabel.cli.endings import after_evaluate
     from partiallabel.runs.reading import read_like
     from partiallabel.runs.run import RunFolder
 
@@ -365,14 +373,18 @@ def evaluate(
     if result["unknown_classes"]:
         say(f"The model never saw {listing(result['unknown_classes'])}: those rows count as wrong.")
     if result["unlabelled_rows"]:
-        say(f"{result['unlabelled_rows']:,} rows have no label and are not scored.")
+        say(f"{counted(result['unlabelled_rows'], 'row has', 'rows have')} no label to score by.")
     if as_json:
         print(json.dumps(result))
-    elif opened.record.tags:
-        for line in score_lines(result):
-            show(line)
+        return
+    scored = "the model's predictions" if data else "the run's labels"
+    rows = counted(result["rows"], "row", "rows")
+    show(f"Measured {scored} against the labels that you gave for {rows}.")
+    if opened.record.tags:
+        show(*score_lines(result))
     else:
         _show_scores(result)
+    show("\n" + after_evaluate(run, of_model=data is not None))
 
 
 def _resolved_scores(
@@ -386,7 +398,10 @@ def _resolved_scores(
     say(*notes)
     result = kind_of(resolution.labels).evaluation(resolution, rows, truth)
     if result["gold_rows"]:
-        say(f"{result['gold_rows']:,} rows were gold. Their answers without it are scored.")
+        say(
+            f"{counted(result['gold_rows'], 'row was', 'rows were')} given to the run as gold. "
+            "Each is scored by the label that it would have got without its gold answer."
+        )
     return result
 
 
@@ -394,30 +409,32 @@ def _show_scores(result: dict[str, Any]) -> None:
     from partiallabel.analysis.ranks import rank_sentences
 
     if result["accuracy"] is None:
-        show(f"Covering rate {result['covering_rate']:.2%} on {result['rows']:,} rows.")
+        rate = result["covering_rate"]
+        show(f"Covering rate {rate:.2%}: the share of rows whose answer is among their candidates.")
         say("Some rows have several candidates, so accuracy cannot be measured.")
     else:
         error = result["calibration_error"]
         show(
             f"Accuracy {result['accuracy']:.2%} on {result['rows']:,} rows. Balanced accuracy "
-            f"{result['balanced_accuracy']:.2%}."
-            + ("" if error is None else f" Calibration error {error:.3f}.")
+            f"{result['balanced_accuracy']:.2%}, which counts every class equally."
         )
+        if error is not None:
+            show(f"Calibration error {error:.3f}: the mean gap between confidence and accuracy.")
     for sentence in rank_sentences(result):
         show(sentence)
     if "mean_absolute_error" in result:
         show(f"Mean absolute error {result['mean_absolute_error']:.3f} on the scale.")
     if result.get("majority_accuracy") is not None:
-        show(f"The majority vote has {result['majority_accuracy']:.2%} on the same rows.")
+        show(f"The majority vote is right on {result['majority_accuracy']:.2%} of the same rows.")
     if "answered" in result:
         right = result["answered_accuracy"]
         show(
             f"At that confidence, {result['answered']:.2%} of the rows get an answer."
-            + ("" if right is None else f" {right:.2%} of those are right.")
+            + ("" if right is None else f" Of those answers, {right:.2%} are right.")
         )
     if "coverage" in result:
         show(
-            f"The sets cover {result['coverage']:.2%} of the rows, with "
+            f"The sets hold the true class for {result['coverage']:.2%} of the rows, with "
             f"{result['mean_set_size']:.2f} classes on average."
         )
     if result["recall"]:

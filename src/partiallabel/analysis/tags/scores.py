@@ -115,13 +115,14 @@ def score_lines(result: dict[str, Any]) -> list[str]:
     ranking = result["average_precision"]
     lines = [
         f"Micro-F1 {result['micro_f1']:.2%} and macro-F1 {result['macro_f1']:.2%} on "
-        f"{result['rows']:,} rows. Exact match {result['exact_match']:.2%}."
+        f"{result['rows']:,} rows. Exact match {result['exact_match']:.2%}: the share of rows with "
+        "no wrong and no missing tag."
         + ("" if ranking is None else f" Average precision {ranking:.2%}.")
     ]
     if result.get("majority_micro_f1") is not None:
         lines.append(
-            f"The majority vote has {result['majority_micro_f1']:.2%} and "
-            f"{result['majority_macro_f1']:.2%} on the same rows."
+            f"The majority vote has a micro-F1 of {result['majority_micro_f1']:.2%} and a macro-F1 "
+            f"of {result['majority_macro_f1']:.2%} on the same rows."
         )
     lines.append("\n     F1 precision  recall     rows  tag")
     return lines + [

@@ -33,17 +33,17 @@ def findings(outcome: Outcome, trials: Sequence[TrialScore]) -> list[str]:
     sentences = [*on_the_model(trials), *on_the_tags(outcome)]
     if (held := outcome.held_out) and not held.informative:
         sentences.append(
-            f"The features say little or nothing about the tags: on {held.rows:,} held-out rows "
-            "they did not clearly beat the tags' frequencies."
+            f"The features say little or nothing about the tags: on {held.rows:,} held-out rows, "
+            "they predicted the tags no better than each tag's overall frequency does."
         )
     sentences += on_new_data(outcome)
     sizes, thresholds = resolution.chosen.sum(axis=1), resolution.thresholds
     span = " to ".join(dict.fromkeys(f"{end:.0%}" for end in (min(thresholds), max(thresholds))))
-    reason = ", which makes the expected F1 highest. --threshold sets another"
+    reason = ", chosen to make the expected F1 highest. You can set your own with --threshold"
     sentences.append(
         f"A row has {sizes.mean():.1f} tags on average, and "
-        f"{counted((sizes == 0).sum(), 'row has', 'rows have')} none. A tag is given from a "
-        f"probability of {span}{'' if resolution.labels.threshold else reason}."
+        f"{counted((sizes == 0).sum(), 'row has', 'rows have')} none. A row gets a tag if its "
+        f"probability reaches {span}{'' if resolution.labels.threshold else reason}."
     )
     if resolution.gold is not None:
         sentences += on_repeated_gold(TagGoldAnswers(resolution.labels, resolution.gold).sources)
@@ -60,7 +60,7 @@ def on_the_tags(outcome: Outcome) -> Iterator[str]:
         )
     elif not (measured := assessment.measured):
         yield (
-            f"The probabilities expect a micro-F1 of {assessment.accuracy:.0%}. That estimate is "
+            f"The tags have an estimated micro-F1 of {assessment.accuracy:.0%}. Take that as "
             "an upper limit: the true figure is often 10 to 20 points lower, because answers do "
             f"not show the mistakes that all annotators share. {why_not_measured(outcome)}"
         )
@@ -91,8 +91,8 @@ def _on_the_votes(outcome: Outcome) -> Iterator[str]:
     flagged = table[(flags != "") & ~flags.str.startswith("matches ")]
     if named := [f"{listing([one.annotator])} ({one.flags})" for one in flagged[:3].itertuples()]:
         yield (
-            f"For poor answers, {counted(len(flagged), 'annotator is', 'annotators are')} flagged "
-            f"in annotators.csv, starting with {', '.join(named)}."
+            f"{counted(len(flagged), 'annotator is', 'annotators are')} flagged for poor answers "
+            f"in annotators.csv{', among them' if len(flagged) > 3 else ':'} {', '.join(named)}."
         )
     yield from on_copies(table["annotator"], flags)
 
@@ -114,7 +114,7 @@ def cautions(outcome: Outcome, *, has_classifier: bool) -> list[str]:
             )
     if len(unused := names[~outcome.resolution.chosen.any(axis=0)]):
         warnings.append(
-            f"No row was given {listing(unused)}. If such rows exist, correct a few, or lower "
-            "--threshold."
+            f"No row was given {listing(unused)}. If such rows exist, tag a few of them with "
+            "--corrections, or lower --threshold."
         )
     return [*warnings, *general_cautions(outcome, has_classifier=has_classifier)]
