@@ -1,5 +1,6 @@
 """A command ends with what it made, how good that is, and a next command that works."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -27,7 +28,7 @@ def truth():
 def follow(line, *more):
     """Run the command that a line suggests, with real files in place of its words in capitals."""
     files = {"NEW_DATA": "data.csv", "DATA": "data.csv", "TRUE_LABELS.csv": "truth.csv"}
-    files |= {"OLD_VOTES.csv": "votes.csv", "NEW_VOTES.csv": "late.csv"}
+    files |= {"OLD_LABELS.csv": "votes.csv", "NEW_VOTES.csv": "late.csv"}
     words = shlex.split(re.search("`partiallabel (.*)`$", line)[1])
     return cli(*(files.get(word, word) for word in words), *more).out.splitlines()
 
@@ -61,6 +62,13 @@ def test_the_commands_on_labels_alone_lead_on(truth):
     _, quality, step = cli("next", "votes", "--budget", 9, "--out", "more.csv").out.splitlines()
     assert f"{pd.read_csv('more.csv').confidence.mean():.0%}" in quality
     assert follow(step)[-1].endswith("review NEW_RUN --audit 50`")
+    export = "export", "votes", "--to", "label-studio", "--data", "data.csv", "--out", "tasks.json"
+    *_, step = cli(*export).out.splitlines()
+    tasks = json.loads(Path("tasks.json").read_text())[:20]
+    done = [task | {"id": n, "annotations": task["predictions"]} for n, task in enumerate(tasks)]
+    Path("EXPORT.json").write_text(json.dumps(done))
+    follow(step.replace("NEW_RUN", "second"))
+    assert pd.read_csv("second/annotators.csv").answers.sum() == 3 * 160 + 20
 
 
 def test_simulated_sets_lead_to_a_fit_that_cannot_see_the_truth(truth):

@@ -60,6 +60,13 @@ def _review(record: Record, run: Path) -> str:
     return _step("Next, improve the labels by deciding the least sure rows", "review", run)
 
 
+def _new_round(purpose: str, record: Record, run: Path, new_labels: str) -> str:
+    words: list[object] = ["resolve", "OLD_LABELS.csv", new_labels, *["--tags"] * record.tags]
+    if record.model:
+        words = ["fit", "DATA", "--labels", "OLD_LABELS.csv", "--labels", new_labels, "--from", run]
+    return _step(purpose, *words, "--out", "NEW_RUN")
+
+
 def after_run(record: Record, run: Path) -> Iterator[str]:
     """Yield the commands that follow `fit` or `resolve`, whose summary gives the quality."""
     if record.model:
@@ -89,12 +96,8 @@ def after_next(record: Record, run: Path, rows: pd.DataFrame) -> Iterator[str]:
         f"The labels of those rows have a mean confidence of {rows['confidence'].mean():.0%}. "
         "What the new votes will gain was not measured."
     )
-    words: list[object] = ["resolve", "OLD_VOTES.csv", "NEW_VOTES.csv", *["--tags"] * record.tags]
-    if record.model:
-        words = ["fit", "DATA", "--labels", "OLD_VOTES.csv", "--labels", "NEW_VOTES.csv"]
-        words += ["--from", run]
-    purpose = "Next, collect the votes, and make a new run from the old and the new ones"
-    yield _step(purpose, *words, "--out", "NEW_RUN")
+    purpose = "Next, collect the votes, and add them to the old labels in a new run"
+    yield _new_round(purpose, record, run, "NEW_VOTES.csv")
 
 
 def after_export(record: Record, run: Path, kind: str) -> Iterator[str]:
@@ -108,11 +111,11 @@ def after_export(record: Record, run: Path, kind: str) -> Iterator[str]:
         )
     elif kind == "label-studio":
         yield _label_quality(record)
-        yield (
-            "Next, import the tasks into Label Studio, and export the answers when they are done. "
-            f"Then repeat the `{'fit' if record.model else 'resolve'}` command with "
-            "`--corrections EXPORT.json` and a new `--out`."
+        purpose = (
+            "Next, have the tasks answered in Label Studio, export the answers, and add them to "
+            "the old labels in a new run"
         )
+        yield _new_round(purpose, record, run, "EXPORT.json")
     else:
         unmeasured = "These shares are estimates, and were not measured against further votes."
         yield unmeasured if kind == "expected-votes" else _label_quality(record)
