@@ -151,7 +151,7 @@ ROW = dict.fromkeys("abcdef", 0.5)
         pytest.param(b"[" * 100_000, 400, "nested too deeply", id="deep"),
         (b"[]", 422, 'no list under "rows"'),
         (b'{"rows": [], "coverage": 0.9}', 422, "'coverage'"),
-        (b'{"rows": [[1, 2]]}', 422, "row 0: it is not an object"),
+        (b'{"rows": [[1, 2]]}', 422, "row 0: the row is not an object"),
         (b'{"rows": [{"a": 1}]}', 422, "lacks columns that the model needs: 'b'"),
         (body(ROW | {"a": 7}).content.replace(b"7", b"1e999"), 422, "'a' is infinite"),
         pytest.param(body(ROW | {"a": 10**400}).content, 422, "'a' is infinite", id="huge"),
@@ -291,6 +291,8 @@ def test_a_text_does_not_depend_on_the_texts_beside_it(precision):
     assert_as_written(predictions(service, *map(body, rows)))
     assert_as_written([predictions(service, body(row))[0] for row in rows])
     assert not Path("cache/features-v1.sqlite").exists()
+    short, cut = service.answer([body({"text": "ba " * 600}), body({"text": "ba " * 700})])
+    assert "notes" not in short.content and "limit of 640 tokens" in cut.content["notes"][0]
     assert_refused(service, body(*[{"text": "ba " * 200_000}] * 2), 413, "1,000,000 characters")
 
 

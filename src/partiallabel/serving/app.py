@@ -26,7 +26,7 @@ _DRAIN_SECONDS, MOST_BYTES_READ = 2, 64 * MOST_BYTES
 
 _TOO_LARGE = Reply(
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
-    {"error": f"The request passes the limit of {MOST_BYTES:,} bytes. Send less at a time."},
+    {"error": f"The request exceeds the limit of {MOST_BYTES:,} bytes. Send less at a time."},
 )
 _BUSY = Reply(
     HTTPStatus.SERVICE_UNAVAILABLE,

@@ -59,7 +59,7 @@ def _json_rows(content: bytes) -> list[Row]:
         )
     for number, row in enumerate(rows):
         if not isinstance(row, dict):
-            raise InputError(f"The request, row {number}: it is not an object. {_SHAPE}")
+            raise InputError(f"The request, row {number}: the row is not an object. {_SHAPE}")
     return rows
 
 
@@ -71,7 +71,7 @@ def _form_rows(body: Body, image_column: str | None) -> list[Row]:
     def keep(part: Field | File) -> None:
         parts.append(part)
         if len(parts) > _MOST_PARTS:
-            raise TooLargeError(f"The form passes the limit of {_MOST_PARTS:,} fields. Split it.")
+            raise TooLargeError(f"The form exceeds the limit of {_MOST_PARTS:,} fields. Split it.")
 
     columns: dict[str, list[Any]] = defaultdict(list)
     file_names = []

@@ -21,26 +21,34 @@ PAGE_POLICY = (
 # For each column type: the JSON types of a cell, what it holds, and an example.
 _CELLS: dict[str, tuple[list[str], str, Any]] = {
     "number": (["number", "string", "boolean"], "A number. A string may add a unit.", None),
-    "category": (["string", "number", "boolean", "array"], "A category, as at the fit.", None),
+    "category": (
+        ["string", "number", "boolean", "array"],
+        "A category, spelt as in the training data.",
+        None,
+    ),
     "date": (["string"], "A date or a time, such as 2026-12-31 23:59.", None),
     "duration": (["string"], "A duration, such as 1:02:03.", None),
     "text": (["string"], "A text.", "An example text."),
     "image": (["string"], "An image file in base64, or as a data URL.", None),
 }
-_OTHER_CELL = (["string"], "A cell, as at the fit.", None)  # An extension may add a column type.
+_OTHER_CELL = (
+    ["string"],
+    "A value, written as in the training data.",
+    None,
+)  # An extension may add a column type.
 # The first pattern that matches the name of a prediction's field describes the field.
 _FIELDS = {
-    "id": "The row's id, or else its position in the request, from 0.",
-    "label": "The class, or the tags as a|b. It is empty where there is none.",
+    "id": "The id that was sent with the row. Without one, the row's position, counting from 0.",
+    "label": "The class, or the tags as a|b. It is empty below --min-confidence, or without a tag.",
     "confidence": "The probability that the label is right.",
-    "best_class": "The predicted class, whatever --min-confidence is.",
+    "best_class": "The predicted class, even if its probability is below --min-confidence.",
     "best_class_confidence": "The probability of best_class.",
     "unfamiliarity": "How unlike the training rows this row is. Above 0.95 is unusual.",
     "set_group": "The smallest group of the taxonomy that holds the set.",
     "score": "The expected value on the scale of the classes.",
     "probability_.*": "The probability of this tag.",
     "(.*_)?probabilities": "The probability of each class or tag.",
-    "(.*_)?set": "Classes, as a|b, that hold the truth as often as --coverage says.",
+    "(.*_)?set": "Classes, as a|b. The share --coverage of such sets contains the true class.",
     r"rank_\d+": "The likeliest group at this rank of the taxonomy.",
     ".*_confidence": "The probability that this answer is right.",
     ".*": "The label for this question.",
@@ -106,7 +114,7 @@ def _responses(service: Service) -> dict[str, Any]:
     errors = {
         "400": "The body is not valid JSON, or not a valid form.",
         "408": "The body did not arrive in time.",
-        "413": f"The request passes a limit: {', '.join(limits)}.",
+        "413": f"The request exceeds a limit: {', '.join(limits)}.",
         "422": "A column is missing, or a cell cannot be read.",
         "503": "The queue is full. Try again after the seconds in Retry-After.",
     }

@@ -80,7 +80,7 @@ class RowReader:
         keys = set[str]().union(*rows)
         if len(keys) > len(self._schema) + _MOST_UNUSED_COLUMNS:
             raise TooLargeError(
-                f"The request passes the limit of {_MOST_UNUSED_COLUMNS:,} columns that the model "
+                f"The request exceeds the limit of {_MOST_UNUSED_COLUMNS:,} columns that the model "
                 "does not use. Leave them out."
             )
         by_type = {}
@@ -96,8 +96,8 @@ class RowReader:
         table = Table(len(rows), {kind: by_type[kind] for kind in self._names})
         if "text" in by_type and sum(map(len, table["text"].values.flat)) > MOST_CHARACTERS:
             raise TooLargeError(
-                f"The request's texts pass the limit of {MOST_CHARACTERS:,} characters. Send fewer "
-                "at a time."
+                f"The request's texts exceed the limit of {MOST_CHARACTERS:,} characters. Send "
+                "fewer at a time."
             )
         return table
 
@@ -204,8 +204,8 @@ def _images(cells: dict[str, list[Any]], notes: list[str]) -> Columns:
                 )
             if (pixels := pixels + count) > MOST_PIXELS:
                 raise TooLargeError(
-                    f"{_SOURCE}, row {number}: the images pass the limit of {MOST_PIXELS:,} pixels "
-                    "in a request. Shrink them, or send fewer at a time."
+                    f"{_SOURCE}, row {number}: the images exceed the limit of {MOST_PIXELS:,} "
+                    "pixels in a request. Shrink them, or send fewer at a time."
                 )
         if missing := items.count(""):
             notes.append(f"{_SOURCE}: {counted(missing, 'row has', 'rows have')} no {name!r}.")

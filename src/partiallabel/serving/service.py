@@ -20,8 +20,9 @@ import numpy as np
 from partiallabel.analysis.predictions import Predictions
 from partiallabel.data.table import Columns
 from partiallabel.encoders.resident import ResidentExtractor
-from partiallabel.errors import InputError, PartialLabelWarning
+from partiallabel.errors import InputError, PartialLabelWarning, counted
 from partiallabel.features.pixels import Pixels
+from partiallabel.features.texts import Texts
 from partiallabel.pipeline.model import Model
 from partiallabel.runs.questions import joined_columns, question_folders
 from partiallabel.runs.run import RunFolder
@@ -78,6 +79,8 @@ class _Question:
         if isinstance(features, Pixels):
             return [features.transform(table, self.extractor)]
         features.check(table)
+        if isinstance(texts := features.featurisers.get("text"), Texts):
+            notes += _cut_texts(texts, table["text"])
         return [
             table[kind].values if part.embeds else part.encode(table[kind], self.extractor)
             for kind, part in features.featurisers.items()
@@ -210,11 +213,25 @@ class Service:
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def _cut_texts(featuriser: Texts, columns: Columns) -> Iterator[str]:
+    """Yield a note for each column that has texts longer than the backbone reads."""
+    tokens = featuriser.backbone.tokens
+    limit = featuriser.backbone.pieces * tokens.room
+    for name, cells in featuriser.spelt_out(columns).items():
+        # A character has at most four bytes, and so four tokens. Short texts need no counting.
+        long_texts = [text for text in cells if 4 * len(text) > limit]
+        if cut := sum(len(ids) > limit for ids in tokens.ids(long_texts)):
+            yield (
+                f"The request: {counted(cut, 'text', 'texts')} in {name!r} will be read only up to "
+                f"the limit of {limit:,} tokens. Split longer texts into rows."
+            )
+
+
 def _failure(error: Exception) -> Reply:
     """Return the reply to a request that raised `error`, and log one that is not the client's."""
     if not isinstance(error, InputError):
         logging.getLogger(__name__).error("A request failed.", exc_info=error)
-        message = "The service failed on this request. Its log has the cause."
+        message = "The service failed on this request. The cause is in the service's log."
         return Reply(HTTPStatus.INTERNAL_SERVER_ERROR, {"error": message})
     return Reply(_STATUS.get(type(error), HTTPStatus.UNPROCESSABLE_ENTITY), {"error": str(error)})
 
