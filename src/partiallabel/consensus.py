@@ -36,9 +36,10 @@ from partiallabel.runs.run import Run
 
 
 class Consensus:
-    """The resolved labels and the judgement of the annotators, as `resolve` returns them.
+    """The result of `resolve`: each row's label, and each annotator's quality.
 
-    Printing it gives a summary. In a notebook, it shows the opening of the report.
+    `print(result)` gives a summary. In a notebook, the result shows the opening of the report. Do
+    not call the constructor yourself.
 
     Attributes
     ----------
@@ -48,13 +49,15 @@ class Consensus:
     probabilities : DataFrame
         Each row's probabilities, with a column per class or tag, indexed by id.
     expected_votes : DataFrame
-        The share of further annotators who would give each class, in the same form.
+        The share of further annotators who would give each class, indexed by id.
     annotators, confusions, classes, pairs : DataFrame
-        The columns of the CSV files of those names. `annotators` is sorted worst first, and has
-        each one's `answers`, `accuracy` (with tags, `f1`), `commonest_mistake` and `flags`.
+        The tables that a run stores as `annotators.csv`, `confusions.csv`, `classes.csv` and
+        `pairs.csv`. `annotators` is sorted worst first, and has each annotator's `answers`,
+        `accuracy` (with tags, `f1`), `commonest_mistake` and `flags`.
     measured : DataFrame
-        With `gold`, the accuracy of the labels, the majority and the best annotator. With tags, the
-        column is `f1`: the micro-F1 of the labels and of the majority, and the labels' `macro`.
+        The accuracy on the `gold` rows of the resolved labels, the majority vote and the best
+        annotator, each with a 95% interval. It is empty without `gold`. With tags, the column `f1`
+        holds the micro-F1, and the row `macro` holds the macro-F1 of the resolved labels.
     """
 
     def __init__(self, run: Run) -> None:
@@ -98,8 +101,9 @@ class Consensus:
     def expected_votes(self) -> pd.DataFrame:
         """The share of further annotators who would give each class, indexed by id.
 
-        These are the soft labels to train on where a question is one of opinion. Unlike
-        `probabilities`, they stay split on a row that divides people, however many votes it has.
+        Use these shares as soft labels when the question is a matter of opinion. A row with 60
+        votes for "rude" and 40 for "polite" keeps shares near 0.6 and 0.4 here, whereas its
+        `probabilities` become surer of one class as the votes grow.
         """
         shares = expected_votes(self._resolution.labels, self._run.outcome.beliefs)
         return pd.DataFrame(shares, self._ids, list(self._values.values()))
@@ -130,7 +134,7 @@ class Consensus:
         return measured_accuracy(self._run.outcome.measured)
 
     def save(self, path: str | Path) -> None:
-        """Write a run folder with the report, the same as the command's.
+        """Write the labels and the report to a folder, as `partiallabel resolve` does.
 
         Parameters
         ----------
@@ -153,34 +157,40 @@ def resolve(
     tags: bool = False,
     threshold: float | None = None,
 ) -> Consensus:
-    """Resolve each row's label from the votes on it, and judge the annotators.
+    """Estimate each row's true label from its votes, and how accurate each annotator is.
 
     Parameters
     ----------
     votes : path, DataFrame, array-like or Labels
-        A label file, a long or wide DataFrame, or an array with a column per annotator. To give
-        reading options or corrections, pass what `read_labels` returns.
+        A label file, a DataFrame with a row per vote (such as `task,worker,label`), or a DataFrame
+        or array with a column per annotator. To set reading options or to apply corrections, call
+        `read_labels` first and pass its result.
     probabilities : path, DataFrame or array-like, optional
-        Any model's probabilities for rows that it did not train on. A table has ids and a column
-        per class. An array is in the order of the rows and of the classes.
+        Your own classifier's probabilities, as further evidence. They must be out-of-sample, as
+        those of `cross_val_predict` are. A table needs ids and a column per class. An array needs
+        its rows in the order in which the ids first appear in `votes`, and its classes sorted.
     gold : path, DataFrame, Series or dict, optional
-        The true labels of random rows, by id, to measure the accuracy by.
+        The true labels of some randomly chosen rows, by id, such as ``{"t17": "cat"}``. The result
+        learns from these rows, and reports its accuracy on them in `measured`.
     order : sequence, optional
-        Where the classes are a scale, all of them from lowest to highest.
+        If the classes form a scale, such as star ratings, all of them from lowest to highest.
     model : str, default="auto"
-        One model of votes in place of their average: "majority", "dawid-skene", "mace",
-        "difficulty", "hierarchical", "subtypes", "ordinal", "partial" or "rules".
+        The model of how annotators err. "auto" averages several. To use only one, name "majority",
+        "dawid-skene", "mace", "difficulty", "hierarchical", "subtypes", "ordinal", "partial" or
+        "rules".
     class_shares : dict, optional
         How common the classes are, if you know, such as ``{"cat": 0.9, "dog": 0.1}``.
     adjudicator : str, optional
-        An annotator whose answers are final, and help to judge the others.
+        An annotator whose answers are final. They also help to assess the other annotators.
     prices : path or dict, optional
-        What a vote by each annotator costs. With 30 or more random `gold` rows, the summary names
-        the cheapest panel.
+        The price of one vote by each annotator. With 30 or more `gold` rows, the summary then names
+        the cheapest set of annotators that does about as well as all of them.
     tags : bool, default=False
-        Whether a row has any number of tags. Then `a|b` is both, and an empty answer is none.
+        Whether a row can have any number of tags, in place of one class. The answer `a|b` then
+        means both tags, and an empty answer means no tag.
     threshold : float, optional
-        The probability from which a tag is given. By default, it makes the expected F1 highest.
+        With `tags`, a row gets each tag whose probability is at least this. By default, thresholds
+        are chosen to maximise the expected F1 score.
 
     Returns
     -------

@@ -21,7 +21,9 @@ __all__ = ["PiCO"]
 class PiCO(nn.Module):
     """An encoder with PiCO's heads, key network, queue, prototypes and targets.
 
-    All of them are in `state_dict()` and move with `to()`. The module is for one process.
+    Call `loss` once in each step of your own training loop, and call the module itself to predict.
+    All of PiCO's state is in `state_dict()`, and moves with `to()`. Do not wrap the module in
+    `DistributedDataParallel`, because that state would differ between the processes.
     `partiallabel.methods.PiCO` describes the algorithm.
 
     Parameters
@@ -31,13 +33,14 @@ class PiCO(nn.Module):
     width : int
         The width of the encoder's output.
     candidates : Tensor of shape (rows, classes)
-        A one marks each candidate of each training row. A row of zeros is unlabelled.
+        1 where a class is a candidate of a training row, and else 0. A row of zeros is unlabelled.
     epochs : int
-        The length of the run. With `batch_size`, it scales the settings that are left at None.
+        The number of epochs for which you will train. Defaults such as the length of the warm-up
+        are derived from `epochs` and `batch_size`.
     batch_size : int, default=256
         The usual number of rows in a batch.
     settings : partiallabel.methods.PiCO, optional
-        A method whose settings take the place of the defaults.
+        Other settings than the defaults, such as ``methods.PiCO(temperature=0.2)``.
 
     Examples
     --------
@@ -98,7 +101,7 @@ class PiCO(nn.Module):
         return logits
 
     def loss(self, query_view: Tensor, key_view: Tensor, rows: Tensor, epoch: int) -> Tensor:
-        """Take one step of PiCO, which moves the key network, queue, prototypes and targets.
+        """Return a batch's loss, and update the key network, queue, prototypes and targets.
 
         Parameters
         ----------

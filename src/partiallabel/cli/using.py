@@ -184,7 +184,7 @@ def serve(
     say(*dict.fromkeys(service.remarks))
     if not listener.is_local:
         say("Warning: Whoever can reach this port can use the model. The service has no password.")
-    show(f"Serving {run} at {listener.url} (Ctrl-C ends it). Open that address for an example.")
+    show(f"Serving {run} at {listener.url} until Ctrl-C. Open that address to try a request.")
     listener.serve(app, most_bytes=MOST_BYTES_READ)
 
 

@@ -17,28 +17,30 @@ __all__ = ["PartialLabelClassifier", "PartialMultiLabelClassifier", "load"]
 def load(
     path: str | Path, *, encoder: Any = None, device: str = "auto"
 ) -> PartialLabelClassifier | PartialMultiLabelClassifier | Consensus:
-    """Open a run folder. No code that the run names is imported.
+    """Open a saved run, with its classifier and its resolved labels.
+
+    Opening a run never executes or imports code that the run names.
 
     Parameters
     ----------
     path : str or Path
-        A folder that the commands `fit` or `resolve` wrote, or a `save` in Python.
+        A folder that was written by `partiallabel fit`, by `partiallabel resolve` or by `save`.
     encoder : torch.nn.Module or callable, optional
         Your own encoder, if the run was fitted with one.
     device : str, default="auto"
-        Where a backbone runs: "auto", "cpu", "cuda", "cuda:N" or "mps".
+        Where a pretrained image or text model runs: "auto", "cpu", "cuda", "cuda:N" or "mps".
 
     Returns
     -------
     PartialLabelClassifier, PartialMultiLabelClassifier or Consensus
-        The classifier, with the parameters that it was fitted with. A run of `resolve` has no
-        classifier, and opens as what `resolve` returns. Your own method or encoder comes back as
-        None, so set it before fitting again.
+        The fitted classifier, with the parameters of its fit. If the fit used a method of your own,
+        the parameter `method` is None, so set it before fitting again. A run of `resolve` has no
+        classifier, and opens as a `Consensus`.
 
     Raises
     ------
     InputError
-        If the folder is no finished run, or is damaged.
+        If the folder does not hold a finished run, or is damaged.
 
     Examples
     --------

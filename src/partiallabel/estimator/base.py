@@ -125,34 +125,40 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         sample_weight: Any = None,
         callback: Callable[[dict[str, float]], object] | None = None,
     ) -> Self:
-        """Train the classifier, and resolve the labels.
+        """Train the classifier, and estimate the true label of each training row.
 
         Parameters
         ----------
         X : array-like, DataFrame or list
-            A matrix, a DataFrame, an (n, height, width, 3) array, or a list of images, of their
-            paths, or of texts.
+            The examples: a matrix, a pandas or polars DataFrame, a list of texts, a list of images
+            or of their paths, or an array of images with the shape (rows, height, width, 3).
         y : array-like, DataFrame or Labels
-            A list of sets, a 0/1 or count matrix, plain labels, or a DataFrame in any layout that a
-            label file may have. A `y` with ids is paired with `X` by them, or else by position. For
-            tags, an empty set or a row of zeros means no tag, and None means no label.
+            The labels: a list of candidate sets such as ``[{"cat", "dog"}, {"cat"}]``, plain
+            labels, a matrix of 0/1 or of vote counts with a column per class, or a DataFrame of
+            votes such as `task,worker,label`. None marks an unlabelled row. If `y` and `X` have
+            the same ids, such as a pandas index, their rows are paired by id. An array or a list is
+            paired with `X` by position. For tags, an empty set or a row of zeros means no tag.
         groups : array-like of shape (rows,), optional
-            Rows with the same value stay on one side of every internal split.
+            A value for each row, such as a patient's id. The fit's own cross-validation keeps rows
+            with the same value in the same fold.
         classes : sequence, optional
-            Takes the place of the constructor's `classes`.
+            All the classes. This overrides the constructor's `classes`.
         gold : path, DataFrame, Series or dict, optional
-            The true labels of random rows, to measure the accuracy by. Its ids are those of
-            `Labels`, or else those of `X`, or else positions.
+            The true labels of some randomly chosen rows, such as ``{17: "cat", 240: "dog"}``. The
+            fit learns from these rows, and reports its accuracy on them in `measured_`. Name each
+            row by its index or its id in the DataFrame `X`, or by its position from 0 if `X` is an
+            array or a list. If `y` came from `read_labels`, use the ids in `y.ids` instead.
         sample_weight : array-like of shape (rows,), optional
-            How much each row counts in training. It is paired with `X` as `y` is.
+            How much each row counts in training. Weights are paired with rows as `y` is.
         callback : callable, optional
             Called after each epoch of the main network, with a dict of `epoch`, `loss` and the
-            method's other figures. `auto` may choose a model without epochs, so name a `method`.
+            method's other figures. "auto" may choose a model that has no epochs, so use a callback
+            with a method that trains a network, such as "pico".
 
         Returns
         -------
         self
-            The classifier itself.
+            The fitted classifier.
 
         Raises
         ------
@@ -263,13 +269,14 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, DataFrame or list
-            The examples, in the form that `fit` was given. One text or one path is also taken.
+            The examples, in the same form as in `fit`. A single text or image is also accepted.
 
         Returns
         -------
         ndarray of shape (rows,)
-            From 0 (typical) to 1 (unlike any training row): the share of the training rows that are
-            nearer to the rest than this row is.
+            A number from 0 (typical) to 1 (unlike any training row). A value of 0.95 means that the
+            row is further from its nearest training rows than 95% of the training rows are from
+            theirs. Do not trust the confidence of a row above 0.95.
         """
         inputs = self._inputs(X, checked=False)
         return self._model.unfamiliarity(inputs)
@@ -280,8 +287,8 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Returns
         -------
         DataFrame
-            The columns of `classes.csv`: each `class`, as text, and its `count` with a 95%
-            interval, overall and by group.
+            The table that a run stores as `classes.csv`. It has each `class` as text, and the
+            estimated `count` with a 95% interval, for all rows and for each of the fit's `groups`.
         """
         check_is_fitted(self)
         return kind_of(self._resolution.labels).counts(self._outcome)
@@ -292,12 +299,13 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, DataFrame or list
-            The examples, in the form that `fit` was given. One text or one path is also taken.
+            The examples, in the same form as in `fit`. A single text or image is also accepted.
 
         Returns
         -------
         ndarray of shape (rows, dimensions)
-            Unit vectors: the best network's embeddings, or without a network the centred logits.
+            A vector of unit length for each row. If the model has a neural network, this is the
+            network's embedding. Otherwise it is the row's logits, minus their mean.
         """
         inputs = self._inputs(X)
         return self._model.embeddings(inputs)
@@ -324,7 +332,11 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return rows.resolved_rows(self._resolution).assign(id=self._resolution.labels.given_ids())
 
     def review_queue(self) -> pd.DataFrame:
-        """List the training rows, with those first that are most worth a person's look.
+        """List the training rows in the order in which a person should check them.
+
+        Rows whose true class is probably not among their candidates come first, then the others
+        from the least confident up, and unlabelled rows last. Gold and corrected rows are left out.
+
 
         Returns
         -------
@@ -335,12 +347,13 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return rows.review_queue(self._rows())
 
     def annotator_quality(self) -> pd.DataFrame:
-        """Judge each annotator.
+        """Estimate how accurate each annotator is.
 
         Returns
         -------
         DataFrame
-            The columns of `annotators.csv`, with the most harmful annotator first.
+            The table that a run stores as `annotators.csv`, with the worst annotator first. Its
+            columns include `annotator`, `answers` and `accuracy` (for tags, `f1`).
         """
         check_is_fitted(self)
         return kind_of(self._resolution.labels).annotators(self._outcome)
@@ -351,15 +364,15 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Returns
         -------
         DataFrame
-            The columns of `confusions.csv`: `annotator`, `truth`, `answer` and `probability`, or
-            for tags each annotator's `recall` and `false_tick_rate` by `tag`. Classes are given as
-            text.
+            The table that a run stores as `confusions.csv`, with the columns `annotator`, `truth`,
+            `answer` and `probability`. For tags, it has each annotator's `recall` and
+            `false_tick_rate` for each `tag`. Classes are given as text.
         """
         check_is_fitted(self)
         return kind_of(self._resolution.labels).confusions(self._outcome)
 
     def save(self, path: str | Path) -> None:
-        """Write a run folder, which `load` and the command can open.
+        """Write the model, the labels and the report to a folder that `load` and commands open.
 
         Parameters
         ----------
@@ -384,7 +397,9 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         if sample_weight is not None:
             weights *= pairing.weights(sample_weight)
         if not weights.sum() > 0:
-            raise InputError("sample_weight gives the labelled rows no weight to score by.")
+            raise InputError(
+                "sample_weight is 0 for every labelled row: there is no weight to score by."
+            )
         for note in pairing.notes:
             warn(note)
         chosen = model.chosen(model.probabilities(model.inputs(examples, self.device)))

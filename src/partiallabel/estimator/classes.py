@@ -24,51 +24,58 @@ from partiallabel.support.settings import Request
 class PartialLabelClassifier(BaseClassifier):
     """A classifier that is trained on candidate sets, votes or plain labels.
 
-    A fit also resolves the training labels: it gives each row its likeliest class and a calibrated
-    confidence.
+    A candidate set lists the classes that a row may have, of which one is right. A fit also
+    resolves the training labels: it estimates each training row's true class, with a confidence.
+    Confidences are calibrated, so that about 90% of the labels with a confidence of 0.9 should be
+    right.
 
     Parameters
     ----------
     method : str or object, default="auto"
-        A name, an object that meets `methods.Method`, or a scikit-learn classifier with
-        `predict_proba` and `sample_weight`. "auto" chooses by cross-validation. The other names are
-        "kernel", "trees", "mixture" and "knn", and for networks "em", "pico", "pico+", "proden",
-        "lws", "cc", "mse", "exp", "crdpll", "papi", "alim", "records" and the baselines "uniform",
-        "random", "majority" and "supervised".
+        How to train. "auto" tries several methods, and joins the best by cross-validation.
+        "kernel", "trees", "mixture" and "knn" need no neural network. "em", "pico", "pico+",
+        "proden", "lws", "cc", "mse", "exp", "crdpll", "papi", "alim" and "records" train one, and
+        so do the baselines "uniform", "random", "majority" and "supervised". You can also pass an
+        object that follows `partiallabel.methods.Method`, or a scikit-learn classifier that has
+        `predict_proba` and takes `sample_weight`.
     encoder : str, torch.nn.Module or callable, default="auto"
-        The name of a built-in or pretrained encoder, your own module, or a function that makes it.
+        The network that turns an example into a vector: the name of a built-in or pretrained
+        encoder, your own module, or a function that returns one. "auto" chooses by the type of `X`.
     epochs : int, optional
-        How long a network trains. By default it is scaled to the data.
+        The number of epochs for which a network trains. The default depends on the size of `X`.
     classes : sequence, optional
         All the classes. They also name the columns when `y` is a matrix.
     settings : dict, optional
-        Any other settings by name, as with the command's `--set`.
+        Further settings by name, such as ``{"folds": 3}``. These are the keys of the flag `--set`.
     recipe : {"paper"}, optional
-        "paper" takes the constants of the PiCO paper.
+        "paper" uses the settings of the PiCO paper, in place of defaults that adapt to the data.
     fine_tune : bool, default=False
-        Whether to tune the last blocks of the image or text backbone too. The tuning is kept only
-        if held-out rows show that it helps.
+        Whether to also train the last blocks of the pretrained image or text model. The tuned model
+        is kept only if it does better on held-out rows.
     balance : bool, default=False
         Whether to predict as if all classes were equally frequent. The method "records" always
         balances.
     time_budget : float, optional
-        The minutes of training to aim for.
+        The training time to aim for, in minutes.
     device : str, default="auto"
-        "auto", "cpu", "cuda", "cuda:N" or "mps".
+        Where networks run: "auto", "cpu", "cuda", "cuda:N" or "mps".
     random_state : int or numpy.random.RandomState, optional
         The seed of every random draw.
     taxonomy : path, DataFrame or dict, optional
-        Groups of classes, as a table of parents and children or a dict of each group's members.
+        Groups of classes, such as ``{"pet": ["cat", "dog"]}``, or a table with the columns `parent`
+        and `child`. A label in `y` may then be the name of a group.
     min_confidence : float, default=0.0
-        Below this confidence, `predict` answers with a group, or with None.
+        For a row whose likeliest class has a lower probability, `predict` returns a group of the
+        taxonomy, or None.
     descriptions : dict, optional
-        Words for those classes whose names say little to a pretrained model.
+        A description for some classes, such as ``{"c3": "a green apple"}``. A pretrained model
+        compares images or texts with these words, in place of the classes' names.
     order : sequence, optional
-        Where the classes are a scale, all of them from lowest to highest.
+        If the classes form a scale, such as star ratings, all of them from lowest to highest.
     class_shares : dict, optional
         How common the classes are, if you know, such as ``{"cat": 0.9, "dog": 0.1}``.
     adjudicator : str, optional
-        An annotator whose answers are final, and help to judge the others.
+        An annotator whose answers are final. They also help to assess the other annotators.
 
     Attributes
     ----------
@@ -77,15 +84,17 @@ class PartialLabelClassifier(BaseClassifier):
     labels_ : ndarray of shape (rows,)
         The resolved label of each training row, or None where a correction excluded the row.
     label_distributions_ : ndarray of shape (rows, classes)
-        The calibrated probabilities of each training row's classes.
+        The probability of each class for each training row, given its features and its labels.
     measured_ : DataFrame
-        After a fit with `gold`, the accuracy of the labels, the majority and the classifier.
+        The accuracy on the `gold` rows of the resolved labels, the majority vote, the classifier
+        and the best annotator. The columns are `rows`, `accuracy`, and `low` and `high` for the 95%
+        interval. It is empty after a fit without `gold`.
     history_ : DataFrame
-        A row for each epoch of the best network. It is empty if no network was trained.
+        The loss and other figures of the best network, by epoch. It is empty without a network.
     n_features_in_ : int
         The number of columns of `X`, if that was a matrix or a DataFrame.
     feature_names_in_ : ndarray of str
-        The names of those columns, if they had any.
+        The names of the columns of `X`, if they had names.
 
     Examples
     --------
@@ -161,12 +170,12 @@ class PartialLabelClassifier(BaseClassifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the calibrated probability of each class.
 
-        With `balance`, they are what they would be if all classes were equally frequent.
+        With `balance=True`, the probabilities assume that all classes are equally frequent.
 
         Parameters
         ----------
         X : array-like, DataFrame or list
-            The examples, in the form that `fit` was given. One text or one path is also taken.
+            The examples, in the same form as in `fit`. A single text or image is also accepted.
 
         Returns
         -------
@@ -184,15 +193,15 @@ class PartialLabelClassifier(BaseClassifier):
         Parameters
         ----------
         X : array-like, DataFrame or list
-            The examples, in the form that `fit` was given. One text or one path is also taken.
+            The examples, in the same form as in `fit`. A single text or image is also accepted.
         min_confidence : float, optional
-            Takes the place of the constructor's `min_confidence`.
+            Overrides the constructor's `min_confidence`.
 
         Returns
         -------
         ndarray of shape (rows,)
-            The likeliest class. A row below `min_confidence` gets the deepest group of the taxonomy
-            that reaches it, or None.
+            The likeliest class. If its probability is below `min_confidence`, the row gets the most
+            specific group of the taxonomy whose probability is high enough, or else None.
         """
         least = self.min_confidence if min_confidence is None else min_confidence
         if not 0 <= least <= 1:
@@ -209,15 +218,15 @@ class PartialLabelClassifier(BaseClassifier):
         return np.array([value.get(name, name or None) for name in answers["label"]], dtype=object)
 
     def predict_set(self, X: Any, coverage: float = 0.95) -> list[set[Any]]:
-        """Return a set of classes for each row that is likely to hold the truth.
+        """Return for each row a set of classes that probably contains the true class.
 
         Parameters
         ----------
         X : array-like, DataFrame or list
-            The examples, in the form that `fit` was given. One text or one path is also taken.
+            The examples, in the same form as in `fit`. A single text or image is also accepted.
         coverage : float, default=0.95
-            The share of the sets that hold the truth. That is a guarantee after a fit with `gold`,
-            and otherwise an estimate.
+            The share of the sets that should contain the true class. After a fit with `gold`, this
+            share is guaranteed on average, for rows like the gold rows. Otherwise it is estimated.
 
         Returns
         -------
@@ -229,21 +238,23 @@ class PartialLabelClassifier(BaseClassifier):
         return [set(self.classes_[members].tolist()) for members in sets]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the covering rate, which on plain labels is the accuracy.
+        """Return the share of the rows whose predicted class is one of their candidates.
+
+        This is called the covering rate. On plain labels, it is the accuracy.
 
         Parameters
         ----------
         X : array-like, DataFrame or list
-            The examples, in the form that `fit` was given.
+            The examples, in the same form as in `fit`.
         y : array-like, DataFrame or Labels
             Their labels, in any form that `fit` takes. Unlabelled rows do not count.
         sample_weight : array-like of shape (rows,), optional
-            How much each row counts. It is paired with `X` as `y` is.
+            How much each row counts. Weights are paired with rows as `y` is.
 
         Returns
         -------
         float
-            The share of the labelled rows whose prediction is one of their candidates.
+            The covering rate, from 0 to 1.
         """
         check_is_fitted(self)
         reading = Reading(tree=self._model.taxonomy, admits_classes=True)
@@ -256,15 +267,15 @@ class PartialLabelClassifier(BaseClassifier):
         Returns
         -------
         DataFrame
-            The rows of `review_queue` that are suspect. Classes are given as text.
+            Those rows, with the columns of `review_queue`. Classes are given as text.
         """
         return rows.suspect_rows(self._rows())
 
     def expected_votes(self) -> np.ndarray:
         """Return how further annotators would answer each training row, after a fit on votes.
 
-        These are the soft labels to train on where a question is one of opinion. The chance that
-        each class is the truth is `label_distributions_`.
+        Use these shares as soft labels when the question is a matter of opinion. For the
+        probability that each class is the true one, use `label_distributions_`.
 
         Returns
         -------
@@ -275,7 +286,7 @@ class PartialLabelClassifier(BaseClassifier):
         return expected_votes(self._resolution.labels, self._outcome.beliefs)
 
     def save(self, path: str | Path) -> None:
-        """Write a run folder, which `load` and the command can open.
+        """Write the model, the labels and the report to a folder that `load` and commands open.
 
         Parameters
         ----------

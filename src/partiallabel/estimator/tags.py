@@ -19,8 +19,8 @@ from partiallabel.support.settings import Request
 class PartialMultiLabelClassifier(BaseClassifier):
     """A classifier that gives a row any number of tags, trained on candidate tags or on votes.
 
-    A row's candidates hold its true tags and perhaps some wrong ones. A fit also resolves them: it
-    gives each training row its tags, and a calibrated probability for each.
+    A row's candidate tags are its true tags and perhaps some wrong ones. A fit also resolves the
+    training labels: it estimates each training row's true tags, with a probability for each tag.
 
     The `y` of `fit` is a list of sets, a 0/1 matrix with a column for each tag, or a DataFrame of
     votes such as `task,worker,label`. An empty set or a row of zeros means that the row has no tag.
@@ -31,26 +31,28 @@ class PartialMultiLabelClassifier(BaseClassifier):
     Parameters
     ----------
     method : {"auto", "kernel", "trees", "em"}, default="auto"
-        Kernel ridge regression, a forest or a network. "auto" joins them by cross-validation.
+        Kernel ridge regression, extremely randomised trees or a neural network. "auto" tries them,
+        and joins the best by cross-validation.
     encoder : str, torch.nn.Module or callable, default="auto"
-        The name of a built-in or pretrained encoder, your own module, or a function that makes it.
+        The network that turns an example into a vector: the name of a built-in or pretrained
+        encoder, your own module, or a function that returns one. "auto" chooses by the type of `X`.
     epochs : int, optional
-        How long a network trains. By default it is scaled to the data.
+        The number of epochs for which a network trains. The default depends on the size of `X`.
     classes : sequence, optional
         All the tags. They also name the columns when `y` is a matrix.
     settings : dict, optional
-        Any other settings by name, as with the command's `--set`.
+        Further settings by name, such as ``{"folds": 3}``. These are the keys of the flag `--set`.
     threshold : float, optional
-        The probability from which a tag is given. By default, the fit finds for each tag the one
-        that makes the expected F1 highest.
+        A row gets each tag whose probability is at least this. By default, the fit chooses a
+        threshold for each tag, to maximise the expected F1 score.
     time_budget : float, optional
-        The minutes of training to aim for.
+        The training time to aim for, in minutes.
     device : str, default="auto"
-        "auto", "cpu", "cuda", "cuda:N" or "mps".
+        Where networks run: "auto", "cpu", "cuda", "cuda:N" or "mps".
     random_state : int or numpy.random.RandomState, optional
         The seed of every random draw.
     adjudicator : str, optional
-        An annotator whose answers are final, and help to judge the others.
+        An annotator whose answers are final. They also help to assess the other annotators.
 
     Attributes
     ----------
@@ -61,19 +63,20 @@ class PartialMultiLabelClassifier(BaseClassifier):
     label_distributions_ : ndarray of shape (rows, tags)
         The calibrated probability of each tag of each training row.
     thresholds_ : ndarray of shape (tags,)
-        The probability from which `predict` gives each tag.
+        The lowest probability at which `predict` gives each tag.
     measured_ : DataFrame
-        After a fit with `gold`, the F1 of the labels, the majority and the classifier.
+        The F1 score on the `gold` rows of the resolved labels, the majority vote and the
+        classifier, each with a 95% interval. It is empty after a fit without `gold`.
     history_ : DataFrame
-        A row for each epoch of the best network. It is empty if no network was trained.
+        The loss and other figures of the best network, by epoch. It is empty without a network.
     n_features_in_ : int
         The number of columns of `X`, if that was a matrix or a DataFrame.
     feature_names_in_ : ndarray of str
-        The names of those columns, if they had any.
+        The names of the columns of `X`, if they had names.
 
     Examples
     --------
-    Each of two features decides one tag, and three in ten absent tags are listed too.
+    Each of two features decides one tag. The candidates also list 30% of the absent tags.
 
     >>> import numpy as np
     >>> from partiallabel import PartialMultiLabelClassifier
@@ -136,12 +139,12 @@ class PartialMultiLabelClassifier(BaseClassifier):
         Parameters
         ----------
         X : array-like, DataFrame or list
-            The examples, in the form that `fit` was given. One text or one path is also taken.
+            The examples, in the same form as in `fit`. A single text or image is also accepted.
 
         Returns
         -------
         ndarray of shape (rows, tags)
-            The probabilities, in the order of `classes_`. A row's need not sum to 1.
+            The probabilities, in the order of `classes_`. They need not sum to 1.
         """
         inputs = self._inputs(X)
         return self._model.probabilities(inputs).astype(np.float64)
@@ -152,9 +155,9 @@ class PartialMultiLabelClassifier(BaseClassifier):
         Parameters
         ----------
         X : array-like, DataFrame or list
-            The examples, in the form that `fit` was given. One text or one path is also taken.
+            The examples, in the same form as in `fit`. A single text or image is also accepted.
         threshold : float, optional
-            The probability from which every tag is given, in place of `thresholds_`.
+            One threshold for all tags, in place of `thresholds_`.
 
         Returns
         -------
@@ -170,17 +173,17 @@ class PartialMultiLabelClassifier(BaseClassifier):
         Parameters
         ----------
         X : array-like, DataFrame or list
-            The examples, in the form that `fit` was given.
+            The examples, in the same form as in `fit`.
         y : array-like, DataFrame or Labels
-            Their tags, in any form that `fit` takes. Every candidate counts as true, and of votes
-            the majority's tags do. Unlabelled rows do not count.
+            Their tags, in any form that `fit` takes. Every candidate tag counts as true. If `y`
+            holds votes, the tags that a majority ticked count as true. Unlabelled rows are ignored.
         sample_weight : array-like of shape (rows,), optional
-            How much each row counts. It is paired with `X` as `y` is.
+            How much each row counts. Weights are paired with rows as `y` is.
 
         Returns
         -------
         float
-            Twice the right tags, divided by the sum of the predicted and the true ones.
+            2 × correctly predicted tags / (predicted tags + true tags), counted over all rows.
         """
         check_is_fitted(self)
         reading = Reading(tags=True, admits_classes=True)

@@ -54,7 +54,10 @@ def _planned(
     reading = with_taxonomy(reading, notes)
     if name == "real-world":
         if choices.changes_sets:
-            raise InputError("real-world takes the data's own sets. To simulate sets, use table1.")
+            raise InputError(
+                "real-world uses the data's own candidate sets. Leave out --q, --sets, --noise and "
+                "--imbalance, or simulate sets with the experiment table1."
+            )
         pairs = datasets.read_real_sets(paths, reading, truth)
         for note in (*notes, *(note for data, _ in pairs.values() for note in data.notes)):
             progress.say(note)
@@ -90,7 +93,9 @@ def reproduce(
         if value not in names:
             raise InputError(f"There is no {what} {value!r}. Use one of {listing(names, 12)}.")
     if out.is_file() or (out.is_dir() and any(out.iterdir()) and not (out / "cells").is_dir()):
-        raise InputError(f"{out} holds other files. Give a new folder, or that of a reproduce.")
+        raise InputError(
+            f"{out} holds other files. Give --out a new folder, or one that `reproduce` wrote."
+        )
     choices = replace(choices, rows=choices.rows or EXPERIMENTS[name].rows)
     for row in choices.rows:
         choices.request(row, 0, {})  # A wrong name fails now, not after the features.

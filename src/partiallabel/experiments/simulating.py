@@ -67,7 +67,7 @@ def simulate(
     encoder: Any = "auto",
     seed: int = 0,
 ) -> Simulated:
-    """Hide the true labels `y` among wrong ones, as the `simulate` command does.
+    """Make candidate sets from true labels by adding wrong labels at random.
 
     Parameters
     ----------
@@ -79,15 +79,17 @@ def simulate(
         The examples, in any form that `PartialLabelClassifier` takes. Only instance-dependent sets
         need them.
     instance_dependent : bool, default=False
-        If true, wrong labels join in proportion to their probability under a network that is
-        trained on `X` and `y`. `q` is then their mean chance.
+        Whether plausible wrong labels join more often. A network is trained on `X` and `y`, and
+        gives the wrong label j a probability p_j. That label then joins with the chance
+        min(1, q · p_j / m), where m is the mean of p over the row's wrong labels.
     imbalance : float, default=1.0
-        Rows are left out until class sizes fall geometrically, by this ratio from the largest
-        class to the smallest.
+        The size of the largest class divided by that of the smallest. Above 1, rows are left out
+        so that the c-th largest of K classes keeps n · imbalance^(−c / (K − 1)) rows, where c
+        counts from 0 and n is as large as the data allows.
     noise : float, default=0.0
-        The chance that the truth is left out of a set.
+        The chance that the true label is left out of a set.
     encoder : str or torch.nn.Module, default="auto"
-        The encoder of the network behind instance-dependent sets.
+        The encoder of the network that `instance_dependent` trains.
     seed : int, default=0
         The seed of all random draws.
 
@@ -96,7 +98,7 @@ def simulate(
     sets : list of set
         The candidates of each row that was kept.
     rows : ndarray
-        The indices of those rows in `y`.
+        The positions in `y` of the rows that were kept. Only `imbalance` leaves rows out.
 
     Examples
     --------

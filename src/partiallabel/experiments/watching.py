@@ -22,7 +22,9 @@ class Watcher:
         if callback:
             self._callback = import_object(callback) if is_reference(callback) else None
             if not callable(self._callback):
-                raise InputError(f"--callback {callback!r} is no function. Write MODULE:FUNCTION.")
+                raise InputError(
+                    f"--callback {callback!r} is not a function. Write MODULE:FUNCTION."
+                )
         self._out, self._tensorboard = out, tensorboard
         self._writer: Any = None
         self._written_epochs = 0

@@ -48,7 +48,7 @@ def write_tasks(run: RunFolder, rows: pd.DataFrame, out: Output, data: Path | No
     # Image files are linked by their ids, so they need not be at hand.
     by_link = model is not None and "image" in model.schema.values()
     if dataset is None and not by_link:
-        raise InputError(f"The data of {run.folder} is not at hand. Give its path with --data.")
+        raise InputError(f"Cannot find the data of {run.folder}. Give its path with --data.")
     folder, files = (_image_files(run, dataset) if by_link else None) or (None, {})
     position = {id_: row for row, id_ in enumerate(dataset.ids)} if dataset else {}
     tags, resolution = np.array(run.record.classes, object), run.resolution()

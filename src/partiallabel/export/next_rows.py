@@ -15,7 +15,10 @@ from partiallabel.support.progress import Progress
 def rows_for_more_votes(run: RunFolder, budget: int) -> pd.DataFrame:
     """Spread `budget` further votes over the labelled rows."""
     if (rows := more_votes(run.resolution(), budget)).empty:
-        raise InputError(f"Every labelled row of {run.folder} is decided. Try --unlabelled.")
+        raise InputError(
+            f"Every labelled row of {run.folder} is already decided, and needs no more votes. To "
+            "pick rows that have no label yet, add --unlabelled."
+        )
     return rows
 
 
@@ -27,10 +30,15 @@ def rows_for_first_labels(
     if (pool := unlabelled_pool(resolution, budget)).empty:
         raise InputError(f"{run.folder} has no unlabelled row. Leave out --unlabelled.")
     if not (dataset := run.record.model and training_data(run, data)):
-        warn("The rows' features are not at hand, so only their probabilities tell them apart.")
+        warn(
+            "The rows' features are not available, so the rows were picked by their probabilities "
+            "alone. If the run was fitted on data that has moved, give its path with --data."
+        )
         return first_labels(pool, np.sqrt(resolution.distributions[pool.index]), budget)
     if ((rows := pd.Index(dataset.ids).get_indexer(pool["id"])) < 0).any():
-        raise InputError("The data lacks some of the run's ids. Give its own with --data.")
+        raise InputError(
+            "The data lacks some of the run's ids. Give the training data with --data."
+        )
     model = run.model(encoder)
     inputs = model.inputs(dataset.examples.take(rows), "cpu", progress)
     return first_labels(pool, model.vectors(inputs, np.arange(len(rows))), budget)

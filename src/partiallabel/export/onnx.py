@@ -18,8 +18,8 @@ FORMAT_VERSION = 3
 # Rounding in single precision stays below this difference in a probability. A wrong graph does not.
 _TOLERANCE = 1e-3
 _OVERSTATED = (
-    "\nA model is surest of its training rows, so new rows will agree less often. To measure how "
-    "often, give new examples with --data. They need no labels."
+    "\nNew rows will agree less often, because a model is surest of its training rows. To measure "
+    "how often, export again with --data and some new examples. They need no labels."
 )
 
 
@@ -39,7 +39,7 @@ def _graph(model: Model, description: dict[str, Any], int8: bool) -> bytes:
         logits: Any = sum(member.predictor.trace(X) * member.weight for member in model.members)
     except (TypeError, AttributeError) as error:
         raise InputError(
-            "This method has no ONNX graph. Fit again with the default one."
+            "This model cannot be written as ONNX. Fit again without --method, and export that run."
         ) from error
     probabilities: Any = model.calibrator(logits)
     finished = graph.finished("probabilities", probabilities.astype(np.float32))
@@ -48,7 +48,10 @@ def _graph(model: Model, description: dict[str, Any], int8: bool) -> bytes:
     session = InferenceSession(content, providers=["CPUExecutionProvider"])
     gap = abs(session.run(None, graph.examples)[0] - probabilities.example).max()
     if not gap < (np.inf if int8 else _TOLERANCE):  # What 8 bits change is measured on real rows.
-        raise PartialLabelError(f"The ONNX model differs from the run's by {gap:.3g}; not written.")
+        raise PartialLabelError(
+            f"The ONNX model was not written, because its probabilities differ from the run's "
+            f"by {gap:.3g}. Use `partiallabel predict` or `partiallabel serve` for this run."
+        )
     if (example := graph.examples.get("input")) is not None:
         shape = [description["rows_at_a_time"] or "batch", *example.shape[1:]]
         description["input"] = {"name": "input", "type": example.dtype.name, "shape": shape}
@@ -84,7 +87,7 @@ def _measure(
     """Add the graph's agreement with `predict` to `description`, and return it as sentences."""
     from partiallabel.export import int8
 
-    size = f"With 8-bit weights the model takes {len(graph) / 1e6:,.1f} MB, and one row at a time."
+    size = f"The 8-bit model takes {len(graph) / 1e6:,.1f} MB. Call it with one row at a time."
     description["agreement"] = None
     if not (table := int8.sample_of(run, data)):
         return f"{size} Its agreement with `predict` was not measured. Give examples with --data."
@@ -94,9 +97,10 @@ def _measure(
     description["agreement"] = result | {"data": "given" if data else "training"}
     source = f"rows of {data}" if data else "training rows"
     return (
-        f"{size} It gives the label of `predict` on {result['same_label']:.1%} of {len(table):,} "
-        f"{source}. A row's largest change in a probability is {result['mean_difference']:.3f} on "
-        f"average, and {result['largest_difference']:.3f} at worst.{'' if data else _OVERSTATED}"
+        f"{size}\nIt gives the same label as `predict` on {result['same_label']:.1%} of "
+        f"{len(table):,} {source}. A row's probabilities move by {result['mean_difference']:.3f} "
+        f"on average, and by {result['largest_difference']:.3f} at worst."
+        + ("" if data else _OVERSTATED)
     )
 
 
@@ -118,21 +122,21 @@ def write_onnx(
     export is compared with `predict` on a sample of `data`, or else of the training rows.
     """
     if (sidecar := out.path.with_suffix(".json")) == out.path:
-        raise InputError(f"The export describes its model in {sidecar}. Give --out a .onnx name.")
+        raise InputError(f"{sidecar} is needed for the model's description. End --out with .onnx.")
     out.check(sidecar)
     model = run.model(encoder)
     if int8 and not {"image", "text"} & {*model.features.schema.values()}:
         raise InputError(
-            f"--int8 shrinks the networks that read images or texts, and {run.folder} has none. "
-            "Leave it out."
+            f"--int8 shrinks the networks that read images or texts, and the model of {run.folder} "
+            "has no such network. Leave it out."
         )
     featurisers = getattr(model.features, "featurisers", {})
     rare = getattr(featurisers.get("category"), "rare_levels", False)
     if not with_rows and (rare or any(member.predictor.holds_rows for member in model.members)):
         raise InputError(
-            f"The model of {run.folder} holds training rows or their rare values, and whoever gets "
-            "the export could read them. Fit again with the default --method, or allow it with "
-            "--with-rows."
+            f"The model of {run.folder} contains training rows, or category values that fewer than "
+            "five rows have. Anyone who gets the exported file could read them. Fit again without "
+            "--method, or add --with-rows to export the model anyway."
         )
     description: dict[str, Any] = {
         "format_version": FORMAT_VERSION,

@@ -40,8 +40,8 @@ class Output:
             raise InputError(f"{path} is not a plain file. Choose another --out.")
         if not (self._force or not path.stat().st_size or self._is_ours(path)):
             raise InputError(
-                f"{path} exists, and is not as {self._command} wrote it. Choose another --out, or "
-                "replace it with --force."
+                f"{path} exists, and was edited or was not written by `{self._command}`. Choose "
+                "another --out, or replace the file with --force."
             )
 
     def _note(self, path: Path) -> Path:

@@ -27,4 +27,4 @@ def write_soft_labels(run: RunFolder, output: Output, *, of_votes: bool) -> str:
     )
     with output.writing() as path:
         write_csv(path, ["id", *labels.classes], rows)
-    return f"Wrote {output.path}. For each row, it has the chance that each {unit} {meaning}."
+    return f"Wrote {output.path}. Each number is the probability that a {unit} {meaning}."
