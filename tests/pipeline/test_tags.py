@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from helpers import COMMAND, cli, picture, read_rows, record, refused, stop_after, tiny_bert
 from sklearn.base import clone
+from sklearn.datasets import make_multilabel_classification
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV
 
@@ -82,6 +83,13 @@ def test_candidate_tags_are_resolved_predicted_and_exported(method):
 def test_clean_tags_are_kept():
     X, candidates, truth = tagged(false_rate=0)
     assert f1_score(truth, quick().fit(X, candidates).labels_, average="micro") > 0.99
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["weak features", "useless features"])
+def test_features_that_cannot_show_wrong_tags_drop_none(order):
+    X, truth = make_multilabel_classification(600, length=3, random_state=0)
+    classifier = PartialMultiLabelClassifier("kernel", random_state=0).fit(X[::order], truth)
+    assert (classifier.labels_ == truth).all()
 
 
 def test_the_false_rates_are_found_with_one_small_fold_of_many_rows(monkeypatch):

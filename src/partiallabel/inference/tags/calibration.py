@@ -10,6 +10,7 @@ from partiallabel.support.logistic import FLOOR, fit_scores
 
 _WEIGHT_SPREAD = 0.15  # This keeps few rows from picking a winner among an ensemble's members.
 _SCALING_ROUNDS = 20  # Each takes away a good part of the gap that is left.
+_LEAST_SCALE = 1e-6  # A useless classifier's best scale is 0, which callers could not divide by.
 
 
 def calibrate(
@@ -21,7 +22,8 @@ def calibrate(
     """
     [scale], offsets, likelihood = fit_scores(logits[None], prior, log_ratios)
     gain = likelihood - fit_scores(logits[None][:0], prior, log_ratios)[2]
-    return Calibrator(float(scale), FLOOR, offsets=offsets.tolist(), link="sigmoid"), gain
+    scale = max(float(scale), _LEAST_SCALE)
+    return Calibrator(scale, FLOOR, offsets=offsets.tolist(), link="sigmoid"), gain
 
 
 def ensemble_weights(logits: np.ndarray, prior: np.ndarray, log_ratios: np.ndarray) -> np.ndarray:

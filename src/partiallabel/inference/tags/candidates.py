@@ -14,6 +14,7 @@ from scipy.special import expit, logit
 
 from partiallabel.data.labels import Labels
 from partiallabel.inference.beliefs import Beliefs, Calibrator
+from partiallabel.inference.calibration import CLEAR_GAIN
 from partiallabel.inference.label_model import LabelSummary
 from partiallabel.inference.tags.base import CERTAIN
 from partiallabel.inference.tags.calibration import calibrate
@@ -33,6 +34,7 @@ _RATE_SCALE, _RATE_FREEDOM = 0.3, 3
 # about this share of them. The odds that the lists are clean are (this / the share that seems
 # wrong) to a power, which is steep so that lists with many wrong tags are hardly affected.
 _UNEXPLAINED_SHARE, _STEEPNESS = 0.2, 6
+_CLEAN_RATE = 1e-6  # The false rate of clean lists. It is above 0, so that it has a logarithm.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,10 @@ class CandidateTagModel:
     clean_chance
         The chance that the lists are clean, and only seem to have wrong tags. It keeps a classifier
         from taking true tags away.
+    noise_shown
+        The chance that the beliefs show any wrong tags. Weak beliefs fit the lists equally well
+        under any false rates, so they show none. Only the first beliefs are tested: a classifier
+        that was trained with fitted false rates goes on to confirm them.
     """
 
     labels: Labels
@@ -55,6 +61,7 @@ class CandidateTagModel:
     untagged_weight: float = 1.0
     clean_chance: float = 0.0
     miss_rate: float = 0.0
+    noise_shown: float | None = None
 
     @staticmethod
     def of(labels: Labels) -> "CandidateTagModel":
@@ -103,8 +110,24 @@ class CandidateTagModel:
         prior = belief.mean(axis=0, dtype=float)
         wrong = (1 - prior) @ model.false_rates
         clean_odds = _STEEPNESS * np.log(_UNEXPLAINED_SHARE * (prior.sum() + wrong) / wrong)
-        model = replace(model, prior=prior, clean_chance=float(expit(min(clean_odds, CERTAIN))))
+        if (shown := self.noise_shown) is None:
+            shown = model._chance_of_noise(sample, belief)
+        clean = min(1 - shown * expit(-clean_odds), expit(CERTAIN))
+        model = replace(model, prior=prior, clean_chance=float(clean), noise_shown=shown)
         return model._with_untagged_weight(sample.rows, belief), calibrator, gain
+
+    def _chance_of_noise(self, sample: Beliefs, belief: np.ndarray) -> float:
+        """Weigh these false rates against clean lists, which have prior odds of 20 to 1."""
+        clean = replace(self, false_rates=np.full_like(self.false_rates, _CLEAN_RATE))
+        calibrator, _ = calibrate(sample.logits, self.prior, clean.likelihood(sample.rows))
+        gain = self._log_likelihood(sample.rows, belief)
+        gain -= clean._log_likelihood(sample.rows, calibrator(sample.logits))
+        return float(expit(gain - CLEAR_GAIN))
+
+    def _log_likelihood(self, rows: np.ndarray, belief: np.ndarray) -> float:
+        """Return the log-likelihood of the rows' lists, given the calibrated `belief`."""
+        listed, answers = belief + (1 - belief) * self.false_rates, self._answers[rows]
+        return float(np.log(np.where(answers > 0, listed, 1 - listed))[answers != 0].sum())
 
     def _with_untagged_weight(self, rows: np.ndarray, belief: np.ndarray) -> "CandidateTagModel":
         """Divide the number of empty lists by the number that the beliefs expect, each plus one."""
