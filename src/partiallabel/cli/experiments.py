@@ -12,15 +12,27 @@ from partiallabel.errors import InputError
 from partiallabel.reading.options import Reading
 from partiallabel.support.install import require_backbones
 
+_TUTORIALS = (
+    "Train nothing, and write the input files of this tutorial: crowd-votes, language-models, "
+    "coarse-photos or new-method."
+)
+_DEMO_OUT = "A new folder for the files. The default is demo-run, or the name of the tutorial."
+
 
 def demo(
-    out: Annotated[Path, flags.option("A new folder for the results.", "RUN")] = Path("demo-run"),
+    name: Annotated[str | None, Argument(metavar="[TUTORIAL]", help=_TUTORIALS)] = None,
+    out: Annotated[Path | None, flags.option(_DEMO_OUT, "DIR")] = None,
 ) -> None:
     """Try the tool on handwritten digits, without any download."""
+    if name is not None:
+        from partiallabel.experiments.samples import write_sample
+
+        show(write_sample(name, out or Path(name)))
+        return
     from partiallabel.experiments.demo import demo as run_demo
     from partiallabel.training.world import World
 
-    show(run_demo(out, World("cpu"), Console()))
+    show(run_demo(out or Path("demo-run"), World("cpu"), Console()))
 
 
 def _rows(methods: list[str]) -> dict[str, tuple[str, dict[str, Any]]]:

@@ -45,7 +45,11 @@ _HEADINGS = (
 
 _EXAMPLES = {
     "demo": """
+        # Train on digits with ambiguous labels, and keep the input files in demo-run/inputs.
         partiallabel demo
+
+        # Write the files of the tutorial on crowd votes into the folder crowd-votes.
+        partiallabel demo crowd-votes
     """,
     "inspect": """
         # Check a file of votes before you resolve it.
