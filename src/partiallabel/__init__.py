@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from partiallabel.experiments.simulating import simulate
     from partiallabel.reading.reader import read_labels
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "InputError",
     "Labels",
