@@ -163,7 +163,7 @@ def test_without_gold_it_says_so_and_what_to_do(crowd, page):
     assert str(Path.cwd().name) not in page.content()
     top = page.inner_text(".partiallabel-opening") + page.inner_text("#next")
     assert not re.search("resolved|held.out|likelihood|alpha|calibrat", top)
-    expect(page.locator("#terms")).to_contain_text("Resolved outside")
+    expect(page.locator("#terms")).to_contain_text("candidate set")
 
 
 def answers(page):

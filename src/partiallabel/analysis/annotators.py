@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 
 from partiallabel.analysis.assessment import assess
 from partiallabel.analysis.caching import once
-from partiallabel.analysis.flags import CARELESS, flags, rating_gaps
+from partiallabel.analysis.flags import CARELESS, POOR, flags, rating_gaps
 from partiallabel.analysis.reliability import has_second_vote
 from partiallabel.analysis.rows import is_decided, is_excluded
 from partiallabel.analysis.worth import worth_and_advice
@@ -127,8 +127,9 @@ def annotator_quality(outcome: Outcome) -> pd.DataFrame:
     worth, advice = worth_and_advice(outcome, careless, accuracy)
     # Nothing can be said of an annotator whose answers nobody can contradict.
     table["worth"] = np.where(answers > 0, worth, np.nan)
-    # The worth of a guesser can pass for positive, since their confusions are fitted to these rows.
-    is_advised = (answers > 0) & ~has_role & ~(careless & (advice == "keep"))
+    # A poor annotator's worth can pass for positive, as their confusions are fitted to these rows.
+    is_poor = table["flags"].str.startswith(POOR).to_numpy()
+    is_advised = (answers > 0) & ~has_role & ~(is_poor & (advice == "keep"))
     table["advice"] = np.where(is_advised, advice, "")
     table = table[table["answers"] > 0]
     return table.sort_values("harm", ascending=False, kind="stable", ignore_index=True)

@@ -74,7 +74,7 @@ def _reasons(card: Mapping[str, Any], outcome: Outcome) -> Iterator[str]:
     elif flags.startswith("random"):
         yield "agrees with the other votes no more than guesses would"
     elif flags.startswith("often wrong"):
-        yield "is nearer to guessing than to the others on the same rows"
+        yield "is far less accurate than the others on the same rows"
     if re.search("(^|; )(copies|matches) ", flags) and outcome.label_model:
         shared = overlap(resolution, who, partner := outcome.label_model.partner[who])
         yield (

@@ -32,7 +32,7 @@ class Calibration:
     @property
     def answer(self) -> str:
         if not self.fault:
-            return "Yes, as far as this many rows can show."
+            return "Yes, as far as the checked rows can show."
         return f"{'No' if self.is_too_sure else 'They are too modest'}: {self.fault}."
 
 
@@ -69,7 +69,7 @@ def calibration(measured: Measured) -> Calibration:
     side = "less" if less else "more" if more else ""
     fault = side and f"some labels are right {side} often than their confidence says"
     evidence = (
-        f"The {whole.rows:,} checked rows were {mean:.0%} sure on average, and "
-        f"{whole.accuracy:.0%} right ({between(whole)})."
+        f"The {whole.rows:,} checked rows had a mean confidence of {mean:.0%}, and "
+        f"{whole.accuracy:.0%} of them were right ({between(whole)})."
     )
     return Calibration(fault, less, evidence, bins)

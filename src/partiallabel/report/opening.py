@@ -115,7 +115,7 @@ def _f1(outcome: Outcome) -> Answer:
     return Answer(
         f"An F1 of {assessment.accuracy:.0%}",
         "measured",
-        f"{meaning} By {measured.labels.rows:,} random rows that a person checked, the F1 is "
+        f"{meaning} On {measured.labels.rows:,} random rows that a person checked, the F1 is "
         f"{between(measured.labels)}. If rare tags count as much as common ones, the F1 is "
         f"{macro.accuracy:.0%} ({between(macro)}).",
     )
@@ -148,8 +148,8 @@ def _safe(outcome: Outcome, rows: pd.DataFrame) -> Answer:
     right, checked = round(sum(share * n for share, n in bins)), sum(n for _, n in bins)
     share = Share.of(np.arange(checked) < right)
     evidence = (
-        f"{have}. Of the {checked:,} surest rows that a person checked, {right:,} were right, so "
-        f"{between(share)} of such rows are."
+        f"{have}. Of the {checked:,} surest rows that a person checked, {right:,} were right. So "
+        f"{between(share)} of such rows are right."
     )
     if share.accuracy >= SURE:
         return Answer(f"The surest {sure:,}", "measured", evidence)
@@ -165,8 +165,8 @@ def _safe_tags(outcome: Outcome, rows: pd.DataFrame, sure: int, have: str) -> An
     exact = (resolution.unaided[gold] == resolution.gold[gold]).all(axis=1)
     expected = rows["confidence"][rows["status"] != "gold"].mean()
     evidence = (
-        f"{have}. Of all checked rows, {exact.mean():.0%} had just the right tags, where the "
-        f"confidences expect {expected:.0%}."
+        f"{have}. Of all checked rows, {exact.mean():.0%} had exactly the right tags, and their "
+        f"confidences predicted {expected:.0%}."
     )
     if bdtr(exact.sum(), len(exact), expected) < BY_CHANCE:
         return Answer("The confidences cannot tell", "measured", evidence)
@@ -192,7 +192,7 @@ def _gain(outcome: Outcome, rows: pd.DataFrame) -> Answer:
         )
     half = np.searchsorted(fixed, fixed[-1] / 2) + 1
     first = int(min(np.ceil(half / 10) * 10, _MOST_REVIEWED, len(fixed)))
-    gain, right = fixed[first - 1], "rows with just the right tags" if are_tags else "right labels"
+    gain, right = fixed[first - 1], "exactly right rows" if are_tags else "right labels"
     return Answer(
         f"{'About' if measured else 'Perhaps'} {counted(gain, 'fix', 'fixes')} in "
         + counted(first, "row", "rows"),
@@ -216,7 +216,7 @@ def _against_majority(outcome: Outcome) -> Answer:
     return Answer(
         answer if _is_clear(outcome, measured) else "Too close to tell",
         "measured",
-        f"On the checked rows, the labels had {score} of {ours:.0%}, and the majority vote of "
+        f"On the checked rows, the labels had {score} of {ours:.0%}, and the majority vote had "
         f"{theirs:.0%}. {count}",
     )
 
@@ -239,7 +239,10 @@ def _new_data(outcome: Outcome) -> Iterator[tuple[str, Answer]]:
     if outcome.resolution.labels.are_tags:
         question = "What is the model's F1 on new data?"
     if tested := tested_classifier(outcome):
-        reason = f"It is {between(tested)}, by {tested.rows:,} checked rows that it never saw."
+        reason = (
+            f"The model was tested on {tested.rows:,} checked rows that it did not train on. Its "
+            f"true score is probably {between(tested)}."
+        )
         yield question, Answer(f"{tested.accuracy:.0%}", "measured", reason)
     elif held := outcome.held_out:
         reason = (

@@ -30,7 +30,7 @@ from partiallabel.support.commands import command_line, naming
 
 _CURVES = {
     "loss": "Loss",
-    "mean_largest_target": "Mean largest target",
+    "mean_largest_target": "Mean confidence of the training targets",
     "r1": "Class tightness (R1)",
 }
 _COLOURS = "3b7dd8 e8822a 35a060 d8475a 9367d0 1fa8b8 c9a21b d569b0 8a6a4f 7f9c2c".split()
