@@ -127,7 +127,7 @@ def test_a_run_without_a_classifier_gives_its_corrections():
     )
     week(150)
     result = cli(*FIT, "--method", "em", "--epochs", 2, "--from", "one", "--out", "two")
-    assert "the data has no '199'" in result.err and "1 correction was" in result.out
+    assert "the data no longer has: '199'" in result.err and "1 correction was" in result.out
     assert record("two")["finished"] and read_rows("two/labels.csv")[5]["status"] == "corrected"
     refused(*FIT, "--from", "nowhere", "--out", "three", says=["nowhere"])
 

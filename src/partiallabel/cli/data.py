@@ -171,7 +171,9 @@ def simulate(
         "--imbalance": imbalance != 1,
     }.items():
         if reading.tags and is_given:
-            raise InputError(f"{flag} needs one true class a row. Leave it out with --tags.")
+            raise InputError(
+                f"{flag} needs rows with one true class each. Leave it out with --tags."
+            )
     if instance_dependent:
         require_torch("--instance-dependent")
     q = simulation.INSTANCE_DEPENDENT_Q if q is None else q
@@ -200,7 +202,7 @@ def simulate(
     show(f"Wrote {len(labels):,} sets of {labels.sizes.mean():.2f} candidates on average to {out}.")
     if left_out := len(truth) - len(labels):
         show(
-            f"The long tail leaves out {left_out:,} rows. Remove them from DATA too, or fit will "
+            f"--imbalance leaves out {left_out:,} rows. Remove them from DATA too, or `fit` will "
             "train on them as unlabelled rows."
         )
     show(*after_simulate(labels, truth.take(rows), data, out))

@@ -206,7 +206,7 @@ def fit(
                 )
             except (KeyboardInterrupt, SystemExit):
                 progress.say(
-                    "Stopped, and progress is saved. To go on, repeat the command with --resume."
+                    "Stopped, and progress is saved. To continue, repeat the command with --resume."
                 )
                 raise
             if record:

@@ -37,7 +37,7 @@ class Command(help.HelpfulCommand):
             if len(values := dict.fromkeys(given.get(option.name or "", ()))) > 1:
                 raise InputError(
                     f"{option.opts[0]} takes one value, but was given {listing(values)}. Keep one "
-                    "of them, and run the command again for another."
+                    "of them. To use another value too, run the command a second time."
                 )
         return super().parse_args(ctx, args)
 
@@ -262,7 +262,8 @@ _KNOWLEDGE: dict[str, Any] = {
         list[Path] | None,
         option(
             "Labels that a person has decided, as id,label. They override the other labels of "
-            "their rows. `review` writes such a file. Repeatable.",
+            "their rows. `review` writes such a file. Repeatable. With several --label-column "
+            "flags, give the parent folder of the reviewed runs instead.",
             "FILE",
             help.KNOWLEDGE,
         ),
@@ -271,7 +272,8 @@ _KNOWLEDGE: dict[str, Any] = {
         Path | None,
         option(
             "The true labels of a random sample of rows, as id,label. They measure the accuracy "
-            "and calibrate the confidences. `review --audit` writes such a file.",
+            "and calibrate the confidences. `review --audit` writes such a file. With several "
+            "--label-column flags, the parent folder of the audited runs also works.",
             "FILE",
             help.KNOWLEDGE,
         ),

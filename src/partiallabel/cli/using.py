@@ -360,9 +360,8 @@ def evaluate(
     if data is None:
         if not files or min_confidence or coverage or threshold is not None:
             raise InputError(
-                "Give DATA to score the model, with any --min-confidence, --coverage or "
-                "--threshold. To score the resolved labels, give only their true labels with "
-                "--labels."
+                "Give DATA to score the classifier, or --labels with the true labels to score the "
+                "run's resolved labels. --min-confidence, --coverage and --threshold need DATA."
             )
         result = _resolved_scores(opened, files, label_column)
     else:

@@ -35,11 +35,11 @@ class Agreement:
     Attributes
     ----------
     kappa
-        Cohen's, less one standard error.
+        Cohen's kappa between the classifier and the labels, less one standard error.
     disagreement
         The share of the rows on which it contradicts the labels.
     noise_floor
-        That share among the rows of which it is surest. See `noise_floor`.
+        The disagreement on the rows where the classifier is surest. See `noise_floor`.
     """
 
     kappa: float

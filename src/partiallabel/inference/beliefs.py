@@ -1,4 +1,4 @@
-"""What a classifier believes of rows, and the calibrator that makes probabilities of it."""
+"""A classifier's held-out logits, and the calibrator that turns logits into probabilities."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

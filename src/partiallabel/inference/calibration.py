@@ -8,7 +8,7 @@ from partiallabel.inference.beliefs import Calibrator
 from partiallabel.support.maths import softmax
 
 CLEAR_GAIN = 3.0  # In log-likelihood: odds of 20 to 1.
-FLOOR = 0.004  # Spread over all classes, since no classifier is never wrong.
+FLOOR = 0.004  # Spread over all classes, since every classifier is sometimes wrong.
 _PRECISION = np.array([1.5, 0.5]) ** -2  # The priors on log s and w keep both finite on few rows.
 _WEIGHT_SPREAD = 0.15  # The prior on a member's weight, which keeps few rows from picking a winner.
 _PRIOR_ROWS = 5  # Added to each class in `with_mean`, so that an absent one gets no huge offset.
@@ -30,7 +30,7 @@ def calibrate(
     likelihood
         L, P(a row's labels | class), with a mean of 1 under `prior`.
     least
-        Of w, which is at most 1.
+        The lower bound on w. The upper bound is 1.
 
     Returns
     -------

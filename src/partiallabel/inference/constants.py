@@ -1,6 +1,6 @@
 """The numbers in the models of votes and of gold rows that no data estimates.
 
-`docs/labels.md` lists them, and `benchmarks/vote_kinds.py without` shows what each is worth.
+`benchmarks/vote_kinds.py without` switches off the parts that use them, to show what each is worth.
 """
 
 # Fitting.
@@ -8,8 +8,8 @@ ROUNDS = 15  # EM takes at most this many, which bounds the time. More help only
 SETTLED = 1e-5  # EM ends early once a round moves the share of right votes by less than this.
 ANCHOR = 0.25  # The part of a row's distribution that stays with the shares of its votes.
 ASSUMED_SKILL = 0.9  # The share of rows that an annotator knows, where nothing shows it.
-PRIOR_VOTES = 4.0  # What the crowd weighs in an annotator's skill, guesses and spread.
-CONFUSION_VOTES = 5.0  # For each class, what skill and guesses weigh in an annotator's confusions.
+PRIOR_VOTES = 4.0  # An annotator starts as if they had given so many votes like the crowd's.
+CONFUSION_VOTES = 5.0  # Their confusions start as if so many votes a class had shown no bias.
 CLEAR_SHARE = 0.7  # The share of the votes at which a row starts as a clear case of its class.
 SKILL_LEVELS = 11  # In the model with hard rows, a skill is one of so many values from 0 to 1.
 HARD_ROW = 0.25  # The part of their skill that annotators keep on a hard row.

@@ -42,8 +42,9 @@ def expected_votes(labels: Labels, beliefs: Beliefs | None = None) -> np.ndarray
     """Return the share of further annotators who would give each class, (rows, classes)."""
     if labels.votes is None:
         raise InputError(
-            "These labels are candidate sets, so they do not show how annotators answer. For the "
-            "chance that each class is the truth, use the probabilities."
+            "Expected votes cannot be computed, because these labels are candidate sets and not "
+            "votes. For the probability that each class is the true one, use `export --to "
+            "probabilities`, or `probabilities` in Python."
         )
     if labels.are_tags:
         return expected_ticks(Ticks(labels))

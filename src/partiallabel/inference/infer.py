@@ -1,4 +1,4 @@
-"""The way in: a label model fitted to labels, and perhaps to beliefs."""
+"""The entry point of inference: fitting a label model to labels, and to any held-out beliefs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from partiallabel.inference.ties import find_ties
 from partiallabel.inference.votes.model import VoteModel, check_vote_model
 from partiallabel.support.chunks import row_chunks
 
-_SAMPLE_CELLS = 500_000  # For the few numbers that describe a classifier.
+_SAMPLE_CELLS = 500_000  # Rows × classes. A calibrator's few parameters need no more.
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Inference:
         return self.label_model.training_evidence(balance=balance)
 
     def with_beliefs(self, beliefs: Beliefs) -> "Inference":
-        """Fit this inference, which must be from the labels alone, again with `beliefs`."""
+        """Refit the label model with `beliefs`. It must have been fitted to the labels alone."""
         if not len(usable := self._usable(beliefs)):
             return self
         sample = Beliefs(beliefs.rows[usable], beliefs.logits[usable])
@@ -157,7 +157,7 @@ class Inference:
 
 @dataclass(frozen=True, eq=False)
 class TagInference(Inference):
-    """The same for tags, each of which has its own logit and its own probability.
+    """An `Inference` for tags, each of which has its own logit and its own probability.
 
     The `estimated_accuracy` of its `HeldOut` is the expected micro-F1.
     """
@@ -199,7 +199,9 @@ def infer(labels: Labels, beliefs: Beliefs | None = None, vote_model: str = "aut
     """
     if labels.are_tags:
         if vote_model != "auto":
-            raise InputError("--model is for classes, and has no meaning for tags. Leave it out.")
+            raise InputError(
+                "--model is for classes. It cannot be used with --tags, so leave it out."
+            )
         tag_model: TagModel = TickModel.of(labels) if labels.votes else CandidateTagModel.of(labels)
         inference = TagInference(labels, tag_model, Calibrator(link="sigmoid"))
         return inference if beliefs is None else inference.with_beliefs(beliefs)

@@ -20,9 +20,9 @@ class Evidence:
     log_likelihood
         log L, (rows, classes).
     belief_weight
-        w.
+        w, the exponent of the belief.
     overlap
-        d. It needs `mistakes`, M.
+        d, the share by which the classifier repeats the labels' mistakes. It needs `mistakes`, M.
     """
 
     log_likelihood: np.ndarray
@@ -114,7 +114,7 @@ class LabelModel(Protocol):
         """
 
     def training_evidence(self, *, balance: bool) -> np.ndarray | None:
-        """Return log P(class | labels) of each row, or None if the sets say it all."""
+        """Return log P(class | labels) of each row, or None if learners need only the sets."""
 
     def summary(self) -> LabelSummary: ...
 
@@ -122,7 +122,7 @@ class LabelModel(Protocol):
 def with_corrections(
     values: np.ndarray, labels: Labels, rows: np.ndarray, of_class: np.ndarray | None = None
 ) -> np.ndarray:
-    """Set each corrected row of `values` to 0, except for its class: 1, or its `of_class`.
+    """Make the corrected rows of `values` one-hot, in place. `of_class` gives values other than 1.
 
     With tags, each of the row's tags is set to 1.
     """

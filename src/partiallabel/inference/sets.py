@@ -16,7 +16,7 @@ from partiallabel.support.maths import softmax
 LEAST_MISS_RATE = 0.002  # Above zero, so that one set without its truth cannot ruin a likelihood.
 _OUTSIDE_SHARE = 0.9  # Classes outside a sound set get at most this much of its best member's odds.
 _PRIOR_ROWS = 2  # Each class's false rate is drawn towards the mean of all by so many rows.
-_STRAY = 0.05  # So few sets may cross through slips in a taxonomy.
+_STRAY = 0.05  # This share of sets may cross merely through slips in a taxonomy.
 _ROUNDS = 10  # Of EM, for the class prior and for the false rates. Both settle quickly.
 
 
@@ -38,7 +38,7 @@ class SetModel:
     Attributes
     ----------
     miss_rate
-        η.
+        η, the probability that a set lacks the true class.
     instance_dependence
         β. It is 0 where wrong candidates are drawn at random.
     informative
@@ -57,7 +57,7 @@ class SetModel:
 
     @staticmethod
     def of(labels: Labels) -> "SetModel":
-        """Take the user's class shares, or else fit them by EM, sharing out each set by them."""
+        """Return the model whose prior is the user's class shares, or else is fitted by EM."""
         if labels.class_shares:
             return SetModel(labels, np.array(labels.class_shares))
         sets, classes = labels.candidates.astype(np.float32), len(labels.classes)

@@ -1,4 +1,4 @@
-"""The one way in: examples and labels as they were read, joined with what else the user knows."""
+"""Joining examples and labels with what else the user knows, for the command and for Python."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -31,9 +31,9 @@ from partiallabel.runs.continuing import EarlierRun
 # Why each of these fields of `Knowledge` has no meaning for tags.
 _NOT_FOR_TAGS = {
     "order": "tags are not a scale",
-    "class_shares": "tags do not divide the rows between them",
-    "prices": "the cheapest panel is found for one class a row only",
-    "probabilities": "a model's probabilities are joined to one class a row only",
+    "class_shares": "a row can have several tags, so their shares need not add up to 1",
+    "prices": "the search for cheaper annotators works only when each row has one class",
+    "probabilities": "a model's probabilities can be used only when each row has one class",
 }
 
 
@@ -110,7 +110,10 @@ def assemble(
         knowledge = replace(knowledge, prices=read_prices(knowledge.prices, labels, reading))
         labels = replace(labels, prices=knowledge.prices)
         if gold is None:
-            notes.append("The prices are not used: finding the cheapest panel needs --gold.")
+            notes.append(
+                "The prices are not used. To find the cheapest annotators who are accurate "
+                "enough, the run needs checked rows: add --gold."
+            )
 
     # What is known of the classes, which are now complete.
     if sheet is not None:

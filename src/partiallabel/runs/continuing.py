@@ -61,8 +61,9 @@ class EarlierRun:
         assert data.labels is not None
         if data.labels.are_tags != self._resolution.labels.are_tags:
             raise InputError(
-                f"Only one of {folder} and this fit is about tags, so its decisions and networks "
-                "mean something else here. Leave out --from, or give --tags for both or neither."
+                f"Either {folder} or this fit is about tags, but not both, so the corrections and "
+                f"networks of {folder} cannot be reused. Leave out --from, or give --tags for both "
+                "or neither."
             )
         places = _places_in(data, run, self._resolution)
         self._places = dict(zip(self._resolution.labels.ids, places.tolist(), strict=True))
@@ -82,18 +83,25 @@ class EarlierRun:
         labelled = [id_ for id_, cells in rows.items() if _decides(cells, labels)]
         if unknown := [id_ for id_ in labelled if places[id_] == _UNKNOWN]:
             raise InputError(
-                f"The corrections of {self.folder} go by row number, and the data has changed so "
-                f"that the rows {listing(unknown)} cannot be found again. {_KEEP_ORDER} If the ids "
-                "are right, give a copy of its corrections.csv with --corrections, without --from."
+                f"The corrections of {self.folder} identify rows by their number, and the data has "
+                f"changed so that the rows {listing(unknown)} cannot be found again. {_KEEP_ORDER} "
+                "If the ids are right, copy corrections.csv out of that run and give the copy "
+                "with --corrections, without --from."
             )
         gone, skip = [id_ for id_ in labelled if places[id_] < 0], skip_label(labels)
         if gone := [id_ for id_ in gone if not is_comment(id_, rows[id_]["label"], skip)]:
             what = counted(len(gone), "correction", "corrections")
-            notes.append(f"Left out {what} of {self.folder}: the data has no {listing(gone)}.")
+            notes.append(
+                f"Left out {what} of {self.folder}, for rows that the data no longer has: "
+                f"{listing(gone)}."
+            )
         ids = {id_: labels.ids[place] for id_, place in places.items() if place >= 0}
         if moved := sum(old != new for old, new in ids.items()):
             what = counted(moved, "correction", "corrections")
-            notes.append(f"Rows have moved since {self.folder}, and took {what} to their new ids.")
+            notes.append(
+                f"Rows have moved since {self.folder} was made. They were found again, and {what} "
+                "followed them to their new ids."
+            )
         return {new: dict(rows[old]) for old, new in ids.items()}
 
     def corrected(self, labels: Labels, gold: np.ndarray | None, notes: list[str]) -> Labels:
@@ -112,7 +120,10 @@ class EarlierRun:
         newer = decided(labels, labels.corrections)
         both = [id_ for id_ in newer if _decides(rows.get(id_, {}), labels)]
         if replaced := [id_ for id_ in both if rows[id_]["label"] != newer[id_]]:
-            notes.append(f"--corrections overrules {self.folder} on {listing(replaced)}.")
+            notes.append(
+                f"--corrections overrules the decisions in {self.folder} on the rows "
+                f"{listing(replaced)}."
+            )
         for id_ in [*newer, *labels.decisions.allowed]:
             rows[id_] = notes_of(rows.get(id_, {}))
         rows = {id_: cells for id_, cells in rows.items() if cells}
@@ -256,9 +267,11 @@ def check_in_place(data: Dataset, paths: Iterable[Path | None]) -> None:
             if id_ in decided and id_ in ids and (place < 0 or data.ids[place] != id_)
         ]
         if astray:
-            remedy = f"Give --from {run.folder} in place of the file, which finds the rows again."
+            remedy = (
+                f"Give --from {run.folder} instead of this file, and the rows will be found again."
+            )
             raise InputError(
                 f"The ids in {path} are row numbers, and {listing(astray)} may be other rows now. "
-                f"{_KEEP_ORDER if _UNKNOWN in places else remedy} If the ids are right, give a "
-                "copy from outside the run."
+                f"{_KEEP_ORDER if _UNKNOWN in places else remedy} If the ids are right, copy the "
+                "file out of the run's folder and give the copy."
             )

@@ -1,4 +1,4 @@
-"""The decisions of a run's review and audit: those that it was made with, and those made since."""
+"""The decisions of a run's review and audit, whether they were made before the run or after it."""
 
 from itertools import compress
 from pathlib import Path

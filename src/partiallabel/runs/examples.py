@@ -52,14 +52,17 @@ class RunExamples:
 def run_examples(run: RunFolder, resolution: Resolution, moved_to: Path | None) -> RunExamples:
     """Find the examples of a run's rows, at `moved_to` or else where the run read them.
 
-    Data at `moved_to` that does not fit the run is refused. The run's own is then only left out.
+    Data at `moved_to` that does not fit the run is refused. If the run's own data no longer
+    fits, the result has no examples, and a note that says why.
     """
     if moved_to:
         return _joined(run, resolution, moved_to, vouched=True)
     source = run.record.model and run.record.data
     if not (path := source and located(Path(source.path), run.folder)):
         why = "The run's data was not found" if run.record.model else "The run has only labels"
-        return RunExamples(note=f"{why}, so no examples are shown. Give their path with --data.")
+        return RunExamples(
+            note=f"{why}, so no examples are shown. Give the path of the examples with --data."
+        )
     try:
         return _joined(run, resolution, path, vouched=False)
     except InputError as error:
@@ -106,8 +109,9 @@ def _joined(run: RunFolder, resolution: Resolution, path: Path, *, vouched: bool
         )
     if (absent := int((places < 0).sum())) == len(ids):
         raise InputError(
-            f"{path} has none of the run's ids, such as {listing(ids[:2])}. Its own look like "
-            f"{listing(data.ids[:2])}. Give --data the examples that the labels are about."
+            f"{path} has none of the run's ids, such as {listing(ids[:2])}. The ids in that file "
+            f"look like {listing(data.ids[:2])}. Give --data the examples that the labels are "
+            "about."
         )
     if not (same or data.has_ids):
         if absent or len(data.ids) != len(ids):
@@ -115,7 +119,10 @@ def _joined(run: RunFolder, resolution: Resolution, path: Path, *, vouched: bool
                 f"{path} has no ids, and its {counted(len(data.ids), 'row does', 'rows do')} not "
                 f"match the run's {len(ids):,}. Add an id column."
             )
-        note = f"{path} has no ids, so its rows are taken in order. The run cannot check that."
+        note = (
+            f"{path} has no ids, so its rows are taken in order. The run cannot check that this "
+            "order matches the labels."
+        )
         return RunExamples(data.examples, places, note, path)
     note = f"{path} lacks {counted(absent, 'row', 'rows')} of the run." if absent else ""
     return RunExamples(data.examples, places, note, path)
@@ -131,7 +138,7 @@ def _intact_rows(run: RunFolder, data: Dataset, places: np.ndarray) -> RunExampl
         intact = present & (row_hashes(table)[places] == hashes)
         if intact.sum() <= (0 if table.images else present.sum() / 2):
             return None
-        note = "Only the others are shown."
+        note = "Only the unchanged examples are shown."
     else:  # Runs of earlier formats know only the whole data set, but a photo goes by its name.
         if not (table.images and data.has_ids):
             return None
@@ -139,7 +146,10 @@ def _intact_rows(run: RunFolder, data: Dataset, places: np.ndarray) -> RunExampl
         intact = present & [not any(map(_is_gone, items)) for items in files]
         if intact.all() or not intact.any():
             return None
-        note = "The others are shown by their ids, which the run cannot check."
+        note = (
+            "The others are matched by their ids. This run is too old to check that they are "
+            "unchanged."
+        )
     lost = counted((~intact).sum(), "example is", "examples are")
     note = "" if intact.all() else f"{lost} missing or changed since the fit. {note}"
     return RunExamples(table, np.where(intact, places, -1), note)

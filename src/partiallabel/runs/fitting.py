@@ -1,4 +1,4 @@
-"""A fit as a run, and fitting into a run folder."""
+"""Fitting a classifier into a run folder, with the checks that `--resume` needs."""
 
 import shutil
 import time
@@ -85,7 +85,7 @@ def _check_resume(out: Path, old: Record, new: Record) -> None:
     """Stop unless the new fit has the data and the options of the one in `out`."""
     remedy = "Resume with the same data and flags, or give another --out."
     if old.continues != new.continues:
-        raise InputError(f"The run in {out} has another --from. {remedy}")
+        raise InputError(f"The run in {out} was started with another --from. {remedy}")
     starts_again = old.outdated and not old.finished
     if (old.fingerprint != new.fingerprint and not starts_again) or old.request is None:
         raise InputError(f"The data or labels differ from those of the run in {out}. {remedy}")
@@ -129,8 +129,8 @@ def fit_run(
     task = msgspec.json.encode([start.fingerprint, start.request, start.knowledge, start.continues])
     if ranks := world.differing(task):
         raise InputError(
-            f"The process of rank {ranks[0]} has other data, labels or flags than the first. Give "
-            "every machine a copy of the same files, and the same command."
+            f"The process of rank {ranks[0]} has other data, labels or flags than the first "
+            "process. Give every machine a copy of the same files, and the same command."
         )
     with ExitStack() as stack:
         old = None

@@ -71,7 +71,7 @@ def check_out(out: Path, *, resume: bool) -> Record | None:
     """Refuse an `--out` that is taken, and return the record to resume from, if there is one."""
     old = existing_record(out)
     if old and not resume:
-        state = "a finished run" if old.finished else "an unfinished run; --resume goes on"
+        state = "a finished run" if old.finished else "an unfinished run, which --resume continues"
         raise InputError(f"{out} already holds {state}. For a new run, give another --out.")
     return old
 

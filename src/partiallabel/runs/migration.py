@@ -1,4 +1,4 @@
-"""Runs of earlier formats as today's values. No other module asks for a run's version."""
+"""Converting runs of earlier formats to the current one. No other module asks for a version."""
 
 from pathlib import Path
 from typing import Any

@@ -94,7 +94,7 @@ def _as_fields(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Any]:
 
 
 def read_resolution(folder: Path, record: Record) -> tuple[Resolution, list[str] | None]:
-    """Return the resolved rows, and `Run.all_ids`."""
+    """Return the resolved rows, and the ids of all rows if some could not be read."""
     with matching(path := folder / ROWS):
         arrays = verified_arrays(path, record)
         names, distributions = json.loads(arrays["names"].tobytes()), arrays["distributions"]

@@ -23,6 +23,7 @@ from partiallabel.support.files import write_json
 
 QUESTIONS = "questions.json"  # It lists the questions in order, which gives each one's subfolder.
 _LABELS = "labels.csv"
+_BY_FOLDER = ", or give --corrections the parent folder of the runs that you reviewed"
 # Some file system refuses each of these in a name, or Windows takes the name for a device.
 _UNSAFE = re.compile(
     r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)\b)', re.I
@@ -113,7 +114,7 @@ def questions_of(
     *,
     resume: bool = False,
 ) -> list[Question]:
-    """Return the runs that the flags ask for. Stop at a flag that fits only one of several."""
+    """Return the runs that the flags ask for. Refuse a flag that suits only one question."""
     readings = reading.by_question()
     if "" in readings:
         return [Question("", readings[""], knowledge, out, earlier)]
@@ -125,23 +126,30 @@ def questions_of(
         "--probabilities": knowledge.probabilities,
     }.items():
         if value:
-            raise InputError(f"{flag} is about one question. Run each --label-column by itself.")
+            other_way = _BY_FOLDER if flag == "--corrections" else ""
+            raise InputError(
+                f"{flag} is about one question, but several --label-column flags were given. Run a "
+                f"separate command for each question{other_way}."
+            )
     if clashes := [name for name in readings if f"{name}_confidence" in readings or name == "id"]:
-        raise InputError(f"{_LABELS} would have a column twice for {clashes[0]!r}. Rename it.")
+        raise InputError(
+            f"The question {clashes[0]!r} cannot be used, since {_LABELS} would then have a column "
+            "twice. Rename that column in the data."
+        )
     folders, before = _subfolders(out, readings), question_folders(out)
     if not before and existing_record(out):
         raise InputError(f"{out} already holds a run of one question. Give another --out.")
     if any((folder / RECORD).exists() for folder in before.values()):
         if not (resume and list(before) == list(folders)):
             raise InputError(
-                f"{out} already holds runs for {listing(before)}. A fit goes on with --resume and "
-                "the same --label-column flags. For new runs, give another --out."
+                f"{out} already holds runs for {listing(before)}. To continue a fit, give --resume "
+                "and the same --label-column flags. For new runs, give another --out."
             )
     starts = question_folders(earlier) if earlier else {}
     if earlier and starts.keys().isdisjoint(readings):
         raise InputError(
-            f"{earlier} has no run for {listing(readings)}. Give --from the --out of a command "
-            "with several --label-column flags."
+            f"{earlier} has no run for {listing(readings)}. With several --label-column flags, "
+            "--from takes the parent folder that holds a run for each question."
         )
     return [
         Question(

@@ -100,7 +100,7 @@ def read_for_fit(
                 added[name] = value
     reading = replace(reading, **added)
     flags = ", ".join("--" + name.replace("_", "-") for name in added)
-    note = f"The flags {flags} are those of {earlier}."
+    note = f"These reading options were taken over from {earlier}: {flags}."
     # A run is compared with its data as that was read when it was fitted.
     schema = resumed.model.schema if resumed and resumed.outdated and resumed.model else None
     try:
@@ -108,7 +108,10 @@ def read_for_fit(
     except InputError as error:
         if not added:
             raise
-        remedy = "If they no longer hold, give its corrections.csv in place of --from."
+        remedy = (
+            "If those options do not suit the new data, leave out --from, and give that run's "
+            "corrections.csv with --corrections."
+        )
         raise InputError(f"{error} {note} {remedy}") from error
     if added:
         data.notes.append(note)

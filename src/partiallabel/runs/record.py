@@ -176,7 +176,10 @@ def read_record(folder: Path) -> Record:
                 f"{folder} is not a run, but holds the runs {listing(runs, 12)}. Give one of "
                 f"those, such as {folder / runs[0]}."
             )
-        raise InputError(f"{folder} is not a run: it has no {RECORD}. Give the --out of a fit.")
+        raise InputError(
+            f"{folder} is not a run: it has no {RECORD}. Give a folder that `fit` or `resolve` "
+            "wrote."
+        )
     try:
         stored = json.loads(path.read_bytes())
         version = stored["format_version"]

@@ -18,9 +18,9 @@ from partiallabel.runs.run import Run, finished
 # This is added to each probability, so that a zero has a logarithm and the votes can overrule it.
 _LEAST_PROBABILITY = 1e-6
 _REPEATED = (
-    "The probabilities were not used. They follow the majority even where it is narrow or "
-    "unreliable, as those of a model that trained on these rows do. Give cross-validated ones, "
-    "such as from scikit-learn's cross_val_predict."
+    "The probabilities were not used, because they seem to come from a model that trained on "
+    "these rows: they follow the majority vote even where it is narrow or unreliable. Give "
+    "cross-validated probabilities, such as those of scikit-learn's cross_val_predict."
 )
 
 

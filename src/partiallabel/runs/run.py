@@ -80,7 +80,10 @@ class Run:
         if self.model:
             checksums[files.WEIGHTS] = write_weights(folder, self.model)
             if not write_history(folder, self.history):
-                warn(f"{folder / files.HISTORY} is open in another program, so it is not whole.")
+                warn(
+                    f"{folder / files.HISTORY} is open in another program, so the last epochs "
+                    "could not be added to it."
+                )
         kind = kind_of(resolution.labels)
         rows = resolved_rows(resolution)
         whole = with_unreadable(rows, self.all_ids) if self.all_ids else rows

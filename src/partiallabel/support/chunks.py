@@ -1,4 +1,4 @@
-"""Taking rows of arrays, in pieces that bound the memory or by traced indices."""
+"""Taking rows of arrays: in chunks that bound the memory, or by indices that ONNX can trace."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit
 
-FLOOR = 0.004  # A row's chance that some tag is a coin's toss, since no classifier is never wrong.
+FLOOR = 0.004  # The chance that some tag of a row is random, since every classifier errs at times.
 # The priors are normal, with these standard deviations. A good classifier puts a tag's mean logit
 # far below the log-odds of its frequency, so the prior on the offsets only keeps them finite.
 OFFSET_SPREAD = 3.0

@@ -1,4 +1,4 @@
-"""What this machine has room for."""
+"""The threads and the memory that are available on this machine."""
 
 import os
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Functions of rows. SciPy has them too, but takes longer to import than `resolve` takes to run."""
+"""Row-wise functions such as softmax. Importing SciPy's takes longer than `resolve` runs."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""How long work reports on itself. The library is silent unless it is given a listener."""
+"""Progress reports from slow tasks. The library is silent unless it is given a listener."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""A dataclass as what a run stores: JSON values and named arrays."""
+"""Converting a dataclass to and from what a run stores: JSON values and named arrays."""
 
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar

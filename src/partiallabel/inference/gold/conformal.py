@@ -19,7 +19,7 @@ class Conformal:
     Attributes
     ----------
     calibrator
-        The one that gives those probabilities. No gold row has changed it.
+        The calibrator that gives those probabilities. It was fitted without the gold rows.
     scores
         Sorted: the probabilities of true classes on rows that were not trained on.
     from_gold

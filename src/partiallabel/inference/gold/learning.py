@@ -1,4 +1,4 @@
-"""Gold rows teach a mapping to the true classes, and measure it on those that did not teach it."""
+"""Learning a mapping to the true classes from gold rows, and measuring it by cross-validation."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

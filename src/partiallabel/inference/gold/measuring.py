@@ -35,7 +35,7 @@ class Share:
 
         Rows of one of `groups` are right and wrong together. With e = right − its mean, they count
         as rows / max(Σ_groups (Σ e)² / Σ e², 1) independent ones (Kish's design effect).
-        So many `classless` rows more were of none of the classes, and count as wrong.
+        `classless` is the number of further rows that were of no class. They count as wrong.
         """
         from scipy.special import betaincinv
 
@@ -63,13 +63,13 @@ class Measured:
     labels
         The accuracy of the other rows' labels. It is 1 if there are no others.
     majority
-        That of the majority vote, where there are votes.
+        The accuracy of the majority vote, where there are votes.
     reliability
         (mean confidence, accuracy, rows) for bins of the gold rows.
     classifier
         The accuracy of the model, on gold rows that it did not train on.
     annotator
-        That of the best one, on the gold rows that they answered.
+        The accuracy of the best annotator, on the gold rows that they answered.
     looks_random
         Whether the gold rows' labels are like those of the other rows.
     macro

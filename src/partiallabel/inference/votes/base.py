@@ -25,7 +25,7 @@ class Guidance:
     prior
         The class prior, which is then not fitted.
     skill
-        That of a row's one answer, as far as it is not checked.
+        The skill to assume for a row's only answer, where no belief checks that answer.
     """
 
     start: np.ndarray

@@ -23,7 +23,8 @@ _SINGLE_SUMS = 10_000  # In single precision, a sum of more votes would round ea
 class Crowd:
     """The votes of some labels, with the sums and indices that every model of votes needs.
 
-    An *answer* is all that one annotator said of one row. Counts are one nameless annotator's.
+    An *answer* is all that one annotator said of one row. Counts of votes are treated as the
+    answers of one anonymous annotator.
 
     Attributes
     ----------
@@ -41,7 +42,7 @@ class Crowd:
     tested
         What it counts for as a held-out vote, which needs another on its row.
     tested_answers
-        The sum of that for each annotator.
+        The sum of `tested` for each annotator.
     pairs
         annotator × classes + class, for each such pair that occurs. `pair` is each vote's, and
         `pair_annotator` and `pair_class` are each pair's two parts.

@@ -37,8 +37,8 @@ def check_vote_model(name: str, labels: Labels) -> None:
         raise InputError("These labels are candidate sets, and --model is for votes. Leave it out.")
     if name == "ordinal" and possible_positions(labels) is None:
         raise InputError(
-            "The model 'ordinal' needs a scale of three classes or more. Give them with --order, "
-            "from lowest to highest."
+            "The model 'ordinal' needs a scale of three classes or more. List the classes with "
+            "--order, from lowest to highest."
         )
 
 
@@ -170,7 +170,7 @@ def _adjudicated(labels: Labels) -> np.ndarray:
 
 
 def _without_final_answers(labels: Labels) -> Labels:
-    """Take the adjudicator's votes out, so that the others are judged by what they show alone."""
+    """Remove the adjudicator's votes, so that the other annotators are modelled without them."""
     votes, final = labels.votes, _adjudicated(labels)
     if votes is None or not final.any():
         return labels
