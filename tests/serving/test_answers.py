@@ -138,6 +138,13 @@ def test_one_requests_dates_and_units_are_no_evidence_for_another():
     assert confidences[::2] == pytest.approx(confidences[1::2], abs=1e-5)
 
 
+def test_a_category_that_the_model_does_not_know_gets_a_note():
+    service, row = Service(FIXTURES / "v4/auto"), read_rows(FIXTURES / "v4/data.csv")[0]
+    replies = service.answer([body(row | {"soil": soil}) for soil in ("peat.", "Peat", None)])
+    notes = [" ".join(reply.content["notes"]) for reply in replies]
+    assert "'soil' has 'peat.'" in notes[0] and "'soil'" not in notes[1] + notes[2]
+
+
 ROW = dict.fromkeys("abcdef", 0.5)
 
 

@@ -20,7 +20,8 @@ import numpy as np
 from partiallabel.analysis.predictions import Predictions
 from partiallabel.data.table import Columns
 from partiallabel.encoders.resident import ResidentExtractor
-from partiallabel.errors import InputError, PartialLabelWarning, counted
+from partiallabel.errors import InputError, PartialLabelWarning, counted, listing
+from partiallabel.features.categories import Categories
 from partiallabel.features.pixels import Pixels
 from partiallabel.features.texts import Texts
 from partiallabel.pipeline.model import Model
@@ -79,12 +80,15 @@ class _Question:
         if isinstance(features, Pixels):
             return [features.transform(table, self.extractor)]
         features.check(table)
-        if isinstance(texts := features.featurisers.get("text"), Texts):
-            notes += _cut_texts(texts, table["text"])
-        return [
-            table[kind].values if part.embeds else part.encode(table[kind], self.extractor)
-            for kind, part in features.featurisers.items()
-        ]
+        arrays = []
+        for kind, part in features.featurisers.items():
+            columns = table[kind]
+            arrays.append(columns.values if part.embeds else part.encode(columns, self.extractor))
+            if isinstance(part, Texts):
+                notes += _cut_texts(part, columns)
+            elif isinstance(part, Categories):
+                notes += _unknown_values(part, columns, arrays[-1])
+        return arrays
 
     def inputs(self, requests: Sequence[list[np.ndarray]]) -> np.ndarray:
         """Return the model's input for the joined rows of several results of `encode`."""
@@ -211,6 +215,23 @@ class Service:
         table = tables[""] if "" in tables else {"id": ids} | joined_columns(tables)
         columns = {name: _json_cells(cells) for name, cells in table.items()} | probabilities
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _unknown_values(featuriser: Categories, columns: Columns, encoded: np.ndarray) -> Iterator[str]:
+    """Yield a note for each column that has values for which the model has no feature.
+
+    `check` needs some 20 rows to refuse renamed values, and a request often has only one.
+    """
+    is_known: dict[str, np.ndarray] = {}
+    for entry, numbers in zip(featuriser.inputs(), encoded.T, strict=True):
+        matches = numbers >= 0 if "levels" in entry else numbers > 0
+        is_known[entry["column"]] = is_known.get(entry["column"], False) | matches
+    for name, (_, cells) in zip(featuriser.levels, columns.items(), strict=True):
+        if name in is_known and (new := dict.fromkeys(filter(None, cells[~is_known[name]]))):
+            yield (
+                f"The request: {name!r} has {listing(new, 3)}, which the model does not know. "
+                "If that is a misspelling, write the value as in the training data."
+            )
 
 
 def _cut_texts(featuriser: Texts, columns: Columns) -> Iterator[str]:
