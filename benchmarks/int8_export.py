@@ -12,9 +12,12 @@ import numpy as np
 import pandas as pd
 from common import DATA, command, parser_for, report
 
+from partiallabel.encoders.backbones import PHOTO_BACKBONE, THUMBNAIL_BACKBONE
 from partiallabel.export.int8 import agreement, exported_probabilities
 from partiallabel.runs.reading import read_like
 from partiallabel.runs.run import RunFolder
+
+BACKBONES = {"dinov2": THUMBNAIL_BACKBONE, "siglip": PHOTO_BACKBONE}
 
 
 def questions(rows: int) -> list[pd.DataFrame]:
@@ -66,13 +69,18 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True, help="The folder of runs and results.")
     parser.add_argument("--photos", type=Path, help="The Grocery Store data set's `dataset`.")
     parser.add_argument("--rows", type=int, default=400, help="The rows to fit on, and to test on.")
+    cases = ["questions", *BACKBONES]
+    parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
     arguments = parser.parse_args()
     work, rows = arguments.work, arguments.rows
     work.mkdir(parents=True, exist_ok=True)
-    results = [measure("questions", *questions(rows), work)]
-    if arguments.photos:
-        frames = photos(arguments.photos, rows)
-        results.append(measure("photos", *frames, work, "--encoder", "facebook/dinov2-small"))
+    results = []
+    for name in arguments.cases:
+        if name == "questions":
+            results.append(measure(name, *questions(rows), work))
+        elif arguments.photos:
+            frames = photos(arguments.photos, rows)
+            results.append(measure(name, *frames, work, "--encoder", BACKBONES[name]))
     report(results, work / "int8-export.json")
 
 
