@@ -191,11 +191,16 @@ def blend(images: Tensor, kind: np.ndarray, factor: np.ndarray) -> Tensor:
 
 
 def shift_hue(images: Tensor, turns: np.ndarray) -> Tensor:
+    """Turn the hue of HSV, which is found without branches.
+
+    With the channels stretched to span 0 to 1, the hue is 1 + g + b − r sixths of a turn from red,
+    towards green if g > b.
+    """
     red, green, blue = images.split(1, dim=1)
-    high = torch.maximum(torch.maximum(red, green), blue)
-    chroma = high - torch.minimum(torch.minimum(red, green), blue)
-    rest = torch.where(high == green, blue - red + 2 * chroma, red - green + 4 * chroma)
-    hue = torch.where(high == red, green - blue, rest).div_(chroma + 1e-12)
+    high, low = images.amax(dim=1, keepdim=True), images.amin(dim=1, keepdim=True)
+    chroma = high - low
+    from_red = (green + blue).sub_(red).sub_(low).add_(chroma).div_(chroma + 1e-12)
+    hue = from_red.clamp_(0, 3).copysign_(green - blue)
     offsets = 6 * turns[:, None] + np.array([5.0, 3.0, 1.0])
     sector = hue + to_device_of(offsets, images)[..., None, None]
     sector.sub_((sector / 6).floor_(), alpha=6)
