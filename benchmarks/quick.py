@@ -1,12 +1,19 @@
-"""The default fit's speed beside an earlier release's, on an idle machine. Linux only.
+"""The time of whole `fit` commands, on an idle machine. Linux only.
 
-git archive 2f14f66 src | tar -x -C RELEASE
-python benchmarks/quick.py --release RELEASE/src --out results [fit crowdlab growth text]
+    git archive 2f14f66 src | tar -x -C RELEASE
+    python benchmarks/quick.py --release RELEASE/src --out results music lost bird-song pico
+    python benchmarks/quick.py --out results growth text
+
+A fit takes turns with that of any --release, and on music with a script that runs CROWDLAB. Each
+figure is the median of its turns.
 """
 
+import argparse
+import compileall
 import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +21,16 @@ import pandas as pd
 from common import COMMAND, DATA, parser_for, report, timed
 from PIL import Image
 
+import partiallabel
+
 _WORDS = "red blue green small large old new round flat soft and the with is a very not quite"
+MUSIC = DATA / "music/features.csv", DATA / "music/votes.csv"
+# The arguments of each fit, and its number of turns. Short commands vary the most.
 FITS = {
-    "music": ["fit", DATA / "music/features.csv", "--labels", DATA / "music/votes.csv"],
-    "lost": ["fit", DATA / "lost.mat"],
-    "bird-song": ["fit", DATA / "bird-song.mat"],
-    "bird-song, pico": ["fit", DATA / "bird-song.mat", "--method", "pico"],
-    "resolve": ["resolve", DATA / "crowd/product/votes.csv"],
-    "demo": ["demo"],
+    "music": ([MUSIC[0], "--labels", MUSIC[1]], 3),
+    "lost": ([DATA / "lost.mat"], 1),
+    "bird-song": ([DATA / "bird-song.mat"], 2),
+    "pico": ([DATA / "bird-song.mat", "--method", "pico"], 1),
 }
 CROWDLAB = """
 import sys, pandas
@@ -40,34 +49,21 @@ quality["label_quality"].to_csv(sys.argv[3])
 """
 
 
-def fit(folder: Path, release: Path) -> list[dict]:
-    rows, old = [], os.environ | {"PYTHONPATH": str(release)}
-    # A first run of each release compiles it and brings it into the disk's cache.
-    for index, variables in enumerate((old, None)):
-        timed(
-            *COMMAND,
-            *FITS["music"],
-            "--epochs",
-            1,
-            "--out",
-            folder / str(index),
-            environment=variables,
-        )
-    for name, arguments in FITS.items():
-        first, _ = timed(*COMMAND, *arguments, "--out", folder / f"{name}-old", environment=old)
-        now, _ = timed(*COMMAND, *arguments, "--out", folder / name)
-        rows.append({"what": name, "release s": first, "now s": now, "ratio": first / now})
-    return rows
-
-
-def crowdlab(folder: Path, release: Path) -> list[dict]:
-    """Time the music votes, beside a script with one logistic regression and CROWDLAB."""
-    rows, files = [], [DATA / "music/features.csv", DATA / "music/votes.csv", folder / "out.csv"]
-    for turn in range(3):
-        theirs, _ = timed(sys.executable, "-c", CROWDLAB, *files)
-        ours, _ = timed(*COMMAND, *FITS["music"], "--out", folder / str(turn))
-        rows.append({"CROWDLAB s": theirs, "fit s": ours, "ratio": ours / theirs})
-    return rows
+def fit(name: str, folder: Path, options: argparse.Namespace) -> list[dict]:
+    arguments, turns = FITS[name]
+    command, seconds = [*COMMAND, "fit", *arguments, "--out"], []
+    for turn in range(options.turns or turns):
+        seconds.append({"now": timed(*command, folder / str(turn))[0]})
+        if options.release:
+            old = os.environ | {"PYTHONPATH": str(options.release)}
+            seconds[-1]["release"] = timed(*command, folder / f"old-{turn}", environment=old)[0]
+        if name == "music":
+            seconds[-1]["CROWDLAB"] = timed(sys.executable, "-c", CROWDLAB, *MUSIC, folder / "q")[0]
+    medians = pd.DataFrame(seconds).median()
+    return [
+        {"fit": name, "command": what, "s": median, "s ÷ now": median / medians["now"]}
+        for what, median in medians.items()
+    ]
 
 
 def every_type(folder: Path, rows: int) -> Path:
@@ -94,7 +90,7 @@ def every_type(folder: Path, rows: int) -> Path:
     return folder / "data.csv"
 
 
-def growth(folder: Path, release: Path) -> list[dict]:
+def growth(folder: Path, options: argparse.Namespace) -> list[dict]:
     """Time two sizes with an empty cache. Images get 28 pixels, so as not to hide the rest."""
     rows = []
     for size in (5000, 50_000):
@@ -106,7 +102,7 @@ def growth(folder: Path, release: Path) -> list[dict]:
     return rows
 
 
-def text(folder: Path, release: Path) -> list[dict]:
+def text(folder: Path, options: argparse.Namespace) -> list[dict]:
     """Time each loaded model on all of `sp`, and score a linear probe on the true labels."""
     import time
 
@@ -139,15 +135,20 @@ def text(folder: Path, release: Path) -> list[dict]:
 
 
 def main() -> None:
-    cases = {"fit": fit, "crowdlab": crowdlab, "growth": growth, "text": text}
+    cases = {name: partial(fit, name) for name in FITS} | {"growth": growth, "text": text}
     parser = parser_for(__doc__)
-    parser.add_argument("cases", nargs="*", default=list(cases))
-    parser.add_argument("--release", type=Path, required=True)
+    parser.add_argument("cases", nargs="+", choices=list(cases))
+    parser.add_argument("--release", type=Path, help="the folder src of an earlier release")
+    parser.add_argument("--turns", type=int, help="by default 1 to 3, by the length of the fit")
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
+    for source in filter(None, (Path(partiallabel.__file__).parent, options.release)):
+        compileall.compile_dir(source, quiet=1)  # As pip does when it installs a package.
+    if options.release:  # Neither release is timed while the disk's cache is cold.
+        timed(sys.executable, "-c", "import torch, sklearn.tree, cleanlab.multiannotator")
     for name in options.cases:
         with tempfile.TemporaryDirectory() as folder:
-            report(cases[name](Path(folder), options.release), options.out / f"quick-{name}.json")
+            report(cases[name](Path(folder), options), options.out / f"quick-{name}.json")
 
 
 if __name__ == "__main__":
