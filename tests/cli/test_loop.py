@@ -102,7 +102,7 @@ def test_a_fit_goes_on_from_an_earlier_one():
     ("flags", "why"),
     [
         (["--seed", 1], "held other rows out"),
-        (["--gold", "gold.csv"], "trained on the gold rows"),
+        (["--gold", "gold.csv"], "must now be held out: gold rows"),
         (["--ignore", "a"], "columns"),
     ],
 )

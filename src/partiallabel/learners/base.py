@@ -254,8 +254,9 @@ class Learner:
         """Refuse a problem that this learner cannot learn from, before anything is written."""
         if not problem.has_fixed_features:
             raise InputError(
-                f"{self.name!r} takes fixed features, and trains no encoder. Leave out --fine-tune "
-                "and --recipe, and name a pretrained --encoder or none."
+                f"The method {self.name!r} learns from fixed features, and cannot train an "
+                "encoder. Leave out --fine-tune and --recipe, and either name a pretrained "
+                "--encoder or leave that out too."
             )
 
     @classmethod

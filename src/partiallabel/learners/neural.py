@@ -49,7 +49,8 @@ class Neural(Learner):
             instance = source() if is_factory else deepcopy(source)
         except TypeError as error:
             raise InputError(
-                f"The method {describe(method)} must need no arguments: {error}"
+                f"The method {describe(method)} cannot be created without arguments ({error}). "
+                "Give each of its parameters a default."
             ) from error
         if not isinstance(instance, Method):
             raise InputError(

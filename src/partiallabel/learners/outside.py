@@ -16,8 +16,9 @@ from partiallabel.support.state import Arrays
 _LEAST_TARGET = 0.05  # A class below this share of its row's largest target would only cost time.
 _SMOOTHING = 1e-3  # This keeps the logit of a probability of zero finite.
 NOT_STORED = (
-    "The run has the labels and the report, but no classifier: a scikit-learn one could be stored "
-    "only as code. To predict, keep the fitted object in Python, or fit with --method trees."
+    "The run has the labels and the report, but no classifier. A scikit-learn classifier could be "
+    "saved only as a pickle, which is unsafe to load. To predict, keep the fitted object in "
+    "Python, or fit with --method trees."
 )
 
 

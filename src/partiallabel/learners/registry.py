@@ -69,7 +69,8 @@ def requested_learner(request: Request) -> Learner | None:
         raise InputError(
             f"There is no setting {listing(sorted(unknown))} for the method "
             f"{learner.method_name if learner else 'auto'}. The settings are "
-            f"{listing([*defaults, *sorted(SETTING_NAMES)], 40)}. Name a --method to reach its own."
+            f"{listing([*defaults, *sorted(SETTING_NAMES)], 40)}. For a setting of one method, "
+            "such as PiCO's temperature, name that method with --method."
         )
     if learner:
         learner.configure(changes)

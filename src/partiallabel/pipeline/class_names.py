@@ -1,4 +1,4 @@
-"""Class names as evidence: a belief that needs no labels, and so can part what they never do.
+"""Class names as evidence: they can tell classes apart where the labels never do.
 
 A backbone that embeds both the examples, as e, and words, as t, gives the logits
 
@@ -29,8 +29,9 @@ from partiallabel.pipeline.judging import Judge
 from partiallabel.support.settings import Request
 
 UNUSED_DESCRIPTIONS = (
-    "The descriptions were not used. They need texts, or photos with a backbone such as SigLIP, "
-    "and the default method, and they must predict the labels better than chance."
+    "The class descriptions (--describe) were not used. They work only on texts, or on photos with "
+    "a backbone that also reads text, such as SigLIP, and with a method such as 'auto' or 'em'. "
+    "They are also left out if they predict the labels no better than chance."
 )
 
 

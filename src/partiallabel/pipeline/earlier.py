@@ -29,23 +29,26 @@ class Earlier:
     ) -> dict[tuple[str, int], Predictor]:
         """Return the model's predictors by their trial and fold, or none if they cannot serve."""
         if obstacle := self._obstacle(features, labels, folds):
-            progress.say(f"Training starts afresh, and not from the earlier run, since {obstacle}.")
+            progress.say(f"Training starts afresh, because {obstacle}.")
             return {}
         return {(member.trial, member.fold): member.predictor for member in self.model.members}
 
     def _obstacle(self, features: Any, labels: Labels, folds: Folds) -> str:
         """Return why this fit cannot start from the earlier one, or "" if it can."""
         if self.folds is None:
-            return "it does not say which rows it held out"
+            return "the earlier run does not record which rows it held out"
         if self.model.classes != labels.classes:
-            return "the classes have changed"
+            return "the classes differ from those of the earlier run"
         if not self.model.features.means_the_same(features):
-            return "the columns or the encoder have changed"
+            return "the columns or the encoder differ from those of the earlier run"
         old, now = pd.Index(self.ids).get_indexer(list(labels.ids)), folds.numbers()
         # A network must not have trained on the rows that it now holds out, least of all on gold.
         if ((old < 0) | (self.folds[old] != -1))[folds.reserved].any():
-            return "it may have trained on the gold rows, their groups and copies, or excluded rows"
+            return (
+                "the earlier run may have trained on rows that must now be held out: gold rows, "
+                "their groups and copies, or excluded rows"
+            )
         held = (old >= 0) & (now != 0)
         if (self.folds[old[held]] != now[held]).sum() > _MOST_MOVED * held.sum():
-            return "it held other rows out: the seed, the folds or the ids differ"
+            return "the earlier run held other rows out: its seed, folds or ids were different"
         return ""

@@ -69,7 +69,7 @@ def check_labels(labels: Labels) -> None:
 def check_tag_request(request: Request, learner: Learner | None) -> None:
     """Refuse the methods and the options that work only with one class a row."""
     for flag, is_given, remedy in (
-        ("--balance", request.balance, "The thresholds of rare tags are lowered without it."),
+        ("--balance", request.balance, "Leave it out: rare tags get lower thresholds anyway."),
         ("--recipe", request.recipe, "Leave it out."),
         ("--describe", request.descriptions, "Leave it out."),
         ("--fine-tune", request.fine_tune, "Leave it out to learn from the backbone's features."),

@@ -41,7 +41,10 @@ class Checkpoint:
                 if (arrays := arrays_in(content)) is None:
                     content = b""
                     path.replace(path.with_name(path.name + ".damaged"))
-                    warn(f"{path} is damaged and was set aside. Its epochs are trained again.")
+                    warn(
+                        f"The checkpoint {path} is damaged and was set aside. The epochs that it "
+                        "held are trained again."
+                    )
         if (content := self.world.broadcast(content)) and arrays is None:
             arrays = arrays_in(content)
         if arrays is None:

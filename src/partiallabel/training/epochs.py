@@ -124,8 +124,9 @@ class Loop(ABC):
     def _check_finite(self) -> None:
         if not (self._has_finite_weights() and math.isfinite(self._sums.get("loss", 0.0))):
             raise DivergenceError(
-                f"The loss stopped being finite in epoch {self.position.epoch + 1}. Any checkpoint "
-                "from before is kept. Start a new run with a smaller step, such as "
+                "Training diverged: the loss stopped being finite in epoch "
+                f"{self.position.epoch + 1}. Any earlier checkpoint is kept. Start a new run with "
+                "a lower learning rate, such as "
                 f"--set learning_rate={min(self.schedule.learning_rate / 10, 0.01):g}."
             )
 
