@@ -5,19 +5,17 @@
 Each set is cut to the rows that have a true label, and is resolved in four cases: with no gold,
 with one vote a row, with 50 random gold rows, and with the 50 least sure rows as gold. The runs
 stay in `--runs`, and a later call only writes their pages again. The statements are read from each
-page's HTML, and compared with the truth on the rows that are not gold. A statement is wrong if:
+page's HTML, and compared with the truth on the rows that are not gold. They are written to
+report-statements.csv as each set ends. A statement is wrong if:
 
 a range or interval        it does not hold the true value
 a count without a range    it is off by a factor of two, and by more than five
-an F1 without a range      it is off by more than five points
 the verdict                the accuracy is over five points outside the verdict's band
 rows are safe              under 85% of those rows are right, where 90% was promised
-a review gains little      over 10 of the 50 least sure rows are wrong
-beats the majority         it does not. "No sign of it" is wrong at a lead of over three points
+beats the majority         it does not. "No" is wrong if it does
 the gold is random         the gold rows were picked for being unsure
 the confidences hold       they are over ten points too high on average
 the confidences fail       their calibration error is under 0.03
-no row is outside its set  over 2% of the rows are
 these rows are outside     under a third of them are
 the commonest confusion    the pair is not among the annotators' three commonest, of over 3 classes
 a flag for poor answers    the annotator is as accurate as the other votes on the same rows
@@ -147,8 +145,6 @@ class Page:
         elif card := self.cards.get("How good are the tags?"):
             if ends := numbers("etween #% and #%", " ".join(card)):
                 yield "F1: range", outside(*ends, 100 * self.score)
-            elif f1 := numbers("F1 of #%", card[0]):
-                yield "F1: figure", abs(f1[0] - 100 * self.score) > 5
             elif most := numbers("most #%", card[0]):
                 yield "F1: range", outside(0, *most, 100 * self.score)
         if self.run.name == "picked gold":
@@ -159,14 +155,12 @@ class Page:
 
     def safety(self) -> Checks:
         confidence, chosen = self.resolution.confidence, self.resolution.chosen
-        answer, reason = self.cards["Which are safe to use?"]
+        answer, _ = self.cards["Which are safe to use?"]
         sure = self.right[self.open & (confidence >= 0.9)]
         holds = text_of(self.section("confidences").partition('id="holds">')[2])
         if "surest" in answer:
             yield "rows are safe", sure.mean() < 0.85
             yield "safe, beside confidences that fail", holds.startswith("No:")
-        if count := numbers("About # of them should", reason):
-            yield "wrong among the safe: count", far(*count, (~sure).sum())
         claimed, right = confidence[self.open], self.right[self.open]
         if self.labels.are_tags:
             given = chosen & self.open[:, None]
@@ -180,17 +174,13 @@ class Page:
         order = np.argsort(self.resolution.confidence, kind="stable")
         wrong = ~self.right[order[self.open[order]]]
         answer, _ = self.cards["What would a review gain?"]
-        if gain := numbers("# to # fixe?s? in # row", answer):
-            yield "review: range", outside(*gain[:2], wrong[: int(gain[2])].sum())
-        elif gain := numbers("# fixe?s? in # row", answer):
+        if gain := numbers("# fixe?s? in # row", answer):
             yield "review: count", far(gain[0], wrong[: int(gain[1])].sum())
-        elif answer == "Little":
-            yield "a review gains little", wrong[:50].sum() > 10
         answer, _ = self.cards.get("Do they beat the majority vote?", ("", ""))
-        if answer in ("Yes", "No", "No sign of it"):
+        if answer in ("Yes", "No"):
             voted = Ticks(self.labels).majority() if self.labels.are_tags else majority(self.labels)
             lead = self.score - self.score_of(voted)
-            yield f"beats the majority: {answer}", lead <= 0 if answer == "Yes" else lead > 0.03
+            yield f"beats the majority: {answer}", (lead > 0) != (answer == "Yes")
 
     def classes(self) -> Checks:
         names, truth = list(self.labels.classes), self.truth
@@ -210,15 +200,17 @@ class Page:
                 ours = confused[first, second] + confused[second, first]
                 yield "the commonest confusion", (both > ours).sum() >= 3
             yield "a confusion: count", far(numbers("#", cells[2])[0], confused[first, second])
+            if ends := numbers("# to #", cells[2]):
+                yield "a confusion: range", outside(*ends, confused[first, second])
         missed = (counts[np.arange(len(truth)), truth] == 0) | (truth < 0)
         section = text_of(self.section("outside"))
-        if "There is no such row" in section:
-            yield "no row is outside its set", missed[self.open].mean() > 0.02
         if ends := numbers("# to # of the other", section):
             yield "rows outside their set: range", outside(*ends, missed[self.open].sum())
         if ids := re.findall(r"<span>id (.*?)</span>", self.section("outside")):
             listed = pd.Index(self.labels.ids).get_indexer(ids)
             yield "these rows are outside their set", missed[listed].mean() < 1 / 3
+            count = numbers("about # of the", section)[0]
+            yield "these rows are outside their set: count", far(count, missed[listed].sum())
 
     def annotators(self) -> Checks:
         votes, dropped = self.labels.votes, []

@@ -9,6 +9,7 @@ import pytest
 from helpers import cli, majority_accuracy, read_rows, record, refused, simulated_votes, write_rows
 
 from partiallabel import PartialLabelClassifier, load, read_labels, resolve
+from partiallabel.analysis.worth import _tested_loss
 from partiallabel.review.repeating import repeat_command
 from partiallabel.runs.run import RunFolder
 
@@ -241,3 +242,31 @@ def test_two_identical_annotators_are_grouped_with_each_other_and_nobody_else():
     votes, _ = simulated_votes(300, [1, 1, 1], [0.9, *[("copies", 0.8, 1)] * 2])
     summary = resolve(votes.sort_values("worker"))._run.outcome.label_model
     assert summary.partner[1:].tolist() == [2, 1]
+
+
+def test_a_labelling_rule_is_not_flagged_for_naming_one_class():
+    """`rare` is always right, but two broad rules outvote it wherever it fires."""
+    rows = np.arange(300)
+    fired = {
+        "a": rows < 160,
+        "b": rows < 170,
+        "c": rows >= 160,
+        "d": rows >= 180,
+        "rare": rows < 40,
+    }
+    named = {"a": "x", "b": "x", "c": "y", "d": "y", "rare": "y"}
+    votes = [(row, rule, named[rule]) for rule, where in fired.items() for row in rows[where]]
+    votes += [(row, "constant", "x") for row in rows]
+    table = resolve(pd.DataFrame(votes, columns=["task", "worker", "label"])).annotators
+    careless = table["flags"].str.match("one class|random")
+    assert table.annotator[careless].tolist() == ["constant"]
+
+
+def test_a_panel_is_tested_by_resolving_with_it_alone():
+    votes, truth = simulated_votes(600, [1, 1], [0.99, 0.8, 0.8, 0.8])
+    outcome = resolve(votes, gold=dict(enumerate(truth[:60])))._run.outcome
+    names = outcome.resolution.labels.votes.annotators
+    for name in ("w0", "w1"):
+        alone = (votes.label == truth[votes.task])[votes.worker == name].mean()
+        lost = (outcome.resolution.chosen == truth).mean() - alone
+        assert _tested_loss(outcome, [names.index(name)]) == pytest.approx(lost, abs=0.03)

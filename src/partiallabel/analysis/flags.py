@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import betaincinv, chdtrc
 
-from partiallabel.data.labels import Votes
+from partiallabel.data.labels import Labels, Votes
 from partiallabel.data.scales import scale_values
 from partiallabel.inference.outcome import Outcome
 from partiallabel.inference.resolution import Resolution
@@ -35,6 +35,8 @@ def flags(outcome: Outcome, votes: Votes, severity: np.ndarray | None) -> list[s
     random = _at_random(votes, worth[votes.annotator], resolution.distributions.shape)
     for who in np.flatnonzero(random).tolist():
         random[who] = not _follows_the_labels(votes, who, resolution.chosen)
+    rules = _labelling_rules(resolution.labels)
+    constant, random = constant & ~rules, random & ~rules
     kinds = [constant, random, _often_wrong(votes, resolution, severity)]
     columns = [np.select(kinds, POOR, "").tolist()]
     if model:
@@ -86,6 +88,22 @@ def _harsh_or_lenient(votes: Votes, resolution: Resolution, severity: np.ndarray
     )
     clear = (answers >= FEWEST_ANSWERS) & (np.abs(severity) > least)
     return list(np.where(clear, np.where(severity > 0, "harsh", "lenient"), "").tolist())
+
+
+def _labelling_rules(labels: Labels) -> np.ndarray:
+    """Mark the annotators who name one class or abstain, if most of the annotators do so.
+
+    Such a rule informs by the rows that it picks, so its one answer is no sign of carelessness. An
+    annotator counts only if so many equal answers are unlikely, given the class's share of votes.
+    """
+    assert labels.votes is not None
+    given = labels.votes.by_annotator(len(labels.classes))
+    answers, most = given.sum(axis=1), given.max(axis=1).toarray().ravel()
+    by_chance = (given.sum(axis=0) / answers.sum())[given.argmax(axis=1)] ** answers
+    rules = (most > answers - 1e-6) & (answers < len(labels))
+    judged = answers >= FEWEST_ANSWERS
+    clear = rules & judged & (by_chance < _BY_CHANCE)
+    return np.asarray(rules & (2 * clear.sum() > judged.sum()))
 
 
 def _one_class(votes: Votes, distributions: np.ndarray) -> np.ndarray:

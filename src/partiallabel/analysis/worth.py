@@ -17,11 +17,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from partiallabel.analysis.flags import COPIED
+from partiallabel.analysis.rows import is_decided
 from partiallabel.data.decisions import narrowed
 from partiallabel.data.labels import Labels
 from partiallabel.data.tallies import with_votes
 from partiallabel.inference import constants
-from partiallabel.inference.outcome import Outcome
+from partiallabel.inference.infer import infer
+from partiallabel.inference.outcome import Outcome, outcome_of
 from partiallabel.inference.votes.crowd import summing
 from partiallabel.inference.votes.model import VoteModel
 from partiallabel.support.chunks import row_chunks
@@ -32,6 +34,9 @@ _DUPLICATE = 0.9  # The kappa, and the share of their rows, at which one annotat
 _MOST_CHANGED = 0.035
 _CHECKED_VOTES = 100_000  # The check resolves a sample of the rows with about this many votes.
 _AS_WELL = 0.01  # The accuracy that a panel may lose, and still do as well as all annotators.
+# The accuracy that a panel may lose when it is tested. The test has the run's labels for the truth,
+# which favours all annotators, so it allows more than the search does.
+_AS_WELL_TESTED = 0.03
 _MOST_CANDIDATES, _LARGEST_PANEL = 50, 10  # Beyond these, a panel is no longer a few annotators.
 # A panel that costs more than this share saves too little to be worth the risk of a wrong estimate.
 _DEAREST_PANEL = 0.75
@@ -160,7 +165,7 @@ def smallest_panel(outcome: Outcome) -> Panel | None:
     One panel grows by the annotator with the largest gain for their price, until it is good enough.
     Another starts with everyone, since two cheap annotators may help only together. Each then loses
     the members whom it does not need, the dearest first, and the cheaper panel wins. Without
-    `Labels.prices`, all votes cost the same.
+    `Labels.prices`, all votes cost the same. The winner must then pass `_tested_loss`.
     """
     stand_in = StandIn(outcome)
     votes, prices = stand_in.votes, outcome.resolution.labels.prices
@@ -193,4 +198,31 @@ def smallest_panel(outcome: Outcome) -> Panel | None:
         return None
     best = min(panels, key=lambda panel: costs[panel].sum())
     cost = float(costs[best].sum() / max(costs.sum(), 1e-9))
-    return Panel([votes.annotators[a] for a in best], cost) if cost <= _DEAREST_PANEL else None
+    if cost > _DEAREST_PANEL or _tested_loss(outcome, best) > _AS_WELL_TESTED:
+        return None
+    return Panel([votes.annotators[a] for a in best], cost)
+
+
+def _tested_loss(outcome: Outcome, panel: list[int]) -> float:
+    """Resolve again from the panel's votes and the gold, and return the expected loss of accuracy.
+
+    The stand-in flatters a panel, because its confusions are counted against labels that all the
+    annotators made. A real panel has to learn its confusions from its own votes.
+    """
+    resolution, labels = outcome.resolution, outcome.resolution.labels
+    assert labels.votes is not None
+    drawn = np.random.default_rng(0).random(len(labels)) < _CHECKED_VOTES / len(labels.votes.row)
+    rows = np.flatnonzero(drawn | resolution.is_gold)
+    others = ~np.isin(np.arange(len(labels.votes.annotators)), panel)
+    gold = None if resolution.gold is None else resolution.gold[rows]
+    labels, scored = labels.take(rows), ~is_decided(resolution)[rows] & (labels.sizes[rows] > 0)
+    if not scored.any():
+        return 0.0
+
+    def accuracy(given: Labels) -> float:
+        chosen = outcome_of(infer(given), gold=gold).resolution.chosen
+        return float((resolution.distributions[rows, chosen] * (given.sizes > 0))[scored].mean())
+
+    # Where features helped the run's labels, the panel is compared with all votes alone.
+    of_all = accuracy(labels) if outcome.beliefs else resolution.confidence[rows][scored].mean()
+    return float(of_all - accuracy(without_annotators(labels, others)))
