@@ -111,7 +111,7 @@ def test_known_shares_undo_a_bias_that_all_annotators_have():
         (["--class-shares", "0=0.2,0=0.3"], "one share"),
         (["--adjudicator", "nobody"], "gave no vote"),
         (["--prices", "few.csv"], "no price for 'w"),
-        (["--prices", "words.csv"], "'free' is no price"),
+        (["--prices", "words.csv"], "'free' is not a price"),
         (["--model", "partial"], "does not apply"),
     ],
 )

@@ -79,7 +79,7 @@ def test_gold_finds_that_the_majority_is_better():
         ("id,label\n9999,1\n", ["row 2", "'9999' is not in the data"]),
         ("id,label\n1,1\n1,2\n", ["row 3", "Keep one"]),
         ("id,label\n1,\n", ["has no label"]),
-        ("id,label\n1,0|1\n", ["one exact class"]),
+        ("id,label\n1,0|1\n", ["exactly one class"]),
         ("label\n1\n2\n", ["has no ids"]),
     ],
 )

@@ -111,7 +111,7 @@ def test_eight_bit_features_are_close_and_do_not_depend_on_the_batch():
 def test_a_gpu_extracts_in_half_precision_and_a_cpu_can_go_on_with_the_run(monkeypatch):
     folder = tiny_bert("bert")
     monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
-    with pytest.raises(InputError, match="lacks precision=bfloat16"):
+    with pytest.raises(InputError, match="does not support precision=bfloat16"):
         text_backbone(folder, "bfloat16")
     exact = embedded(text_backbone(folder), "cat dog")
     with monkeypatch.context() as patch:

@@ -64,7 +64,7 @@ def test_another_notation_that_the_cells_settle_gives_the_same_predictions(at_fi
         (KILOS + 20, (KILOS + 20) * 1.8 + 32, "times"),
         (KILOS / 100, ["12%"], "times"),
         (written("${}", KILOS), ["€12"], "fitted on '\\$'"),
-        (KILOS, ["yes"], "needs numbers"),
+        (KILOS, ["yes"], "has yes or no"),
         (DAYS, ["03/04/2025"], "day or the month"),
         (DAYS, ["25/03/2025", "03/25/2025"], "two orders"),
         (DAYS, [45_700, 45_701], "needs a date"),

@@ -71,7 +71,7 @@ def test_whole_numbers_are_codes_only_where_their_order_tells_nothing():
     assert quick().fit(frame[:600], y[:600]).score(frame[600:], y[600:]) > 0.95
     for name, labels in (("code", y), ("quantity", shop // 10)):
         quick().fit(frame, labels).save(name)
-        assert ("as a code" in Path(name, "run.json").read_text()) == (name == "code")
+        assert ("also as a category" in Path(name, "run.json").read_text()) == (name == "code")
 
 
 def test_padded_digits_are_a_category_unless_they_count():
@@ -248,7 +248,7 @@ def test_an_export_shows_no_value_and_the_manual_builds_its_input():
 
 def has_codes(frame, run):
     quick().fit(frame, Y).save(run)
-    return "as a code" in Path(run, "run.json").read_text()
+    return "also as a category" in Path(run, "run.json").read_text()
 
 
 def test_a_code_that_other_columns_explain_stays_a_number():

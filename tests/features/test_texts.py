@@ -76,7 +76,7 @@ def test_a_service_needs_only_the_export_and_its_tokenizer(columns, precision, t
     model = tiny_bert("e5-small-v2", WORDS, max_position_embeddings=12)
     flags = ["--encoder", model, "--set", f"precision={precision}", "--set", "folds=1"]
     cli("fit", "data.csv", *flags, "--epochs", 3, "--out", "run")
-    assert ("its words" in record("run")["columns"]["t"][1]) == telling
+    assert ("with word counts" in record("run")["columns"]["t"][1]) == telling
     cli("export", "run", "--to", "onnx", "--out", "model.onnx")
     described = json.loads(Path("model.json").read_text())
     own, prefix = described["from_tokens"], described["preprocessing"]["text"]["prefix"]

@@ -95,6 +95,17 @@ def test_an_answer_that_falls_at_random_is_none(mark, names, rate, seed):
     assert classes(long(matrix)) == set(names)
 
 
+@seeds
+@pytest.mark.parametrize("code", ["99", "255"])
+def test_a_high_code_is_no_answer_only_if_it_falls_at_random(code, seed):
+    matrix, random = crowd(["1", "2", "3"], seed)
+    matrix[random.random(matrix.shape) < 0.1] = code
+    assert classes(long(matrix)) == {"1", "2", "3"}
+    assert code in classes("votes.csv", "--keep-class", code)
+    assert code in classes(column(matrix[:, 0]))
+    assert code in classes(long(crowd(["1", "2", code], seed)[0]))
+
+
 def test_a_file_that_was_pasted_twice_does_not_agree_with_itself():
     matrix, random = crowd(PETS, voters=2)
     matrix[random.random(matrix.shape) < 0.2] = "skip"

@@ -176,6 +176,16 @@ def test_splits_and_thumbnails_are_no_classes():
     assert "splits" in notes("photos")
 
 
+@pytest.mark.parametrize(("train", "test"), [("Train", "Test"), ("seg_train", "seg_test")])
+def test_a_labelled_test_split_is_not_trained_on(train, test):
+    image_folder(f"photos/{train}", each=1)
+    image_folder(f"photos/{test}", each=1)
+    refused("inspect", "photos", says=["test images", train])
+    put(f"photos/{test}/metadata.jsonl", '{"file_name": "elm/elm0.png", "label": "x"}')
+    refused("inspect", "photos", says=["test images", train])
+    assert sets(f"photos/{train}") == [[name] for name in NAMES]
+
+
 def test_each_folder_may_bring_its_metadata():
     image_folder("photos/train", each=1)
     put("photos/train/metadata.jsonl", '{"file_name": "elm/elm0.png", "label": "x"}')

@@ -199,7 +199,7 @@ def test_tags_that_spaces_may_separate_stop(tmp_path):
 
 def test_a_tag_with_a_reserved_name_is_not_lost_silently(tmp_path):
     path = saved(tmp_path, [["id", "iron", "gold", "time"], ["a", 0, 1, ""], ["b", 1, 0, ""]])
-    assert "'gold' is no tag" in cli("inspect", path, "--tags").err
+    assert "'gold' was not read as a tag" in cli("inspect", path, "--tags").err
     assert inspect(path, "--tags")["classes"] == ["iron"]
     assert answers_of(path, classes=["iron", "gold"]) == [("a", "", ["gold"]), ("b", "", ["iron"])]
 

@@ -132,7 +132,7 @@ def test_one_requests_dates_and_units_are_no_evidence_for_another():
         if reply.status == 200:
             first, again = alone.content["predictions"][0], reply.content["predictions"][0]
             assert first["probabilities"] == pytest.approx(again["probabilities"], abs=1e-5)
-    assert "times those at the fit" in together[-1].content["error"]
+    assert "times those in the training data" in together[-1].content["error"]
     assert "'soon'" in together[3].content["notes"][-1]
     confidences = [together[n].content["predictions"][0]["confidence"] for n in (0, 1, 4, 7)]
     assert confidences[::2] == pytest.approx(confidences[1::2], abs=1e-5)

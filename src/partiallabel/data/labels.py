@@ -1,4 +1,4 @@
-"""The one value that every reader returns. It never holds true labels."""
+"""`Labels`, which every reader returns: candidate sets, votes or tags, and corrections."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -93,20 +93,22 @@ def _spans(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 @dataclass(frozen=True)
 class Decisions:
-    """What a person decided, other than one class. It goes by ids and names, so rows may move.
+    """The decisions of a review or an audit that `Labels.corrections` cannot hold.
+
+    They are stored by id and class name, so they stay valid when rows are reordered.
 
     Attributes
     ----------
     allowed
-        The classes that a row was corrected to. With none, the row is excluded.
+        By id, the set of classes that a row was corrected to. An empty set excludes the row.
     reviewed
-        For the next round, the corrections' notes, and their labels that are no class.
+        By id, what the next review keeps of a correction: its notes, and a label such as a skip.
     audited
-        The gold rows' notes, and their labels that are no class.
+        By id, the same for the gold rows, which the next audit keeps.
     adjudicator
         The annotator whose answers are final, if there is one.
     adjudicated
-        The rows whose correction is the adjudicator's answer, and no decision from a review.
+        The rows whose correction is the adjudicator's answer, rather than a reviewer's.
     """
 
     allowed: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -118,38 +120,41 @@ class Decisions:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Labels:
-    """What is known about the class, or the tags, of each row, as `read_labels` returns it.
+    """The candidate sets, votes or tags of a number of rows, as `read_labels` returns them.
 
-    Index it like an array to take some of its rows.
+    Pass a `Labels` to a classifier's `fit` as `y`, or to `resolve`. Index it like an array to take
+    some of its rows, as in `labels[:100]`. scikit-learn's `train_test_split` and cross-validation
+    can split it too.
 
     Attributes
     ----------
-    ids
-        One text per row, in input order.
-    classes
-        The names of the classes or the tags, in the order of the columns.
-    candidates
-        Sparse (rows, classes) booleans. An empty row is unlabelled. With tags, they mark the tags
-        that any answer gives, and `answered` tells an unlabelled row from one without tags.
-    votes
-        Who voted for what, where the input held votes. With tags, each tick has the weight 1.
-    corrections
-        Per row, the index of the class that a person decided on, or -1. With tags, they are
-        (rows, tags) of 0 and 1, with a whole row of -1 where nothing was decided.
-    taxonomy
-        The groups above the classes.
-    id_values
-        For ids that came from Python, the caller's own value of each.
-    order
-        Where the classes are a scale, their names from lowest to highest.
-    class_shares
-        How common each class is, where the user knows. The shares sum to 1.
-    prices
-        What a vote by each annotator costs, by name, where the user has said.
-    answers
-        With tags, every answer, including those that tick nothing. It is None for classes.
-    threshold
-        With tags, the probability from which a tag is given, where the user has chosen one.
+    ids : sequence of str
+        The id of each row, as text.
+    classes : tuple of str
+        The names of the classes or tags, in the order of the columns of `candidates`.
+    candidates : sparse array of bool, of shape (rows, classes)
+        Which classes each row may have. A row without any is unlabelled. With tags, it marks the
+        tags that anyone ticked, and `answered` tells an unlabelled row from a row without tags.
+    votes : Votes or None
+        If the input held votes, the row, class, weight and annotator of each. `counts` adds them
+        up by row and class. With tags, each tick is a vote of weight 1.
+    corrections : ndarray or None
+        For each row, the index of the class that a person corrected it to, or -1. With tags, it is
+        a (rows, tags) matrix of 0 and 1, in which a row without a correction is all -1.
+    taxonomy : Taxonomy or None
+        The groups to which the classes belong.
+    id_values : mapping or None
+        If the ids came from Python, the original value of each, such as the integer 7 for "7".
+    order : tuple of str
+        If the classes form a scale, their names from lowest to highest.
+    class_shares : tuple of float
+        The share of the rows that each class has, if the user gave these. They sum to 1.
+    prices : mapping
+        The price of one vote by each annotator, if the user gave these.
+    answers : TagAnswers or None
+        With tags, every answer, including the answers that tick nothing. Otherwise None.
+    threshold : float or None
+        With tags, the probability at which a row is given a tag, if the user chose one.
 
     Examples
     --------
@@ -179,7 +184,7 @@ class Labels:
         return len(self.ids)
 
     def __repr__(self) -> str:
-        """Give the numbers of rows and classes."""
+        """Return a summary with the numbers of rows and classes."""
         kind = "tags" if self.are_tags else "classes"
         return f"Labels({len(self)} rows, {len(self.classes)} {kind})"
 
@@ -210,7 +215,10 @@ class Labels:
         return np.array([frozenset(names) for names in self.sets()], dtype=object)
 
     def take(self, rows: np.ndarray, ids: Sequence[str] | None = None) -> "Labels":
-        """Return the given rows. With `ids`, a row of -1 is a new, unlabelled one."""
+        """Return the rows at the given positions.
+
+        `ids` gives the returned rows new ids. The position -1 then stands for an unlabelled row.
+        """
         new, bounds = rows < 0, self.candidates.indptr
         starts, ends = bounds[rows] * ~new, bounds[rows + 1] * ~new
         indices = self.candidates.indices[_spans(starts, ends)[1]]
@@ -236,17 +244,17 @@ class Labels:
         return np.diff(self.candidates.indptr)
 
     def given_ids(self) -> list[Any]:
-        """Return the ids as the caller's own values."""
+        """Return the ids with the type that they had in Python, such as integers from an index."""
         return [(self.id_values or {}).get(id_, id_) for id_ in self.ids]
 
     def sets(self) -> list[list[str]]:
-        """Return each row's candidates by name."""
+        """Return the names of each row's candidates, as a list of lists."""
         names = np.array(self.classes, object)[self.candidates.indices].tolist()
         bounds = self.candidates.indptr.tolist()
         return [names[start:end] for start, end in pairwise(bounds)]
 
     def counts(self) -> csr_array:
-        """Return the votes by row and class. Without votes, each candidate counts once."""
+        """Return a (rows, classes) matrix of vote counts. Without votes, each candidate has a 1."""
         if self.votes is None:
             return self.candidates.astype(np.float64)
         votes = self.votes

@@ -92,7 +92,7 @@ def _with_added_classes(labels: Labels, order: Sequence[str], added: Sequence[st
     warn(
         f"The new class {listing(added)} has no place in the order ({listing(order)}), so the "
         "classes are not taken as a scale. To keep the scale, give --order with that class, or "
-        "make its rows `none of these`."
+        "correct its rows to `none of these`."
     )
     return replace(labels, order=())
 

@@ -17,7 +17,8 @@ def single_labels(labels: Labels) -> np.ndarray:
     if odd := np.flatnonzero(labels.sizes != 1).tolist():
         raise InputError(
             f"True labels are needed, one per row, but ids {listing(labels.ids[r] for r in odd)} "
-            "have none or several. Name the truth with --labels or --label-column, or add --tags."
+            "have none or several. Name the true labels with --labels or --label-column, or add "
+            "--tags if a row can have several."
         )
     return np.asarray(labels.candidates.indices)
 
@@ -59,7 +60,8 @@ def long_tail(truth: Labels, ratio: float, seed: int = 0) -> np.ndarray:
     """Choose rows so that the sizes of the classes fall off exponentially.
 
     The c-th of K classes, counting from 0, keeps ⌊n · ratio^(−c / (K − 1))⌋ rows, where n is as
-    large as the classes allow. They go by falling size, and equal ones stay in their order.
+    large as the classes allow. The classes are counted from the largest to the smallest, and
+    classes of equal size keep their order.
 
     Parameters
     ----------
@@ -126,26 +128,31 @@ def simulate(
     seed: int = 0,
     logits: np.ndarray | None = None,
 ) -> Labels:
-    """Hide each true label in a set of candidates, among wrong labels drawn at random.
+    """Make candidate sets from true labels, by adding wrong labels at random.
+
+    This is how benchmarks of partial-label learning are made. With 10 classes and `q=0.3`, a set
+    holds the true label and on average 2.7 wrong ones.
 
     Parameters
     ----------
     truth : Labels
-        The true labels, with one class a row. With tags, each one joins or leaves by itself, a set
-        may be empty, and `within` and `logits` do not apply.
+        The true labels, with one class a row. If they are tags, each absent tag is added and each
+        true tag is left out independently. A set may then be empty, and `within` and `logits` do
+        not apply.
     q : float
         The probability that each wrong label joins the set.
     noise : float, default=0.0
         The probability that the true label is left out. A set that would be empty gets one wrong
         label, so this is also the share of the sets that lack the truth.
     within : Taxonomy, optional
-        If it is given, only wrong labels with the same parent as the true one can join.
+        Groups of classes. Only wrong labels with the same parent as the true label can join a set.
     seed : int, default=0
         The seed of the draws.
     logits : ndarray of shape (rows, classes), optional
-        A classifier's logits, which make the sets depend on the instance (Xu et al., NeurIPS
-        2021). Label j then joins with probability min(1, q · p_j / p̄), where p̄ is the mean
-        probability of the row's wrong labels.
+        A classifier's logits. The labels that it confuses with the true one then join more often,
+        which makes the sets instance-dependent (Xu et al., NeurIPS 2021). Label j joins with
+        probability min(1, q · p_j / p̄), where p_j is the classifier's probability for j, and p̄
+        is the mean of those probabilities over the row's wrong labels.
 
     Returns
     -------

@@ -239,7 +239,10 @@ def _precision(requested: str | None, device: Any, on_cpu: str | None) -> str:
     from partiallabel.support.devices import has_bfloat16
 
     if requested == "bfloat16" and not has_bfloat16(device):
-        raise InputError("This hardware lacks precision=bfloat16. Use int8 or float32.")
+        raise InputError(
+            "This hardware does not support precision=bfloat16. Use --set precision=int8 or --set "
+            "precision=float32."
+        )
     wanted = requested or (on_cpu if device.type == "cpu" else "bfloat16") or "float32"
     return "float32" if wanted == "bfloat16" and not has_bfloat16(device) else wanted
 

@@ -87,7 +87,11 @@ class FeatureCache:
                 db.execute("CREATE INDEX IF NOT EXISTS by_use ON features (used)")
                 return work(db)
         except (OSError, sqlite3.OperationalError) as error:
-            message = f"The feature cache {self._path} cannot be used ({error}); going on without."
+            message = (
+                f"The feature cache {self._path} cannot be used ({error}), so features will be "
+                "computed again next time. Set PARTIALLABEL_CACHE to a folder that you can write "
+                "to."
+            )
         except sqlite3.DatabaseError:
             self._path.unlink(missing_ok=True)
             message = f"The feature cache {self._path} was damaged and is being rebuilt."

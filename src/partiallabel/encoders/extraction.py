@@ -100,9 +100,11 @@ class Extractor:
 
         vectors = self._cached(backbone, len(texts), digest, embed)
         if tally["unknown"] > _MOST_UNKNOWN * tally["tokens"]:
+            is_multilingual = backbone.name == MULTILINGUAL_BACKBONE
+            other = "and a model for their language" if is_multilingual else MULTILINGUAL_BACKBONE
             warn(
-                f"{backbone.name} does not know many of these words, so different texts get one "
-                f"vector. Fit with --encoder {MULTILINGUAL_BACKBONE}."
+                f"{backbone.name} does not know many of the words in these texts, so different "
+                f"texts get nearly the same features. Fit again with --encoder {other}."
             )
         if tally["cut"]:
             warn(

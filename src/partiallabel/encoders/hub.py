@@ -30,7 +30,9 @@ def fetching(name: str) -> Iterator[None]:
         if "gated" in reason.casefold():
             remedy = "Accept its terms on its page at huggingface.co, and run `hf auth login`"
         elif ".safetensors" in reason:
-            remedy = "Only safetensors weights are loaded, since others can run code. Name another"
+            remedy = (
+                "Only safetensors weights are loaded, since others can run code. Name another model"
+            )
         raise InputError(
             f"Cannot get the pretrained model {name!r}: {reason}\n{remedy}, or give --encoder a "
             "local folder that holds the model. To train on images from scratch, without a "

@@ -154,7 +154,8 @@ class Architecture:
         except Exception as error:
             raise InputError(
                 f"The encoder {self.name or self.kind} does not map inputs of shape "
-                f"{('batch', *shape)} to a vector each ({error}). Check it, or image_size."
+                f"{('batch', *shape)} to a vector each ({error}). Check the encoder, or the "
+                "setting image_size."
             ) from error
         # The paper's head would cost a small network more than the rest of it does.
         inner = self.projection if self.kind == "mlp" else 0

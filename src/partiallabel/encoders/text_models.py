@@ -85,7 +85,7 @@ class PooledTextModel(nn.Module):
             self.layers.extend([linear, activation()])
         else:
             raise InputError(
-                f"{name} needs a {kind} module, which is not known. Name another model."
+                f"{name} needs a {kind} module, which is not supported. Name another model."
             )
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:

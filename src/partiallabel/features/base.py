@@ -61,17 +61,24 @@ def report_unread(name: str, cells: np.ndarray, values: np.ndarray, kind: str, l
             f"{listing(dict.fromkeys(with_digits), 3)} as one. Write it like {like!r}."
         )
     if unread:
-        warn(f"In {name!r}, what is no {kind} counts as missing: {listing(dict.fromkeys(unread))}.")
+        warn(
+            f"In {name!r}, cells that are not a {kind} count as missing: "
+            f"{listing(dict.fromkeys(unread))}."
+        )
 
 
 @dataclass
 class Featuriser(ABC):
     """The base class that turns a table's columns of one type into features.
 
-    The features are `expand(encode(columns))`. `encode` turns cells into numbers, as the caller of
-    an exported model must. `expand` is arithmetic in NumPy, which an export traces. A subclass is a
-    dataclass that implements at least `encode` and `inputs`, and has a line in `FEATURISERS`. Its
-    fields are what a run stores, and may be JSON values, dataclasses and arrays.
+    The work has two steps. `encode` turns the cells into numbers, such as a date into seconds.
+    `expand` computes the features from those numbers, such as the month and the weekday. An ONNX
+    export contains only the second step, so `expand` must be plain NumPy arithmetic, and the
+    program that calls the exported model does the work of `encode`.
+
+    To add a column type, write a dataclass that derives from this class and implements `encode` and
+    `inputs`, and add it to `partiallabel.features.FEATURISERS`. A run stores the dataclass's
+    fields, which may be JSON values, dataclasses and arrays.
 
     Parameters
     ----------
@@ -81,9 +88,10 @@ class Featuriser(ABC):
     Attributes
     ----------
     makes : str
-        A few words that tell the user what is made of a column.
+        A few words on the features that a column gives, which `inspect` prints.
     embeds : bool
-        Whether a backbone encodes the columns, so that angles tell more than distances do.
+        Whether the features are embeddings from a pretrained model. Such features are compared by
+        their direction rather than by their distance.
 
     Examples
     --------
@@ -105,7 +113,7 @@ class Featuriser(ABC):
 
     @staticmethod
     def recognises(cells: Sequence[str]) -> bool:
-        """Return whether a column of strings is of this type, and no category or text.
+        """Return whether a column of strings is of this type, rather than a category or text.
 
         Parameters
         ----------
@@ -121,7 +129,7 @@ class Featuriser(ABC):
 
     @classmethod
     def fit(cls, columns: Columns, request: Request, extractor: Extractor) -> Self:
-        """Make a featuriser for the training rows, without their labels.
+        """Fit a featuriser to the training rows. It does not see their labels.
 
         Parameters
         ----------
@@ -140,7 +148,10 @@ class Featuriser(ABC):
         return cls(list(columns.names))
 
     def informed(self, columns: Columns, targets: Targets) -> Self:
-        """Make the choices that depend on the labels, after `fit`.
+        """Refine the fitted featuriser with the labels. It is called after `fit`.
+
+        For example, a column of whole numbers also becomes a category if its values predict the
+        labels regardless of their order.
 
         Parameters
         ----------
@@ -152,12 +163,12 @@ class Featuriser(ABC):
         Returns
         -------
         Featuriser
-            A featuriser with those choices, or by default this one.
+            The refined featuriser. By default it is this one, unchanged.
         """
         return self
 
     def check(self, columns: Columns) -> None:
-        """Raise an `InputError` for a column that is written otherwise than at the fit.
+        """Raise an `InputError` if new rows are written differently, such as in another unit.
 
         Parameters
         ----------
@@ -199,7 +210,10 @@ class Featuriser(ABC):
         return encoded
 
     def block_widths(self, width: int) -> list[int]:
-        """Divide the features into blocks that each say one thing, and are weighted as one.
+        """Divide the features into blocks, such as the one-hot features of one column.
+
+        The scaler gives less weight to each feature of a wide block, so that an embedding of
+        hundreds of numbers does not drown a single number beside it.
 
         Parameters
         ----------
@@ -220,13 +234,15 @@ class Featuriser(ABC):
         Returns
         -------
         list of dict
-            For each number, the "column" behind it and what it "holds".
+            A dict for each number that `encode` returns. Its key "column" names the column that the
+            number comes from, and its key "holds" says in words how to compute the number.
         """
 
     def encode_in(self, graph: "Graph", encoded: Any, export: dict[str, Any]) -> Any:
-        """Stand in for `encode` in an exported model.
+        """Return the input of `expand` while a model is being exported to ONNX.
 
-        Only a featuriser with a backbone overrides this, to add inputs of its own to the graph.
+        Only a featuriser with a pretrained backbone overrides this. It adds the backbone to the
+        graph, with its own inputs such as pixels or token ids.
 
         Parameters
         ----------
@@ -262,7 +278,7 @@ class Featuriser(ABC):
         return None
 
     def summary(self) -> dict[str, str]:
-        """Tell the user what the fit has made of each column.
+        """Describe the features that the fit has made from each column, for the user.
 
         Returns
         -------

@@ -57,7 +57,7 @@ class Categories(Featuriser):
     rare_levels: bool = False
     shares: dict[str, list[float]] = field(default_factory=dict)
 
-    makes: ClassVar[str] = "a feature for each value that five rows have"
+    makes: ClassVar[str] = "one-hot, for the values that occur in at least five rows"
 
     @classmethod
     def fit(cls, columns: Columns, request: Request, extractor: Extractor) -> Self:
@@ -95,10 +95,10 @@ class Categories(Featuriser):
                 new = [cell for cell, _ in counts.most_common() if place[cell] < 0]
                 absent = [levels[i] for i in np.argsort(-expected[:-1]) if not observed[i]]
                 raise InputError(
-                    f"{name!r} has {listing(new, 3)}, which the model does not know, and lacks its "
-                    f"usual {listing(filter(None, absent), 3)}. Write the values as they were at "
-                    "the fit. If they are really new, empty those cells, or fit again without the "
-                    f"column (--ignore {name!r})."
+                    f"{name!r} has {listing(new, 3)}, which the model does not know, and lacks the "
+                    f"usual values {listing(filter(None, absent), 3)}. Write the values as they "
+                    "were in the training data. If they are really new, empty those cells, or fit "
+                    f"again without the column (--ignore {name!r})."
                 )
 
     def encode(self, columns: Columns, extractor: Extractor) -> np.ndarray:
@@ -137,6 +137,6 @@ class Categories(Featuriser):
 
     def summary(self) -> dict[str, str]:
         return {
-            name: f"{len(levels):,} values that {FEWEST_ALIKE} rows or more have"
+            name: f"{len(levels):,} values that occur in at least {FEWEST_ALIKE} rows"
             for name, levels in self.levels.items()
         }

@@ -143,8 +143,8 @@ class Dates(Featuriser):
             order = _order(columns, name, cells)
             if not order and usual is None and (cell := date_orders(cells.tolist()).get("")):
                 raise InputError(
-                    f"{cell!r} in {name!r} may have the day or the month first, and the dates at "
-                    "the fit did not show which. Write the column like '2026-12-31'."
+                    f"{cell!r} in {name!r} may have the day or the month first, and the dates in "
+                    "the training data did not show which. Write the column like '2026-12-31'."
                 )
             parts.append(seconds(cells.tolist(), order == DAY_FIRST if order else bool(usual)))
         return np.stack(parts, axis=1)

@@ -46,7 +46,7 @@ class FrozenImages(Featuriser):
 
     backbone: ImageBackbone
 
-    makes: ClassVar[str] = "a pretrained model's vector of the whole frame"
+    makes: ClassVar[str] = "a pretrained model's embedding of the whole image"
     embeds: ClassVar[bool] = True
 
     @classmethod

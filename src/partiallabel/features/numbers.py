@@ -156,7 +156,7 @@ class Numbers(Featuriser):
     quantiles: np.ndarray | None = None
     codes: Categories | None = None
 
-    makes: ClassVar[str] = "standardised, on a log scale if skewed, with a flag for gaps"
+    makes: ClassVar[str] = "standardised, on a log scale if skewed, with missing values marked"
 
     @classmethod
     def fit(cls, columns: Columns, request: Request, extractor: Extractor) -> Self:
@@ -206,14 +206,16 @@ class Numbers(Featuriser):
             unit = columns.notation.get(name, "")
             if unit == YES_OR_NO and not {usual[0], usual[-1]} <= {0, 1}:
                 raise InputError(
-                    f"{name!r} has yes or no, and the model needs numbers. Give those."
+                    f"{name!r} has yes or no, but the model was trained on numbers other than 0 "
+                    "and 1. Write the column as it was in the training data."
                 )
             if factor := _other_scale(values, usual, bool(unit) != (name in self.units)):
                 raise InputError(
-                    f"The numbers in {name!r} are about {factor:.3g} times those at the fit, which "
-                    f"lay from {usual[0]:.4g} to {usual[-1]:.4g}{self.units.get(name, '')}. "
-                    "Convert them to that unit. If they are right, fit again with such rows, or "
-                    f"without the column (--ignore {name!r})."
+                    f"The numbers in {name!r} are about {factor:.3g} times those in the training "
+                    f"data, which ranged from {usual[0]:.4g} to "
+                    f"{usual[-1]:.4g}{self.units.get(name, '')}. If the unit has changed, convert "
+                    "them back. If they are right, fit again with such rows, or without the column "
+                    f"(--ignore {name!r})."
                 )
         if self.codes:
             self.codes.check(self._as_text(columns, self.codes.names))
@@ -257,8 +259,8 @@ class Numbers(Featuriser):
         return {
             name: (f"a vector of {width}" if width > 1 else "standardised")
             + ", on a log scale" * (name in self.scales)
-            + ", with a flag for gaps" * (name in gaps)
-            + ", and as a code" * bool(self.codes and name in self.codes.names)
+            + ", with missing values marked" * (name in gaps)
+            + ", and also as a category" * bool(self.codes and name in self.codes.names)
             for name, width in widths.items()
         }
 

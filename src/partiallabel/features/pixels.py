@@ -83,7 +83,10 @@ class Pixels:
     def fit(cls, table: Table, request: Request, extractor: Extractor) -> Self:
         images, column, kind = table.images[0], table["image"].names[0], encoder_for(request)
         if unused := [name for name in table.schema if name != column]:
-            warn(f"A network on pixels sees only {column!r}. {listing(unused)} are not used.")
+            warn(
+                f"A network that trains on pixels sees only {column!r}. {listing(unused)} are not "
+                "used."
+            )
         framing = Framing(not request.paper, images.levels())
         side = request.given_settings().image_size
         if kind in ("custom", *FROM_SCRATCH):

@@ -52,8 +52,9 @@ def _check(table: Table, request: Request) -> None:
     """Refuse a table without features, and options that do not suit its columns."""
     if not table.schema:
         raise InputError(
-            "The data has no feature columns. Give the examples as DATA, and a file of labels "
-            "alone with --labels. For labels from votes alone, use `partiallabel resolve`."
+            "The data has no feature columns. Give a table or folder of examples as DATA, and the "
+            "labels with --labels. To get labels from votes without features, use `partiallabel "
+            "resolve`."
         )
     if request.fine_tune and not table.by_type.keys() & {"image", "text"}:
         raise InputError("--fine-tune is for images and texts. Leave it out for other tables.")
@@ -108,8 +109,8 @@ class Features:
             widths += featuriser.block_widths(sample[-1].shape[1])
         if not sum(widths):
             raise InputError(
-                f"No value of {listing(table.schema)} is in {FEWEST_ALIKE} rows, so there is "
-                "nothing to learn from. If it is text, name it with --text-column."
+                f"No value of {listing(table.schema)} occurs in {FEWEST_ALIKE} rows or more, so "
+                "there is nothing to learn from. If a column is text, name it with --text-column."
             )
         features = Features(fitted, Scaler.fit(np.hstack(sample), widths))
         return features, features._rows(encoded)
@@ -124,7 +125,7 @@ class Features:
         }
 
     def check(self, table: Table) -> None:
-        """Refuse a column that is written otherwise than at the fit."""
+        """Refuse a column that is written differently than in the training data."""
         if list(table.schema.values()) == list(self.schema.values()):  # Else `transform` refuses.
             for column_type, featuriser in self.featurisers.items():
                 featuriser.check(table[column_type])

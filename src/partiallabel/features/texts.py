@@ -88,7 +88,7 @@ class Texts(Featuriser):
     components: np.ndarray | None = None
     names_emoji: bool = False
 
-    makes: ClassVar[str] = "a sentence model's vector, and its words where they help"
+    makes: ClassVar[str] = "a sentence model's embedding, and word counts where they help"
     embeds: ClassVar[bool] = True
 
     @classmethod
@@ -203,7 +203,8 @@ class Texts(Featuriser):
 
     def summary(self) -> dict[str, str]:
         more = (
-            ", its words" * bool(self.word_width) + ", and its likeness to the others" * self.paired
+            ", with word counts" * bool(self.word_width)
+            + ", compared with the other columns of text" * self.paired
         )
         return dict.fromkeys(self.names, self.backbone.title + more)
 

@@ -33,7 +33,8 @@ from partiallabel.reading.tables import read_sheet
 
 CONFIRMED = "confirmed"  # The column by which a person vouches for a row of answers.
 _UNLESS_CONFIRMED = (
-    f"If the file is right as it is, add a column {CONFIRMED!r} with yes in these rows."
+    f"If the file is right as it is, add a column {CONFIRMED!r}, with 'yes' in each row that you "
+    "have checked."
 )
 DECISIVE = np.log(1e4)  # Right answers reach these log odds for other rows about once in 10,000.
 _PARTS = np.linspace(0.05, 0.95, 19)  # These values of θ are equally likely beforehand.
@@ -146,9 +147,9 @@ def _other_names(labels: Labels, rows: np.ndarray, names: Sequence[str], *, pick
         :_MOST_SHOWN
     ]
     return (
-        f"It has {counted(len(new), 'name', 'names')} that no label has, and going by the rows it "
-        f"writes {', '.join(pairs)}. Write the classes as the labels do "
-        f"({listing(labels.classes)})."
+        f"It has {counted(len(new), 'name', 'names')} that the labels never use. Judging by the "
+        f"labels of the same rows, it writes {', '.join(pairs)}. Write the classes as the labels "
+        f"do ({listing(labels.classes)})."
     )
 
 
@@ -254,8 +255,8 @@ def _better_rows(
         return ""
     line = int(np.argmax((best >= 0) & (best != rows)))
     return (
-        f"They agree with {_agreeing(shares, answers)} of the labels of their own rows, and with "
-        f"{_agreeing(shares_of(labels, best), answers)} of others: the answer for "
+        f"They agree with {_agreeing(shares, answers)} of the labels of their own rows, but with "
+        f"{_agreeing(shares_of(labels, best), answers)} once the ids are shifted: the answer for "
         f"{labels.ids[rows[line]]!r} seems to be about {labels.ids[best[line]]!r}, and so on."
     )
 
@@ -289,7 +290,10 @@ def _unrelated(labels: Labels, rows: np.ndarray, answers: np.ndarray) -> str:
         return ""
     if max(_agreement(shares, answers), _association(shares, answers)) > 0:
         return ""
-    return f"They agree with {_agreeing(shares, answers)} of their rows' labels, as chance would."
+    return (
+        f"They agree with {_agreeing(shares, answers)} of their rows' labels, which is no better "
+        "than chance."
+    )
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -355,7 +359,7 @@ def check_run_rows(path: Path, labels: Labels) -> None:
     if problem := moved_rows(sheet.optional("id"), names, labels):
         raise InputError(
             f"The ids in {path} seem to be row numbers, and the rows have moved since that run. "
-            f"Its labels show it. {problem} Put the old rows first and in their old order, or give "
-            "them their old ids in an id column. If the ids are right, give a copy from outside "
-            "the run."
+            f"That run's labels no longer fit their rows. {problem} Put the old rows first and in "
+            "their old order, or give them their old ids in an id column. If the ids are right, "
+            "copy the file out of the run's folder, and give the copy."
         )

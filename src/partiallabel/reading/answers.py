@@ -101,8 +101,9 @@ class Answers:
         if reading.separator or (reading.tags and separator == "|"):
             return
         self.note(
-            f"votes that join classes with {separator!r} were read as sets, as if with --separator "
-            f"{separator!r}. --keep-class makes such a vote one class."
+            f"votes that join classes with {separator!r} were read as sets of classes, as if with "
+            f"--separator {separator!r}. If such a vote is the name of one class, give that name "
+            "to --keep-class."
         )
 
     def split_listed_votes(self, column: str) -> None:
@@ -113,7 +114,10 @@ class Answers:
             self.rows = [row for row, a in zip(self.rows, self.choices, strict=True) for _ in a]
             self.choices = [(term,) for answer in self.choices for term in answer]
             self.who, self.are_votes = [], True
-            self.note(f"cells of {column!r} repeat a class, so each name counts as a vote.")
+            self.note(
+                f"cells of {column!r} often repeat a class, so each name in a cell counts as one "
+                "vote."
+            )
 
 
 def _choices(items: list[Any]) -> list[str]:
@@ -359,7 +363,8 @@ def split_sets(sheet: Sheet, column: str, reading: Reading) -> list[Answer]:
             cell = next(cell for cell in open_cells if separator in cell)
             raise InputError(
                 f"{sheet.where(cells.index(cell))}: {listing([cell])} could be one class or "
-                f"several. Use --separator {separator!r} for several, or --separator '|' for one."
+                f"several. Use --separator {separator!r} for several. If it is one class, use "
+                "--separator '|', which splits cells only at '|'."
             )
         if not are_lists:
             return split("|")

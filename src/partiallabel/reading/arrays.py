@@ -43,7 +43,8 @@ class Arrays:
         key = self.find(_EXAMPLES)
         if key is None:
             raise InputError(
-                f"{self.path} holds {listing(self.arrays)}. Name the array of examples 'x'."
+                f"{self.path} holds the arrays {listing(self.arrays)}, and none is named as the "
+                "examples. Save the examples under the name 'x'."
             )
         array = self.arrays[key]
         if issparse(array):
@@ -63,7 +64,10 @@ class Arrays:
             return None
         values = self.arrays[key].ravel().tolist()
         if len(values) != count:
-            raise InputError(f"{self.path}: {key!r} has {len(values)} entries for {count} rows.")
+            raise InputError(
+                f"{self.path}: {key!r} has {len(values)} entries for {count} rows. It needs one "
+                "entry per example."
+            )
         return [
             cell_text(v.decode(errors="replace") if isinstance(v, bytes) else v) for v in values
         ]
@@ -87,7 +91,10 @@ class Arrays:
         if array.ndim == 2 and array.shape[1] == count and self.path.suffix.lower() == ".mat":
             array = array.T  # The field's benchmarks store a row per class.
         if array.shape[:1] != (count,):
-            raise InputError(f"{self.path}: {key!r} has shape {array.shape} for {count} rows.")
+            raise InputError(
+                f"{self.path}: {key!r} has shape {array.shape} for {count} rows. It needs one row "
+                "per example."
+            )
         classes = self.arrays.get("classes")
         numbered = array.ndim == 1 and array.dtype.kind in "iu"
         if classes is not None and numbered and classes.dtype.kind == "U":

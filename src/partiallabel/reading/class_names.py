@@ -71,35 +71,47 @@ def abstentions(
     declined = set(filter(reading.is_missing, names))
     written = [name for name in names if name not in declined]
     suspects = _suspects(written, reading)
-    classes = sorted(set(written).difference(*suspects.values()))
     settled = bool(reading.classes or reading.tree)
+    high_codes = [code for code in _high_code(written) if not (settled or reading.is_class(code))]
+    suspects |= {code: [code] for code in high_codes}
+    classes = sorted(set(written).difference(*suspects.values()))
     answers = ballots() if suspects and ballots and not settled else None
     for key, spellings in sorted(suspects.items()):
         shown = "-1" if key == "-1" else repr(spellings[0])
         reason = "it is not among the classes"
         if not settled:
             is_class, reason = _judge(key, spellings, classes, answers, in_array)
+            if key in high_codes and is_class is not False:
+                continue  # It stays a class unless the answers show otherwise. `doubts` notes it.
             if is_class is None:
                 raise InputError(
                     f"{source}: {shown} could be a class or no answer, and {reason}. Add "
                     f"--keep-class {shown} if it is a class, or --missing {shown} if it is no "
-                    "answer. In Python, these are read_labels' `keep_class` and `missing`; or "
-                    "list the classifier's `classes`, or write None for no answer."
+                    "answer. In Python, pass `keep_class` or `missing` to read_labels. With a "
+                    "classifier, you can also list it in `classes`, or replace it with None."
                 )
             if is_class:
                 name = repr(spellings[0])
                 notes.append(
-                    f"{source}: {name} was read as a class, as {reason}. If it means no answer, "
-                    f"add --missing {name} (in Python, write None)."
+                    f"{source}: {name} was read as a class, because {reason}. If it means no "
+                    f"answer, add --missing {name} (in Python, replace it with None)."
                 )
                 continue
         declined.update(spellings)
         notes.append(
-            f"{source}: {shown} was read as no label, as {reason}. If it is a class, add "
+            f"{source}: {shown} was read as no label, because {reason}. If it is a class, add "
             f"--keep-class {shown} (in Python, read_labels' `keep_class` or the classifier's "
             "`classes`)."
         )
     return declined
+
+
+def _high_code(names: Iterable[str]) -> list[str]:
+    """Return the highest number if it is a usual code for no answer, such as 99 beside 1 to 5."""
+    numbers = sorted((float(name), name) for name in names if NUMBER.fullmatch(name))
+    if len(numbers) < 2 or numbers[-1][0] <= 2 * numbers[-2][0]:
+        return []
+    return [numbers[-1][1]] if re.fullmatch(r"99+|255", numbers[-1][1]) else []
 
 
 def _suspects(names: Collection[str], reading: Reading) -> dict[str, list[str]]:
@@ -135,10 +147,13 @@ def _judge(
         # If the name were a rule's abstention, that rule would give some class as well.
         gives_more = np.isin(givers, ballots.who[ballots.votes_for(others)]).any()
         if kappa.rows and not gives_more and _are_rules(ballots, names, ballots.votes_for(names)):
-            return True, "each annotator gives one answer only, as rules do"
+            return True, "each annotator always gives the same answer, as labelling rules do"
         # Rules abstain together on the rows of the classes that they do not know.
         if kappa.rows and _are_rules(ballots, others, ballots.votes_for([key])):
-            return False, "most annotators give one class or this, as rules do"
+            return False, (
+                "most annotators give either this answer or one fixed class, as labelling rules do "
+                "when they abstain"
+            )
         if kappa.like_a_class(usual):
             return True, "the annotators agree on it"
         if len(others) > 1 and usual >= _LEAST_AGREEMENT and kappa.like_chance(usual):
@@ -151,7 +166,10 @@ def _judge(
             if ends_a_scale and kappa.high < _RARE_END * usual:
                 return None, reason
         elif (is_candidate := _is_a_candidate(ballots, key, others)) is not None:
-            return is_candidate, f"it {'also' if is_candidate else 'never'} stands in sets"
+            return (
+                is_candidate,
+                f"it {'also' if is_candidate else 'never'} stands in sets with other classes",
+            )
     if ends_a_scale:
         return True, "-1, 0 and 1 make a scale"
     if key in MISSING_NUMBERS and others and all(map(NUMBER.fullmatch, others)):
@@ -211,15 +229,12 @@ def doubts(classes: Collection[str], reading: Reading, *, python: bool = False) 
     """Yield notes on classes that may really be no answer, or several classes joined by a mark."""
     if reading.tree:
         return
-    numbers = sorted((float(name), name) for name in classes if NUMBER.fullmatch(name))
     suspects = [
         name
         for name in classes
         if name.casefold() in MISSING_NUMBERS or plain(name) in _MAYBE_NO_ANSWER
     ]
-    # A last class such as 99 or 255, far above the others, is a usual code for no answer.
-    if len(numbers) > 1 and re.fullmatch(r"99+|255", numbers[-1][1]):
-        suspects += [numbers[-1][1]] if numbers[-1][0] > 2 * numbers[-2][0] else []
+    suspects += _high_code(classes)
     for name in [name for name in suspects if not reading.is_class(name)][:_MOST_NOTES]:
         remedy = "replace it with None" if python else f"add --missing {name!r}"
         yield f"{name!r} was read as a class. If it means no answer, {remedy}."
@@ -239,8 +254,8 @@ def doubts(classes: Collection[str], reading: Reading, *, python: bool = False) 
         if joined:
             flag = f"read_labels(y, separator={mark!r})" if python else f"--separator {mark!r}"
             yield (
-                f"{listing(joined, 3)} would be several classes with {flag}. "
-                "Without it, each is one class."
+                f"each of {listing(joined, 3)} was read as one class. If such a name lists several "
+                f"classes, use {flag}."
             )
             return
 
@@ -320,7 +335,8 @@ def apply_reading(
     if reading.tags and not labels.are_tags:
         if labels.votes:
             raise InputError(
-                f"{source} holds counts, and tags need 0 or 1. Give each answer a row."
+                f"{source} holds counts of votes, but tags need 0 or 1. Give a row of 0 and 1 for "
+                "each annotator's answer."
             )
         labels = as_tags(labels)
     check_class_count(len(labels.classes), source, tags=reading.tags)

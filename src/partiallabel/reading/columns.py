@@ -241,7 +241,10 @@ def _as_at_the_fit(
         # A model of photos in a folder takes a column of any name.
         source[name] = source[name] or (next(others, "") if kind == "image" else "")
     if absent := [name for name in schema if not source[name]]:
-        raise InputError(f"{sheet.path} lacks columns that the model needs: {listing(absent)}.")
+        raise InputError(
+            f"{sheet.path} lacks columns that the model needs: {listing(absent)}. Add them, under "
+            "the names that they had in the training data."
+        )
     columns: dict[str, dict[str, Any]] = defaultdict(dict)
     notation = {}
     for name, kind in schema.items():
@@ -326,15 +329,19 @@ def _note_unused(sheet: Sheet, columns: dict[str, dict[str, Any]], notes: list[s
     if unused := [name for name in columns["names"] if name not in columns["text"]]:
         notes.append(
             f"{sheet.path}: {listing(unused)} differs in nearly every row and is not a feature. "
-            "Name it with --text-column if it is text, or --id-column if it is the id."
+            "Name the column with --text-column if it is text, or --id-column if it is the id."
         )
     if serial := columns["serial"]:
         notes.append(
-            f"{sheet.path}: not used as features, being running numbers: {listing(serial)}. To use "
-            "one, write it as a date, or with a unit such as '12 days'."
+            f"{sheet.path}: these columns look like running numbers, and are not used as features: "
+            f"{listing(serial)}. To use such a column, write its values as a date, or with a unit "
+            "such as '12 days'."
         )
     if empty := columns["empty"]:
-        notes.append(f"{sheet.path}: not used as features, being empty: {listing(empty)}.")
+        notes.append(
+            f"{sheet.path}: these columns are empty, and are not used as features: "
+            f"{listing(empty)}."
+        )
 
 
 def _table(rows: int, columns: dict[str, dict[str, Any]], notation: Mapping[str, str]) -> Table:

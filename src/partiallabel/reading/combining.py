@@ -90,8 +90,9 @@ def _one_spelling(
     }
     if merged:
         notes.append(
-            f"merged the annotators {listing(merged)} into {listing(merged.values())}, as they "
-            "answer different rows (--exact-names keeps them apart)."
+            f"merged the annotators {listing(merged)} into {listing(merged.values())}, as the "
+            "names differ only in case or spacing and answer different rows (--exact-names keeps "
+            "them apart)."
         )
     return [merged.get(name, name) for name in written]
 
@@ -119,7 +120,7 @@ def _with_exclusions(
     if excluded:
         notes.append(
             f"the votes {listing(excluded, 3)} were read as any class but the one that they name. "
-            "--keep-class makes such a vote a class of its own."
+            "If such a vote is the name of a class, give that name to --keep-class."
         )
     return [
         tuple(
@@ -198,7 +199,10 @@ def _without_no_tag(entries: _Entries, reading: Reading, notes: list[str]) -> se
     names -= names_in(answer for answer in entries.answers if len(answer) > 1)
     if names:
         entries.answers = [() if a and a[0][0] in names else a for a in entries.answers]
-        notes.append(f"{listing(sorted(names))} was read as no tag. --keep-class makes it a tag.")
+        notes.append(
+            f"{listing(sorted(names))} was read as no tag. If it is the name of a tag, give that "
+            "name to --keep-class."
+        )
     return names
 
 
@@ -291,7 +295,10 @@ def _tag_labels(
         ]
         unasked = csr_array(~(joining @ _members(sets, len(tags))[question] + ticked).toarray())
     elif joined := len(kept) - len(leaders):
-        notes.append(f"{joined:,} rows were joined to an earlier answer about the same id.")
+        notes.append(
+            f"{joined:,} rows were joined to an earlier row with the same id, so that their tags "
+            "form one answer."
+        )
     answers = TagAnswers(entries.row[leaders], who[leaders], ticked, unasked)
     answers = answers.select(np.diff(unasked.indptr) < max(len(tags), 1))
     answers = answers.select(np.argsort(answers.row, kind="stable"))
@@ -339,7 +346,9 @@ def _meanings(
     errors = list(filter(SPREADSHEET_ERROR.fullmatch, written))
     if errors := [n for n in errors if not (reading.is_class(n) or reading.is_missing(n))]:
         count = sum(written[name] for name in errors)
-        notes.append(f"{source}: {count:,} spreadsheet errors ({listing(errors)}) are no answer.")
+        notes.append(
+            f"{source}: {count:,} spreadsheet errors ({listing(errors)}) were read as no answer."
+        )
     declared = set(entries.declared)
     names = [name for name in written if name not in errors]
     inner = without_lead_ins(names, declared, ballots, reading, notes, source)
@@ -386,7 +395,10 @@ def _without_levels(
     names = lineage_names(lineages.values())
     short |= {name: names[lineage] for name, lineage in lineages.items()}
     if not reading.tags and {node[:-1] for node in names} & set(lineages.values()):
-        notes.append(f"{source}: an answer that stops at a group stands for the classes below it.")
+        notes.append(
+            f"{source}: some answers name only a group. Each was read as any one of the classes in "
+            "that group."
+        )
         reading = replace(reading, tree=Taxonomy.from_lineages(lineages.values()))
     return short, reading
 
@@ -413,7 +425,8 @@ def _class_sets(
             if negated and reading.tags:
                 raise InputError(
                     f"{entries.first_use(index)}: '!{written}' has no meaning with --tags. List "
-                    f"the tags that are present, or add --keep-class '!{written}' if that is one."
+                    f"the tags that are present, or add --keep-class '!{written}' if that is the "
+                    "name of a tag."
                 )
             leaves = {name}
             if name not in column and taxonomy and name in taxonomy.depth:
@@ -423,8 +436,8 @@ def _class_sets(
             (excluded if negated else wanted).update(column[n] for n in leaves if n in column)
         if excluded and (wanted <= excluded if wanted else len(excluded) == len(classes)):
             raise InputError(
-                f"{entries.first_use(index)}: this excludes every class. Remove an exclusion, or "
-                "name the other classes with --classes or in a --taxonomy file."
+                f"{entries.first_use(index)}: this answer excludes every class. Remove one of its "
+                "'!' names, or name the other classes with --classes or in a --taxonomy file."
             )
         return (wanted or everything) if excluded else wanted, excluded
 

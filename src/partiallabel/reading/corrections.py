@@ -142,7 +142,11 @@ def with_decisions(
         like = look_alike(name, labels.classes)
         notes.append(
             f"The corrections add the {kind} {listing([name])}, for {uses}."
-            + (f" If {listing([like])} was meant, correct them." if like else "")
+            + (
+                f" If {listing([like])} was meant, correct the spelling in the file."
+                if like
+                else ""
+            )
         )
     labels = with_classes(labels, sorted(vocabulary.new.values()))
     column, previous = (
@@ -186,7 +190,7 @@ def _decisions_in(journal: Journal, labels: Labels, missing: Sequence[str]) -> R
         if whole and vocabulary.classes(last) == [last] and last not in labels.classes:
             raise InputError(
                 f"{path} seems to be cut short: it ends in {last!r}, which begins {whole[0]!r}. "
-                "Restore it from a copy. If it is whole, end it with a line break."
+                "Restore it from a copy. If the file is complete, end it with a line break."
             )
     rows = {id_: cells for id_, cells in rows.items() if id_ in place}
     check_run_rows(path, labels)
@@ -235,6 +239,7 @@ def with_corrections(
         raise InputError(
             f"The corrections disagree on {counted(len(disputes), 'row', 'rows')}: "
             f"{'; '.join(disputes[:_MOST_DISPUTES])}. Make the files agree, or remove the row from "
-            "one. A later round's corrections.csv holds the earlier rounds, so give only that."
+            "one. If they come from successive rounds of review, give only the latest "
+            "corrections.csv, which includes the earlier rounds."
         )
     return with_decisions(labels, rows, notes, missing)

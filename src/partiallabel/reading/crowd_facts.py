@@ -64,7 +64,10 @@ def read_class_shares(given: str | Mapping[Any, Any], labels: Labels) -> dict[st
 
 def _named_votes(labels: Labels, flag: str) -> Votes:
     if labels.votes is None or not labels.votes.annotators:
-        raise InputError(f"{flag} needs votes that name their annotators. Leave it out.")
+        raise InputError(
+            f"{flag} needs votes that name their annotators. Add a column 'worker' to the votes, "
+            "or leave the flag out."
+        )
     return labels.votes
 
 
@@ -114,11 +117,15 @@ def read_prices(given: Any, labels: Labels, reading: Reading) -> dict[str, float
     place, prices = class_finder(annotators), {NO_RULE_FIRED: 0.0}
     for where, name, price in entries:
         if not 0 <= (number := _number(price)) < np.inf:
-            raise InputError(f"{where}: {price!r} is no price. Write a plain number, such as 0.25.")
+            raise InputError(
+                f"{where}: {price!r} is not a price. Write a plain number, such as 0.25."
+            )
         if place(name) >= 0 and prices.setdefault(annotators[place(name)], number) != number:
             raise InputError(f"{where}: {name!r} has a second price. Keep one.")
     if unpriced := [name for name in annotators if name not in prices]:
-        raise InputError(f"{source} has no price for {listing(unpriced)}. Give every annotator's.")
+        raise InputError(
+            f"{source} has no price for {listing(unpriced)}. Give a price for every annotator."
+        )
     return {name: prices[name] for name in annotators}
 
 
@@ -150,7 +157,7 @@ def with_silence_as_votes(labels: Labels, notes: list[str]) -> Labels:
     labels = replace(labels, votes=Votes(**parts, annotators=(*votes.annotators, NO_RULE_FIRED)))
     notes.append(
         f"Every vote is for {labels.classes[flagged[0]]!r}. So "
-        f"{counted(len(silent), 'row', 'rows')} "
-        f"without a vote got one against it, by the annotator {NO_RULE_FIRED!r}."
+        f"{counted(len(silent), 'row', 'rows')} without a vote got a vote for the other classes, "
+        f"from an added annotator called {NO_RULE_FIRED!r}."
     )
     return replace(labels, candidates=csr_array(labels.counts() > 0))

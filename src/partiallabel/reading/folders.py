@@ -19,6 +19,7 @@ from partiallabel.reading.tables import read_sheet
 _SPLIT = re.compile(
     r"(\w+_)?(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval)([_ -]?(set|data|images|\d+))?", re.I
 )
+_SPLIT_FOR_TESTS = re.compile(r"(?!.*train)(\w+_)?test.*", re.I)
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
 
@@ -29,8 +30,8 @@ def read_folder(folder: Path) -> tuple[Dataset, Path]:
     ids = list_images(folder)
     if not ids:
         raise InputError(
-            f"{folder} holds no images, and sound, video and documents are not read. Give a "
-            "folder of images, or a table."
+            f"{folder} holds no images. Sound, video and documents are not read. Give a folder of "
+            "images, or a table."
         )
     return Dataset(ids, Table.of("image", objects(f"{folder}/{id_}" for id_ in ids))), folder
 
@@ -59,12 +60,19 @@ def label_folder(data: Dataset, folder: Path, reading: Reading, *, truth: bool) 
     sheets = [
         sheet for subfolder in ("", *tops) for sheet in _metadata(folder, subfolder, reading, truth)
     ]
-    if are_splits and not sheets and {"train", "test"} <= set(tops) and min(map(len, parents)) > 1:
-        raise InputError(f"{folder} holds splits, not classes. Use {folder / 'train'}.")
+    tests = [top for top in tops if are_splits and _SPLIT_FOR_TESTS.fullmatch(top)]
+    labelled = {path[0] for path in parents if len(path) > 1}
+    labelled |= {name.split("/")[0] for sheet in sheets for name in sheet.text("file_name")}
+    if not labelled.isdisjoint(tests):
+        training = next(top for top in tops if "train" in top.casefold())
+        raise InputError(
+            f"{folder} holds splits, not classes, and reading all of them would mix the test "
+            f"images with the training images. Give one split, such as {folder / training}."
+        )
     if are_splits:
         data.notes.append(
             f"{folder}: {listing(tops)} are splits, not classes, and all of them were read. To "
-            "keep one apart, give only the folder of the other."
+            "keep a split out of training, give only the folder of the training split."
         )
     if sheets:
         data.notes.append(f"{folder}: the labels are those in {listing(s.path for s in sheets)}.")

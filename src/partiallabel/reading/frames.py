@@ -117,7 +117,10 @@ def _read_as_a_file(
     for name in (n for n in columns if n not in images and columns[n].dtype == object):
         first = sheet.first(name)
         if isinstance(first, str) and is_image_name(first):
-            warn(f"X[{name!r}] names images that were not found.")
+            warn(
+                f"X[{name!r}] names images that were not found, so no image is read. Give paths "
+                "that are absolute, or that start from the working directory."
+            )
         elif isinstance(first, list) and isinstance(first[0], int | float):
             if not with_elements(sheet, [name])[1]:
                 raise InputError(f"The lists in X[{name!r}] differ in length. Pad or drop them.")

@@ -81,11 +81,11 @@ def _label_column(sheet: Sheet, key: str | None, labels: Labels, notes: list[str
         columns = [column for column in columns if column in sheet.find(TRUTH_NAMES)] or columns
         if len({tuple(sheet.text(column)) for column in columns}) > 1:
             raise InputError(
-                f"{sheet.path}: any of {listing(columns)} could be the gold. Keep only the ids "
-                "and one of them."
+                f"{sheet.path}: any of {listing(columns)} could be the gold labels. Keep only the "
+                "id column and one of these columns."
             )
         if list(sheet.columns)[:2] != [key, columns[0]]:
-            notes.append(f"{sheet.path}: the gold is the column {columns[0]!r}.")
+            notes.append(f"{sheet.path}: the gold labels were read from the column {columns[0]!r}.")
     if not columns:
         raise InputError(f"{sheet.path} has no labels. Give it the columns id,label.")
     return columns[0]
@@ -112,7 +112,8 @@ def _with_ticks_joined(sheet: Sheet, key: str | None, labels: Labels) -> Sheet:
             texts[row] = UNDECIDED
         elif len({find(name) for name, _ in tags} - {-1}) < len(labels.classes):
             raise InputError(
-                f"{sheet.where(row)}: gold needs a yes or a no for every tag. Fill it."
+                f"{sheet.where(row)}: gold needs a yes or a no for every tag. Fill the empty "
+                "cells, or remove the row."
             )
     return sheet.with_columns({"label": texts}, columns)
 
@@ -176,8 +177,8 @@ def _gold_classes(
             if labels.taxonomy or not admits_classes or set(name) & set("|;"):
                 raise InputError(
                     f"{sheet.where(line)}: {name!r} is not one of the classes "
-                    f"({listing(labels.classes)}). Gold needs one exact class a row, unless you "
-                    "add --tags."
+                    f"({listing(labels.classes)}). A gold label must name exactly one class. "
+                    "Correct it, or add --tags if a row can have several."
                 )
             labels = with_classes(labels, [name])
             find = class_finder(labels.classes)
@@ -249,7 +250,8 @@ def gold_in(
         )
     if not (gold >= 0).any():
         raise InputError(
-            f"{sheet.path} has no label in {column!r} that is a class. Add some, or leave it out."
+            f"{sheet.path} has no label in {column!r} that is a class. Fill in some true labels, "
+            "or leave out --gold."
         )
     if not labels.are_tags:
         check_answers(as_called, names, sheet.path, picked=False)

@@ -277,7 +277,8 @@ def match_ids(
         if len(rows) > 1:
             raise InputError(
                 f"{source}: {wanted[position]!r} could be any of "
-                f"{listing(present[row] for row in rows)}. Write its path below the image folder."
+                f"{listing(present[row] for row in rows)}. Write the image's whole path, "
+                "starting from the image folder."
             )
         places[position] = rows[0] if rows else -1
     matched = np.flatnonzero(places >= 0)

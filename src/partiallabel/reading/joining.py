@@ -48,8 +48,9 @@ _CHOICE = (
     "raters (a row per person)"
 )
 NAME_THE_TAGS = (
-    "Name a column of a|b with --label-column, or the columns of 0 and 1 with --classes A,B. "
-    "--layout ticks takes all such columns, and --layout annotators a column per person."
+    "If one column lists the tags as a|b, name it with --label-column. If each tag has a column of "
+    "0 and 1, name those columns with --classes A,B, or take them all with --layout ticks. If each "
+    "person has a column, use --layout annotators."
 )
 
 _LEAST_MATCHING = 0.5  # A column with fewer ids of examples than this is not the id at all.
@@ -85,7 +86,10 @@ def answers_in(
                 )
             return None
     if sign == Sign.CELLS and not sheet.across:
-        sheet = sheet.noting(f"it was read as --layout {name}. The choice is {_CHOICE}.")
+        sheet = sheet.noting(
+            f"judging by its cells, the file was read as --layout {name}. If that is wrong, use "
+            f"{_CHOICE}."
+        )
     if sign == Sign.ONLY_COLUMN and len(sheet.columns) == 1:
         sheet = sheet.noting(f"{listing(sheet.columns)} was read as the header, not a row.")
     return strip_markup(layout_named(name).read(sheet, reading), reading)
@@ -159,8 +163,8 @@ def read_table(
         if of_votes := [name for name in free if _describes_votes(sheet.columns[name], leaders)]:
             answers.used.update(of_votes)
             notes.append(
-                f"{sheet.path}: not used as features, as they change from vote to vote on one "
-                f"example: {listing(of_votes)}."
+                f"{sheet.path}: these columns change from vote to vote on one example, and are not "
+                f"used as features: {listing(of_votes)}."
             )
     examples = _examples(firsts, reading, answers, notes, schema)
     if firsts is not sheet:
@@ -214,7 +218,8 @@ def _examples(
     key, used = answers.id_column, {*answers.used, *answers.gold}
     if schema is None and (gold := [c for c in answers.gold if c != reading.text_column]):
         notes.append(
-            f"{sheet.path}: not used as features, as they may hold the answer: {listing(gold)}."
+            f"{sheet.path}: these columns may hold the answer, and are not used as features: "
+            f"{listing(gold)}."
         )
     wants_images = schema is None or "image" in schema.values()
     images = image_columns(sheet, reading, used - {key}) if wants_images else []
@@ -332,7 +337,9 @@ class Join:
                     answers.join_doubt = None
                     answers.note(f"{key!r} names the examples, so it is the id.")
             if answers.join_doubt and self.table and not truth:
-                raise InputError(f"{answers.join_doubt} If they are the same, add --id-column id.")
+                raise InputError(
+                    f"{answers.join_doubt} If the task numbers are your ids, add --id-column id."
+                )
         return answers
 
     def _check_positions(self, answers: Answers, count: int) -> None:
@@ -341,8 +348,8 @@ class Join:
         if count != len(self.data.ids):
             raise InputError(
                 f"{sheet.path} has {count:,} rows and {self.path} has {len(self.data.ids):,}. "
-                "Without ids in both, the counts must agree. Add an id column, or name it with "
-                "--id-column."
+                "Without ids in both files, rows are matched by position, so the counts must "
+                "agree. Add an id column, or name it with --id-column."
             )
         if self.path.is_dir():
             raise InputError(f"{sheet.path} needs an id column with each image's path.")
@@ -379,9 +386,9 @@ class Join:
             row = int(np.flatnonzero(labels.sizes)[-1 if offset < 0 else 0])
             raise InputError(
                 f"The labels in {source} have nothing to do with their rows of {self.path}, but "
-                f"fit the rows next to them: that for {labels.ids[row]!r} seems to be about "
+                f"fit the rows next to them: the label for {labels.ids[row]!r} seems to be about "
                 f"{labels.ids[row + offset]!r}. Correct the ids. Rows without ids count from 0. If "
-                "the ids are right, add the absent ones with an empty label."
+                "the ids are right, add a row with an empty label for each id that the labels lack."
             )
 
     def _rows(self, answers: Answers) -> list[int]:
@@ -424,11 +431,14 @@ class Join:
                 truth or reading.tags or any(file.are_votes for file in files) or self.path.is_dir()
             ):
                 raise InputError(
-                    f"{source} has no row for id {listing(absent)} of {self.path}. Add the rows; "
-                    "an empty cell makes one unlabelled."
+                    f"{source} has no row for id {listing(absent)} of {self.path}. Add a row for "
+                    "each such id. To leave an example unlabelled, leave its label empty."
                 )
             if not truth:  # Scoring counts them.
-                notes.append(f"{source} says nothing of {listing(absent)}: they are unlabelled.")
+                notes.append(
+                    f"{source} has no row for the ids {listing(absent)}, so those examples are "
+                    "unlabelled."
+                )
         data.notes += notes
         data.labels = labels.take(rows, data.ids)
         if absent and not truth:  # Where every row is named, a slip leaves a stranger at one end.

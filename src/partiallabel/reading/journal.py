@@ -366,7 +366,10 @@ class Journal:
         separators = [len(re.findall(rb"[,;\t]", line)) for line in (lines[0], lines[-1])]
         remedy = "Restore it from a copy"
         if revision and revision in self.entries:
-            saved, remedy = self._copies(revision)[1], "Delete it, and its journal will restore it"
+            saved, remedy = (
+                self._copies(revision)[1],
+                "Delete it, and it will be restored from the journal beside it",
+            )
             ids = list(saved)
             lost = sum(1 for _ in takewhile(lambda id_: id_ not in self._lines, reversed(ids)))
             label, before = copy.get((last, "label"), ""), saved.get(last, {}).get("label", "")
@@ -425,8 +428,9 @@ class Journal:
         newer = {id_ for (id_, _), _ in copy.items() ^ _editable(self._rows).items()}
         if newer and edits:
             self.notes.append(
-                f"{self.path} was saved from an older copy. What is newer was kept, in "
-                f"{counted(len(newer), 'row', 'rows')}. Open the file afresh before you edit it."
+                f"{self.path} was saved from an older copy. The newer decisions that the copy "
+                f"lacked were kept, in {counted(len(newer), 'row', 'rows')}. Open the file afresh "
+                "before you edit it."
             )
         self._shown = "0" if newer else revision
 

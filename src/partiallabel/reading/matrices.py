@@ -78,7 +78,10 @@ def _from_sets(items: Sequence[Any], classes: Any, source: str) -> tuple[Labels,
     except TypeError:
         raise InputError(f"{source} mixes text and numbers as classes. Use one kind.") from None
     if unknown := seen - set(values):
-        raise InputError(f"{source} holds {listing(unknown)}, which `classes` lacks. Add them.")
+        raise InputError(
+            f"{source} holds {listing(unknown)}, which `classes` lacks. Add them to `classes`, or "
+            "correct the labels."
+        )
     column = {value: index for index, value in enumerate(values)}
     indices = np.array([column[value] for members in sets for value in members], dtype=np.int32)
     bounds = np.cumsum([0, *map(len, sets)])
@@ -102,7 +105,10 @@ def as_labels(
         try:
             y = y.to_numpy(dtype=float)
         except (TypeError, ValueError):
-            raise InputError(f"{source}: a DataFrame must hold a count per class.") from None
+            raise InputError(
+                f"{source}: a DataFrame must hold a count per class, but some cells are not "
+                "numbers. For any other layout, pass it through read_labels first."
+            ) from None
     if isinstance(y, list | tuple):
         y = _from_list(y, source)
     if not issparse(y):
@@ -168,7 +174,7 @@ def _from_list(y: Sequence[Any], source: str) -> np.ndarray:
             if matrix.dtype.kind != "b" and all(len(set(item)) == len(item) for item in y):
                 raise InputError(
                     f"{source} could be lists of class numbers or rows of a matrix. Pass a list of "
-                    "sets for the first, or a NumPy array for the second."
+                    "sets if they are class numbers, or a NumPy array if they are a matrix."
                 )
             return matrix
     return np.fromiter(y, dtype=object, count=len(y))

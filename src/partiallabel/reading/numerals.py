@@ -134,13 +134,17 @@ def _parse(
             return None
         if len(values) <= min(_FEW_VALUES, len(cells) / 2):
             notes.append(
-                f"{sheet.path}: {name!r} has few values and {listing(words)}, so it is a category."
+                f"{sheet.path}: {name!r} has few values, and {listing(words)} among its numbers, "
+                "so it is a category."
             )
             return None
     if unit:
         notes.append(f"{sheet.path}: {name!r} was read as numbers, in {unit!r}.")
     if bounds:
-        notes.append(f"{sheet.path}: {listing(bounds)} in {name!r} were read as the bound itself.")
+        notes.append(
+            f"{sheet.path}: {listing(bounds)} in {name!r} were read as the bound itself, just as "
+            "'65+' is read as 65."
+        )
     if bad and required:
         raise InputError(
             f"{sheet.where(cells.index(bad[0]))}: {listing(bad[:1])} in {name!r} is not a number, "

@@ -66,11 +66,14 @@ class Reading:
 
     def __post_init__(self) -> None:
         if self.tags and self.one_class:
-            raise InputError("--tags and --one-class are the two readings of a set. Keep one.")
+            raise InputError(
+                "--tags and --one-class contradict each other: a|b means both with --tags, and one "
+                "of the two with --one-class. Keep one."
+            )
         if self.tags and (self.taxonomy or self.tree):
             raise InputError(
                 "--taxonomy cannot be used with --tags, since a group stands for one of its "
-                "classes. Leave it out, and a group's name is a tag like any other."
+                "classes. Leave --taxonomy out. A group's name is then a tag like any other."
             )
 
     @property
@@ -104,7 +107,8 @@ class Reading:
             return {"": replace(self, label_column=next(iter(names), None), questions=())}
         if self.classes or self.taxonomy:
             raise InputError(
-                "--classes and --taxonomy are about one question. Run each one by itself."
+                "--classes and --taxonomy are about one question. Run a separate command for each "
+                "--label-column."
             )
         return {
             name: replace(

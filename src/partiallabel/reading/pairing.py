@@ -66,7 +66,7 @@ def ids_for(X: Any, count: int, ids: Iterable[str], key: object) -> tuple[str, d
     if not hasattr(X, "iloc"):
         options.append(("X, whose rows count from 0,", by_text(range(count))))
     if not options:
-        raise InputError("The index of X holds an id twice. Give each example its own.")
+        raise InputError("The index of X holds an id twice. Give each example its own id.")
     return next((entry for entry in options if wanted <= entry[1].keys()), options[0])
 
 
@@ -102,7 +102,10 @@ class Pairing:
         """Return the name of each row's group."""
         groups = self._like_targets(groups, "groups")
         if len(groups) != len(self.examples):
-            raise InputError(f"X has {len(self.examples)} rows and groups has {len(groups)}.")
+            raise InputError(
+                f"X has {len(self.examples)} rows and groups has {len(groups)}. Give one group for "
+                "each row."
+            )
         return [str(group) for group in groups]
 
     def weights(self, sample_weight: Any) -> np.ndarray:
@@ -150,9 +153,9 @@ class Pairing:
         by_id = _second_fits(names[:, None] == np.unique(names), counts[rows], counts[order[rows]])
         if by_id is None:
             raise InputError(
-                "The index of gold counts from 0, and that of X is in another order. To pair them "
-                "by index, pass dict(gold). To pair them by position, give gold the index of its "
-                "rows in X."
+                "The index of gold counts from 0, and the index of X is in another order, so it is "
+                "unclear which rows the gold is about. To pair them by index, pass dict(gold). To "
+                "pair them by position, give gold the index of its rows in X."
             )
         return gold if by_id else gold.set_axis(self.X.index[:count])
 
@@ -178,13 +181,14 @@ class Pairing:
                 in_doubt = _may_be_reset(values) or (title == _INDEX and _may_be_reset(X))
             if (moves := by_id(order) if in_doubt else True) is None:
                 raise InputError(
-                    f"{name} has the numbers of {title} in another order, and one of the two may "
-                    f"have been reset. To pair the rows by position, pass np.asarray({name}). To "
+                    f"The ids of {name} are the same numbers as {title}, but in another order. One "
+                    "of the two may have been reset after a shuffle, so it is unclear which rows "
+                    f"belong together. To pair the rows by position, pass np.asarray({name}). To "
                     f"pair them by id, pass {name} in the order of X, as "
                     f"np.asarray({name}.loc[X.index]) is."
                 )
             how = "id" if moves else "position"
-            why = ", by which the features go with the labels" * in_doubt
+            why = ", because the labels fit the features only in that order" * in_doubt
             self.notes.append(
                 f"{name} is in another order than {title}, and was paired with it by {how}{why}."
             )

@@ -121,8 +121,8 @@ def refuse_other_media(sheet: Sheet, column: str, *, even_if_absent: bool) -> bo
         raise InputError(
             f"{sheet.path}: {column!r} names {medium} files, such as {listing([path])}, and those "
             "are not read. Put their features, their text or images of them into the table, and "
-            f"leave this column out (--ignore {column!r}). To learn from the names alone, give "
-            "--text-column, or in Python remove their suffixes."
+            f"leave this column out (--ignore {column!r}). To learn from the file names alone, "
+            "name the column with --text-column, or in Python remove the names' suffixes."
         )
     return names_files
 

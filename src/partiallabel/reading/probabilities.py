@@ -46,10 +46,15 @@ def probabilities_in(
             "Give it the columns id and then one per class, named as in the labels."
         )
     if key is None and set(labels.ids) != set(map(str, range(len(sheet)))):
-        raise InputError(f"{sheet.path} has no ids. Add a column id, with those of the labels.")
+        raise InputError(
+            f"{sheet.path} has no ids. Add a column 'id' that holds the same ids as the labels."
+        )
     names = list(columns.values())
     if others := [name for name in sheet.columns if name not in (key, sheet.index, *names)]:
-        notes.append(f"{sheet.path}: not used, being no class of the labels: {listing(others)}.")
+        notes.append(
+            f"{sheet.path}: these columns are not classes of the labels, and are not used: "
+            f"{listing(others)}."
+        )
     values, unvoted = np.zeros((len(sheet), len(labels.classes))), np.zeros(len(sheet))
     values[:, list(columns)] = _numbers(sheet, names)
     for name in others:
@@ -68,15 +73,19 @@ def probabilities_in(
     rows = match_ids(ids, labels.ids, sheet.path, paths=False)
     if key is None and _fits_better(values, values[np.argsort(rows)], labels):
         rows = np.arange(len(labels))
-        notes.append(f"{sheet.path} has no ids, and its rows fit the labels in their own order.")
+        notes.append(
+            f"{sheet.path} has no ids. Its rows were matched to the labels by position, since they "
+            "fit best in their own order."
+        )
     if (rows < 0).all():
         raise InputError(
-            f"{sheet.where(0)}: none of its ids, such as {listing(ids[:2])}, is among the labels', "
-            f"such as {listing(labels.ids[:2])}. Use the same ids in both."
+            f"{sheet.where(0)}: none of its ids, such as {listing(ids[:2])}, is among the labels' "
+            f"ids, such as {listing(labels.ids[:2])}. Use the same ids in both."
         )
     if left := len(labels) - int((rows >= 0).sum()):
         notes.append(
-            f"{sheet.path} says nothing of {left:,} of the rows: their labels alone count."
+            f"{sheet.path} has no probabilities for {left:,} of the rows. Those rows are resolved "
+            "from their labels alone."
         )
     if new := [ids[row] for row in np.flatnonzero(rows < 0)]:
         notes.append(f"{sheet.path}: {listing(new)} have no labels, and were added as unlabelled.")
@@ -116,7 +125,8 @@ def lined_up(array: np.ndarray, labels: Labels, notes: list[str]) -> tuple[np.nd
         )
     expected = (
         f"An array is expected in the order of the ids ({listing(labels.ids, 3)}) and of the "
-        f"classes ({listing(labels.classes, 20)}). To name them, pass a DataFrame."
+        f"classes ({listing(labels.classes, 20)}). For another order, pass a DataFrame with the "
+        "ids as its index and the classes as its columns."
     )
     if array.ndim != 2 or len(array) != len(labels) or array.shape[1] < count:
         raise InputError(f"probabilities has the shape {array.shape}. {expected}")

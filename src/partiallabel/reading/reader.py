@@ -103,12 +103,19 @@ def _check_flags(path: Path, reading: Reading, sheets: list[Sheet], data: Datase
         if not any(is_part_of(column, name) for sheet in sheets for column in sheet.columns)
     ]
     if unknown:
-        raise InputError(f"--ignore {listing(unknown)}: {path} has no such column.")
+        raise InputError(
+            f"--ignore {listing(unknown)}: {path} has no such column. Check the spelling."
+        )
     named = plain(reading.id_column or "")
     if named and sheets and not any(name.endswith(named) for name in column_names):
-        raise InputError(f"--id-column {reading.id_column!r}: {path} has no such column.")
+        raise InputError(
+            f"--id-column {reading.id_column!r}: {path} has no such column. Check the spelling."
+        )
     if reading.group_column and data.groups is None:
-        raise InputError(f"--group-column {reading.group_column!r}: {path} has no such column.")
+        raise InputError(
+            f"--group-column {reading.group_column!r}: {path} has no such column. Check the "
+            "spelling."
+        )
 
 
 def _read_arrays(path: Path, reading: Reading, wanted: Wanted) -> Dataset:
@@ -137,8 +144,8 @@ def read_label_files(paths: Sequence[Path], reading: Reading) -> Dataset:
     if nameless := [file for file in files if file.id_column is None]:
         if len(nameless) < len(files) or len({len(file.ids) for file in files}) > 1:
             raise InputError(
-                f"{nameless[0].sheet.path} has no ids to match its rows with the other files'. Add "
-                "an id column, or name it with --id-column."
+                f"{nameless[0].sheet.path} has no ids, so its rows cannot be matched with those of "
+                "the other files. Add an id column, or name it with --id-column."
             )
     labels, more = build_labels(files, reading)
     notes += [*(note for file in files for note in file.sheet.all_notes()), *more]
@@ -184,11 +191,16 @@ def in_order_of(
     ids = ids.tolist() if hasattr(ids, "tolist") else list(ids)
     wanted, labels = list(map(cell_text, ids)), replace(labels, id_values=by_text(ids))
     if strangers := set(labels.ids) - set(wanted):
-        raise InputError(f"{source} has rows that {ids_name} lacks: {listing(sorted(strangers))}.")
+        raise InputError(
+            f"{source} has rows that {ids_name} lacks: {listing(sorted(strangers))}. Remove those "
+            "rows, or correct their ids."
+        )
     if first_repeat(wanted):
-        raise InputError(f"{ids_name} holds an id twice. Give each example its own.")
+        raise InputError(f"{ids_name} holds an id twice. Give each example its own id.")
     if absent := len(wanted) - len(labels):
-        notes.append(f"{source} says nothing of {absent:,} of the ids: they are unlabelled.")
+        notes.append(
+            f"{source} has no row for {absent:,} of the ids, so those examples are unlabelled."
+        )
     return labels.take(match_ids(wanted, labels.ids, source, paths=False), wanted)
 
 
@@ -218,58 +230,66 @@ def read_labels(
     tags: bool = False,
     one_class: bool = False,
 ) -> Labels:
-    """Read labels in any format that the command reads.
+    """Read candidate sets, votes or tags from files or from a DataFrame.
 
-    The keywords are the command's flags. What reading merged or left out is reported as a
+    Every layout that the command line reads is recognised, such as a row per vote, a column per
+    annotator, or the export of an annotation tool. The keywords match the command's flags:
+    `keep_class` is `--keep-class`. Anything that was merged, skipped or guessed is reported as a
     `PartialLabelWarning`.
 
     Parameters
     ----------
     path : path, list of paths, DataFrame or Series
-        A label file, several to pool by id, or a table of pandas or polars.
+        A label file, several label files to combine by id, or a table of pandas or polars.
     ids : sequence, optional
-        The ids of your examples. The rows come in their order, and an id without an answer is
-        unlabelled. By default the rows keep the input's order.
+        The ids of your examples, such as `X.index`. The result has one row for each, in the same
+        order, and an id without an answer is unlabelled. By default the rows are in the order in
+        which their ids first appear in the input.
     layout : str, optional
-        How the labels are laid out, such as "annotators" or "counts". By default it is recognised.
+        How the labels are arranged, such as "votes", "annotators" or "counts". By default the
+        layout is recognised from the column names and the cells.
     label_column : str, optional
-        The column, or the question, that holds the labels.
+        The column that holds the labels. For an export with several questions, the question.
     id_column : str, optional
-        The column that names each row.
+        The column that identifies the example. By default it is a column with a name such as "id"
+        or "task", or else the index.
     ignore : sequence of str, default=()
         Columns to leave out.
     separator : str, optional
-        What separates the candidates in a cell.
+        The character between the classes in one cell, such as ";". By default it is detected.
     missing : sequence, default=()
-        Cells that mean no answer.
+        Values that mean "no answer", such as `["skip", -1]`.
     exact_names : bool, default=False
-        Whether to keep names such as "Cat" and "cat" apart.
+        Whether to keep every name as it is written. By default, spellings such as "Cat" and "cat"
+        are merged into one class.
     taxonomy : path, DataFrame or dict, optional
-        Groups of classes, as a table of parents and children or a dict of each group's members.
+        Groups of classes, as a table with the columns parent and child, or as a dict such as
+        `{"canine": ["dog", "fox"]}`. The label "canine" then means "a dog or a fox".
     corrections : path or list of paths, optional
-        Files with the columns id and label, whose decisions overrule the labels.
+        Files with the columns id and label. A correction overrules the other labels of its row.
     encoding : str, optional
         The encoding of text files, such as "cp1251". By default it is detected.
     keep_class : sequence, default=()
-        Names, such as "skip", that are classes just as they are written.
+        Names that are classes exactly as they are written. Use it for a class such as "skip",
+        which could otherwise be read as "no answer".
     classes : sequence, default=()
-        All the classes, with any that nobody gave. Another answer is then an error.
+        All the classes, including any that nobody chose. Any other answer is then an error.
     tags : bool, default=False
-        Whether a row has any number of tags. An answer is then all the tags that were ticked, and
-        an empty answer means that the row has none.
+        Whether the task is multi-label. If it is, "dog|siren" means both tags, and an empty answer
+        means that the row has no tag. By default, "dog|siren" means one of the two.
     one_class : bool, default=False
-        Whether several choices mean "one of these" even where they look like tags, which otherwise
-        stops the reading.
+        Whether to insist that each row has one class. By default, answers that look like tags
+        raise an error that asks for either `tags=True` or `one_class=True`.
 
     Returns
     -------
     Labels
-        What `PartialLabelClassifier.fit` takes as `y`, and `resolve` as `votes`.
+        The labels. Pass them to `PartialLabelClassifier.fit` as `y`, or to `resolve` as `votes`.
 
     Raises
     ------
     InputError
-        If the labels cannot be read, or can be read in two ways.
+        If the labels cannot be read, or can be read in two ways. The message says what to change.
 
     Examples
     --------

@@ -47,7 +47,10 @@ def with_reserved(
     if labels:
         for name in sheet.columns:
             if reason := _reason_to_leave_out(sheet, name, labels, reading, groups is not None):
-                notes.append(f"{source}: {name!r} is not a feature, since {reason}.")
+                notes.append(
+                    f"{source}: {name!r} is not a feature, since {reason}. A column is checked "
+                    "like this if its name suggests an id, a label or a note."
+                )
             else:
                 kept.append(name)
     added = typed_columns(sheet, dict.fromkeys(kept, ""), reading, notes)
@@ -76,7 +79,7 @@ def _reason_to_leave_out(
     if is_measurement and (is_id or is_annotator_column(name)):
         return ""
     if len(sample) < _FEWEST_ROWS:
-        return "too few labelled rows have it"
+        return "too few labelled rows have a value to test it"
     if is_measurement:
         sample = np.digitize(sample, np.quantile(sample, np.arange(1, _BINS) / _BINS))
     elif 2 * len(values) > filled.sum():
@@ -92,7 +95,7 @@ def _reason_to_leave_out(
     if restates and (has_few_values or not (is_measurement or is_id)):
         return "it restates the labels"
     if is_id and grouped:
-        return "it holds ids, and the rows' groups are given"
+        return "it holds ids, while other groups are given for the rows"
     if is_id:
         raise _undecided(sheet, name, "ids that new rows will not share", "--group-column")
     if restates or has_few_values:
@@ -111,7 +114,7 @@ def _share_of_classes(cells: np.ndarray, labels: Labels) -> float:
 def _undecided(sheet: Sheet, name: str, holds: str, flag: str) -> InputError:
     in_python = "drop it" + " and pass it as `groups`" * (flag == "--group-column")
     return InputError(
-        f"{sheet.path}: {listing([name])} may be a feature, or may hold {holds}, and a model would "
-        f"differ. For a feature, rename the column. Otherwise give {flag} {name!r}, or in Python "
-        f"{in_python}."
+        f"{sheet.path}: {listing([name])} may be a feature, or may hold {holds}, which would "
+        f"mislead the model. If it is a feature, rename the column. Otherwise give {flag} "
+        f"{name!r}, or in Python {in_python}."
     )

@@ -57,6 +57,6 @@ def one_of_these(files: Sequence[Answers]) -> list[str]:
     raise InputError(
         f"{', '.join(str(file.sheet.path) for file in files)}: {several:,} answers hold several "
         f'choices, and {reason}. So they seem to be tags. Add --tags if such an answer means "all '
-        'of these", or --one-class if it means "one of these". In Python, these are read_labels\' '
-        "`tags` and `one_class`."
+        'of these", or --one-class if it means "one of these". In Python, pass `tags=True` or '
+        "`one_class=True` to read_labels."
     )

@@ -175,7 +175,10 @@ class Sheet:
         if not self.short_rows:
             return list(self.notes)
         rows = listing(self.short_rows)
-        return [*self.notes, f"{self.path}: rows {rows} end early; the rest is read as empty."]
+        return [
+            *self.notes,
+            f"{self.path}: rows {rows} end early. Their missing cells were read as empty.",
+        ]
 
 
 def objects(values: Iterable[Any]) -> np.ndarray:

@@ -98,7 +98,10 @@ def spellings(
     for name in {*spelling.values(), *official.values()}:
         alike[normalise(name).rstrip(".")].add(name)
     for kept in sorted(sorted(names) for names in alike.values() if len(names) > 1):
-        notes.append(f"{source}: {listing(kept)} look alike, and are kept apart.")
+        notes.append(
+            f"{source}: {listing(kept)} look alike, and are kept apart as different classes. If "
+            "they are one class, spell them alike."
+        )
     return spelling
 
 
@@ -140,8 +143,8 @@ def _tested(
                 raise InputError(
                     f"{source}: {listing([unsettled[0], name])} could be one class or two, and the "
                     f"answers do not show which. Add --keep-class {unsettled[0]!r} if they are "
-                    "one, or --exact-names if they are two. In Python, these are read_labels' "
-                    "`keep_class` and `exact_names`."
+                    "one, or --exact-names if they are two. In Python, pass `keep_class` or "
+                    "`exact_names` to read_labels."
                 )
             classes += [] if same or unsettled else [name]
             spelling[name] = _narrow([*same, *unsettled, name][0])
@@ -278,8 +281,8 @@ def without_lead_ins(
     meaning = _supported(groups, ballots(), reading, source) if groups else {}
     if meaning:
         notes.append(
-            f"{source}: {listing(meaning, 3)} were read as {listing(meaning.values(), 3)} with "
-            "other words around them (--exact-names keeps them apart)."
+            f"{source}: {listing(meaning, 3)} were read as {listing(meaning.values(), 3)}, without "
+            "the words around the class (--exact-names keeps them apart)."
         )
     return meaning
 
@@ -339,7 +342,9 @@ def _supported(
                 meaning |= group
         elif is_one_annotator and support.like_a_class(usual):
             name, class_ = next(iter(group.items()))
-            raise _unsettled(name, class_, "write it as the others do", source)
+            raise _unsettled(
+                name, class_, "write it in the file as the other annotators do", source
+            )
     for group in rare.values():  # A model may answer in a new sentence each time.
         if len(set(map(normalise, group.values()))) >= fewest_classes:
             meaning |= group if unwrapped.agreement_with(written.votes_for(group)).low > 0 else {}

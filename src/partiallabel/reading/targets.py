@@ -87,7 +87,9 @@ def read_targets(
         if labels.classes != tuple(value):
             values = np.array([value.get(name, name) for name in labels.classes])
     if len(labels) != count:
-        raise InputError(f"X has {count} rows and y has {len(labels)}.")
+        raise InputError(
+            f"X has {count} rows and y has {len(labels)}. Give one label for each row."
+        )
     return labels, values, notes
 
 
@@ -260,7 +262,10 @@ def _with_values(labels: Labels, classes: Any, answers: Iterable[Any]) -> tuple[
     names = tuple(map(cell_text, classes))
     find = class_finder(names)
     if unknown := [name for name in labels.classes if find(name) < 0]:
-        raise InputError(f"y holds {listing(unknown)}, which `classes` lacks. Add them.")
+        raise InputError(
+            f"y holds {listing(unknown)}, which `classes` lacks. Add them to `classes`, or correct "
+            "the labels."
+        )
     meanings = {name: [names[find(name)]] for name in labels.classes}
     return remapped(labels, names, meanings), np.array(classes)
 
@@ -302,8 +307,9 @@ def _without_floor(labels: Labels, notes: list[str]) -> Labels:
     kept = votes.weight * width >= totals[votes.row] * (1 - 1e-6)
     row, label, weight = votes.row[kept], votes.label[kept], votes.weight[kept]
     notes.append(
-        f"y holds probabilities. A row's candidates are its classes of at least 1/{width}, "
-        "weighted by their probability. Pass 0/1 or vote counts to choose them yourself."
+        "y holds probabilities. A row's candidates are the classes with a probability of at least "
+        f"1/{width}, weighted by that probability. To choose the candidates yourself, pass 0/1 or "
+        "vote counts."
     )
     candidates = csr_array((np.ones(len(row), bool), (row, label)), labels.candidates.shape)
     votes = replace(votes, row=row, label=label, weight=weight, annotator=votes.annotator[kept])

@@ -106,7 +106,8 @@ def with_taxonomy(reading: Reading, notes: list[str]) -> Reading:
     parents = Counter(child for parent, child in tree.edges if parent)
     if shared := [name for name in tree.leaves if parents[name] > 1]:
         notes.append(
-            f"{sheet.path}: {listing(shared)} stand below several groups, each as one class. If "
-            "they are different classes, give them different names."
+            f"{sheet.path}: {listing(shared)} each stand below several groups, and each name was "
+            "read as one class. If a name means a different class in each group, give those "
+            "classes different names."
         )
     return replace(reading, tree=tree)

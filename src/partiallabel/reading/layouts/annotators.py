@@ -50,7 +50,10 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     used = [*columns, *(column for column in free if column.startswith(remark_prefixes))]
     answers = answers_by_row(sheet, reading, used, [], votes=True)
     if len(columns) < len(free) and not any(map(is_annotator_column, columns)):
-        answers.note(f"the annotators are {listing(columns, 12)}. --ignore leaves one out.")
+        answers.note(
+            f"the annotators are {listing(columns, 12)}. If one of these columns is not an "
+            "annotator, leave it out with --ignore."
+        )
     # The columns vote_1, vote_2 are turns, not people.
     anonymous = all(re.fullmatch(r"(vote|label)\d+", plain(column)) for column in columns)
     separator = vote_separator(set().union(*map(sheet.text, columns)), reading, sheet.path)

@@ -124,8 +124,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     if metadata := [name for name in inputs if flat and not _is_field(sheet, name, reading)]:
         inputs = [name for name in inputs if name not in metadata]
         sheet = sheet.noting(
-            f"not used as features, as they may be metadata: {listing(metadata)}. "
-            "--text-column names a field of text."
+            f"these columns may be metadata, and are not used as features: {listing(metadata)}. If "
+            "one holds the text, name it with --text-column."
         )
     complete_ids = [name for name in sheet.find(["externalid", "id"]) if all(sheet.text(name))]
     id_column = choose_id(sheet, reading, *complete_ids)
@@ -139,8 +139,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         drafts = _holding_drafts(sheet)
         void = [drafts[row] and value is not None for row, value in zip(rows, values, strict=True)]
         sheet = sheet.noting(
-            "responses have no status, so drafts and discarded ones may count as votes. The "
-            "export records.to_list(flatten=True) has it."
+            "responses have no status, so drafts and discarded ones may count as votes. To leave "
+            "them out, export again with records.to_list(flatten=True)."
         )
     sheet = checked(sheet.take(rows).with_columns({column: column_of(values)}))
     choices = split_votes(sheet, column, reading)

@@ -136,14 +136,17 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     if not any(reply.answer for reply in replies):
         raise InputError(
             f"{sheet.path}: every reply failed or was cut off. Run the batch with a higher token "
-            "limit. If a low limit was meant, name each whole answer with --keep-class."
+            "limit. If the limit was low on purpose, name each complete answer with --keep-class."
         )
     fields = columns_of([reply.answer for reply in replies])
     label_fields = [name for name in fields if plain(name) in LABEL_NAMES]
     sheet = sheet.with_columns(fields | {id_column: sheet.columns[id_column]})
     question = choose_question(sheet, reading, label_fields or list(fields) or [output], output)
     if len(fields) > 1 and not reading.label_column:
-        sheet = sheet.noting(f"the field {question!r} was read. --label-column names another.")
+        sheet = sheet.noting(
+            f"the labels were read from the field {question!r} of the replies. To use another "
+            "field, name it with --label-column."
+        )
     cells = [r.answer.get(question) if isinstance(r.answer, dict) else r.answer for r in replies]
     marked = zip(cells, _off_format(replies, cells), strict=True)
     sheet = sheet.with_columns({question: column_of("" if off else cell for cell, off in marked)})
@@ -158,6 +161,13 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     choices = split_votes(sheet, question, reading, None if reading.tags else "|")
     void = [not cell for cell in sheet.text(question)]
     answers = votes_of(
-        sheet, reading, id_column, (), choices, annotators, void, "requests without a whole answer"
+        sheet,
+        reading,
+        id_column,
+        (),
+        choices,
+        annotators,
+        void,
+        "requests without a complete answer",
     )
     return strip_markup(answers, reading, always=True)

@@ -220,7 +220,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         answers.ids = paths
     if plain(id_column) == "id":
         answers.join_doubt = (
-            f"{sheet.path}: its id is Label Studio's task number, which may not be your id. CSV "
-            "and JSON-MIN overwrite your own; the full JSON export keeps it."
+            f"{sheet.path}: its id is Label Studio's task number, which may not be your id. The "
+            "CSV and JSON-MIN exports overwrite your own id. The full JSON export keeps it."
         )
     return answers

@@ -93,7 +93,10 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     verdicts = list(map(normalise, sheet.text(sheet.named("answer", "--layout prodigy"))))
     questions = [c for c in ("accept", "label") if sheet.first(c)]
     if not questions and not reading.label_column:
-        raise InputError(f"{sheet.path} has neither `accept` nor `label`. Spans are not read.")
+        raise InputError(
+            f"{sheet.path} has neither `accept` nor `label`. Spans are not read. Export a data set "
+            "that classifies whole examples."
+        )
     question = sheet.named(reading.label_column or questions[0], "--label-column")
     binary = question == "label"
     void = [verdict != "accept" and not (binary and verdict == "reject") for verdict in verdicts]

@@ -78,7 +78,8 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     answers = answers_by_row(sheet, reading, columns, choices, votes=worker is not None)
     if reading.tree and (rows := _contradictions(paths, reading.tree)):
         answers.note(
-            f"in rows {listing(sheet.lines[rows])} the ranks disagree. The deepest counts."
+            f"in rows {listing(sheet.lines[rows])} the ranks disagree with the taxonomy. The "
+            "deepest rank was taken as the label."
         )
     answers.used.update([worker] if worker else ())
     answers.who = sheet.text(worker) if worker else []

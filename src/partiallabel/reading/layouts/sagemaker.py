@@ -46,7 +46,10 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     if question in jobs:
         sheet = sheet.with_columns({question: column_of(map(_names, sheet.values(question)))})
         if not sheet.first(question):
-            raise InputError(f"{sheet.path}: {question!r} names no classes. Regions are not read.")
+            raise InputError(
+                f"{sheet.path}: {question!r} names no classes. Regions are not read. Give the "
+                "manifest of a classification job."
+            )
     elif question + _METADATA in jobs:
         flag = f"--label-column {question}{_METADATA}"
         sheet = sheet.noting(f"{question!r} holds class numbers. For their names, use {flag}.")

@@ -160,11 +160,15 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         answers.classes = list(tags.values())
         answers.are_votes |= len(set(answers.ids)) < len(sheet)
         if not (reading.classes or reading.label_column):
-            answers.note(f"the tags are the columns {listing(tags, 12)}. --ignore leaves one out.")
+            answers.note(
+                f"the tags are the columns {listing(tags, 12)}. If one of them is not a tag, leave "
+                "it out with --ignore."
+            )
             reserved = set(sheet.columns) - {*free_columns(sheet, reading), answers.id_column}
             for column in sorted(reserved.difference(*map(sheet.matching, reading.ignore))):
                 if sheet.words(column) == {"0", "1"}:
                     answers.note(
-                        f"{column!r} is no tag, by its name. --classes can list it as one."
+                        f"{column!r} was not read as a tag, because its name is usual for another "
+                        "kind of column. If it is a tag, list all the tags with --classes."
                     )
     return answers

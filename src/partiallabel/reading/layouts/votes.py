@@ -64,7 +64,10 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     if answers.id_column is None:
         sheet.one_of([], "the id of what was voted on", "--id-column")
     if boxes:
-        answers.note(f"each row is a vote for the ticked among {listing(boxes[column])}.")
+        answers.note(
+            "each row was read as a vote for the classes that are ticked among "
+            f"{listing(boxes[column])}."
+        )
     if detected_separator:
         answers.note_sets(detected_separator, reading)
     if reading.tags:
@@ -74,7 +77,10 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
         answers.used.update(sheet.find(PERSON_NAMES) if plain(worker) in PERSON_NAMES else ())
     answers.split_listed_votes(column)
     if not reading.id_column and plain(answers.id_column or "") not in ("id", "task", "item"):
-        answers.note(f"votes were grouped by {answers.id_column!r}. --id-column chooses another.")
+        answers.note(
+            f"votes were grouped by {answers.id_column!r}. If another column identifies the "
+            "example, name it with --id-column."
+        )
     # If no example has two votes, the id may number the votes instead of the examples.
     if worker and not reading.id_column and len(set(answers.ids)) == len(sheet):
         worded = (c for c, cells in sheet.columns.items() if cells.dtype == object)

@@ -173,13 +173,13 @@ def answered_cells(
     joins = 2 * (filled & unanimous).sum(axis=1) > unanimous.sum(axis=1)
     if len(has_blanks) and agrees.all() and joins.all():
         return np.ones_like(filled), (
-            "a blank cell was read as no tag, since the annotators agree on where it belongs. If "
-            "it is no answer, add --missing ''."
+            "a blank cell was read as no tag, since the annotators tend to leave the same rows "
+            "blank. If a blank means that the row was not seen, add --missing ''."
         )
     if filled.shape[1] >= _FEWEST_ROWS and filled.any(axis=0).all() and not joins.any():
         return filled, (
-            "a blank cell was read as no answer, since the annotators took turns. Write `none` "
-            "where someone found no tag."
+            "a blank cell was read as no answer, since the annotators took turns and left "
+            "different rows blank. Write `none` where someone found no tag."
         )
     raise InputError(
         f"{sheet.path}: a blank cell could mean that the annotator found no tag, or did not see "

@@ -100,11 +100,14 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
     if unnamed := [
         records[row].pop(task_key, None) for row, task_key in numbered if prompts[task_key]
     ]:
-        sheet = sheet.noting(f"{len(unnamed):,} answers are numbers without a name, and no votes.")
+        sheet = sheet.noting(
+            f"{len(unnamed):,} answers are numbers without a name, and were left out."
+        )
     questions = columns_of(records)
     if not questions:
         raise InputError(
-            f"{sheet.path} holds no question, survey or dropdown task. Drawings are not read."
+            f"{sheet.path} holds no question, survey or dropdown task. Drawings are not read. "
+            "Export a workflow that classifies whole subjects."
         )
     subjects = next(map(sheet.values, sheet.find(["subjectdata"])), [])
     fields = columns_of(list(map(_subject, subjects)), "metadata.")
@@ -121,7 +124,7 @@ def read(sheet: Sheet, reading: Reading) -> Answers:
             "other in the file."
         )
     if unknown := sum(cell.count(_UNKNOWN) for cell in sheet.text(packed)):
-        sheet = sheet.noting(f"{unknown:,} answers are {_UNKNOWN!r}, and no votes.")
+        sheet = sheet.noting(f"{unknown:,} answers are {_UNKNOWN!r}, and were left out.")
     choices = split_votes(sheet, question, reading)
     void = [cell.casefold() == "true" for cell in sheet.optional("goldstandard")]
     annotators = sheet.optional("username", "userid")

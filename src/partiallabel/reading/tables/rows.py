@@ -93,8 +93,8 @@ def _check_header(where: str, header: list[str], below: list[list[str]]) -> None
         or "__label__" in header[0]
     ):
         raise InputError(
-            f"{where}: cells that only spaces separate are not read. Put commas between them, "
-            "below a header such as id,label."
+            f"{where}: the cells seem to be separated by spaces, which is not supported. Put "
+            "commas between them, below a header such as id,label."
         )
     below = [cells for cells in below if len(header) == 1 or cells[: len(header)] != header]
     for index, name in enumerate(header):

@@ -113,7 +113,7 @@ def open_text(path: Path, encoding: str | None = None) -> TextFile:
         return TextFile(path, encoding, size)
     words = dict.fromkeys(_NOT_ASCII.findall(sample[: 1 << 20].decode(encoding, "replace")))
     note = (
-        f"{path} is not UTF-8, and was guessed to be {encoding}: {listing(words, 3)}. If that "
-        "looks wrong, give its encoding, such as --encoding cp1252."
+        f"{path} is not UTF-8, and was guessed to be {encoding}: {listing(words, 3)}. If these "
+        "words from the file look wrong, give its encoding, such as --encoding cp1252."
     )
     return TextFile(path, encoding, size, (note,))
