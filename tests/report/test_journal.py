@@ -104,7 +104,7 @@ def test_notes_survive_an_undo_and_a_new_round(crowd, start):
     sheet.save()
     press(page, UNDO)
     expect(page.locator("#progress")).to_contain_text("1 decided · 0 skipped")
-    assert "lacks" not in page.inner_text("#notes") and "stray remark" in FILE.read_text()
+    assert "no longer has" not in page.inner_text("#notes") and "stray remark" in FILE.read_text()
     start(out := run_as_printed(page.inner_text("#file")))
     assert page.inner_text("#id") == undone
     type_name(page, "truck")

@@ -151,7 +151,7 @@ def test_a_set_a_new_class_and_none_of_these_reach_the_next_round(crowd, start):
     made |= {tap(page, "#none"): "none of these", tap(page, "#skip"): ""}
     page.keyboard.type("not sure")
     tap(page, "#add")
-    expect(page.locator("#error")).to_contain_text("use Skip")
+    expect(page.locator("#error")).to_contain_text("click Skip")
     assert decisions() == made
     out = run_as_printed(page.inner_text("#file"))
     rows = {row["id"]: row for row in read_rows(f"{out}/labels.csv")}
@@ -306,7 +306,7 @@ def test_version_1_runs_show_their_examples_and_present_label(start, kind, shown
     page, labels = start(), decisions("run/labels.csv")
     expect(page.locator(f"#example {shown}")).to_be_visible()
     expect(page.locator("#notes")).to_be_empty()
-    present = page.locator(".option", has_text="present label").locator("b")
+    present = page.locator(".option", has_text="current label").locator("b")
     expect(present).to_have_text(labels[page.inner_text("#id")])
 
 

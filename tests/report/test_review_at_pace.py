@@ -18,6 +18,7 @@ from playwright.sync_api import expect
 from reviewing import (
     SKIP,
     UNDO,
+    change,
     decisions,
     not_serving,
     press,
@@ -142,7 +143,7 @@ def test_filters_grid_classes_and_past_decisions(kind, screen, start):
     ]
     for wanted, passes in filters:
         narrow(page, **wanted)
-        assert f"of which {sum(map(passes, labels))} pass" in page.inner_text("#progress")
+        assert f"of which {sum(map(passes, labels))} match" in page.inner_text("#progress")
         assert passes(page.inner_text("#id")) and fits(page)
     narrow(page, annotator="late")
     assert {number(id_) % 10 for id_ in tiles(view(page, "grid"))} == {0}
@@ -166,6 +167,8 @@ def test_filters_grid_classes_and_past_decisions(kind, screen, start):
     assert decisions() == {} and tiles(page) == [wrong, *right]
     page.uncheck(f'#tiles [value="{wrong}"]')
     page.click("#confirm")
+    expect(page.locator("#leftovers")).to_be_visible()
+    assert bar.bounding_box()["y"] >= last["y"] + last["height"]
     page.click("#leftovers")
     expect(page.locator("#remarks")).to_contain_text("unticked")
     assert answer(page, kind, "elm") == wrong and not saved()[wrong].get("unticked_as")
@@ -223,7 +226,6 @@ def test_a_team_gives_second_opinions_and_settles_a_disagreement(kind, screen, p
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", rows[agreed]["decided_at"])
 
 
-@pytest.mark.parametrize("kind", ["photos", "tags"], indirect=True)
 def test_an_audit_beside_a_review_is_blind_and_says_what_it_needs(kind, screen, page, start):
     review = start(data=data())
     with serving(data=data(), audit=10) as url, serving(data=data()) as second:
@@ -237,12 +239,27 @@ def test_an_audit_beside_a_review_is_blind_and_says_what_it_needs(kind, screen, 
             assert request(url, f"state?{query}")["row"] == first and not first["options"]
         chosen = [f"r{row}" + ".png" * (kind == "photos") for row in range(11)]
         batch = {"rows": [{"id": id_, "label": "oak"} for id_ in chosen]}
-        assert "not one to decide" in request(url, "decide", batch)["error"]
+        assert "not part of this review" in request(url, "decide", batch)["error"]
         answer(audit, kind, "oak"), answer(review, kind, "elm")
-        expect(audit.locator("#purpose")).to_contain_text("needs 30 answers, and there is 1")
+        expect(audit.locator("#purpose")).to_contain_text("needs 30 answers, and has 1 so far")
         assert ".png" not in view(audit, "decisions").inner_text("#list") and fits(audit)
     assert [*decisions("run/gold.csv").values(), *decisions().values()] == ["oak", "<i>elm"]
     assert "--gold" in review.text_content("#file")
+
+
+def test_a_moved_run_two_tabs_a_refit_and_a_reopened_row(kind, screen, start):
+    Path("old").mkdir()
+    page = start(Path("run").rename("old/run"), data())
+    other = beside(page, page.url)
+    assert other.inner_text("#id") != page.inner_text("#id")
+    none = tap(page, "#none")
+    second = run_as_printed(page.text_content("#file"))
+    late = answer(other, kind, "oak")  # This tab was opened before the refit.
+    change(page := start(second, data()), none)
+    assert not re.search("%|suggested|no vote", page.inner_text("#options")) and fits(page)
+    press(page, SKIP)
+    label = "" if kind == "tags" else "none of these"
+    assert decisions(f"{second}/corrections.csv") == {none: label, late: "oak"}
 
 
 def request(url, path, body=None, secret="", **headers):

@@ -117,8 +117,10 @@ def test_late_decisions_follow_rows_that_moved_and_late_gold_stays_gold():
     assert decisions(f"{measured}/gold.csv") == {"0": "b", "6": "c"}
 
 
-@pytest.mark.parametrize("is_in_a_table", [False, True])
-def test_a_deleted_or_replaced_photo_hides_only_itself(start, tiny_backbone, is_in_a_table):
+@pytest.mark.parametrize(
+    ("is_in_a_table", "screen"), [(False, (1280, 760)), (True, (360, 700))], indirect=["screen"]
+)
+def test_a_deleted_or_replaced_photo_hides_only_itself(screen, start, tiny_backbone, is_in_a_table):
     random, rows = np.random.default_rng(0), [["id", "photo", "candidates"]]
     for row in range(12):
         (path := Path("photos", ["ash", "elm"][row % 2], f"{row}.png")).parent.mkdir(

@@ -81,6 +81,9 @@ _EXAMPLES = {
 
         # Label 50 random rows, so that the accuracy can be measured.
         partiallabel review run --audit 50
+
+        # Share the review with two people on your network, each with a secret link.
+        partiallabel review run --host 0.0.0.0 --reviewer Ann --reviewer Bob
     """,
     "next": """
         partiallabel next run --budget 500 --out more.csv

@@ -64,8 +64,9 @@ def review(
 ) -> None:
     """Correct the most doubtful labels in a web page.
 
-    The page shows one row at a time, starting with those most likely to be wrong. Your decisions
-    are saved in RUN/corrections.csv, and the page shows the command that makes a new run from them.
+    The page shows the rows that are most likely to be wrong, one at a time or many in a grid. Your
+    decisions are saved in RUN/corrections.csv, and the page shows the command that makes a new run
+    from them.
     """
     import webbrowser
     from contextlib import suppress
@@ -81,8 +82,8 @@ def review(
     names = [checked_name(name) for name in reviewer or [login_name()]]
     if len(names) > 1 and not host:
         raise InputError(
-            "Several --reviewer names need --host, which gives each a link. For a team on this "
-            "network, add --host 0.0.0.0."
+            "Several --reviewer names need --host, which gives each person a secret link. For a "
+            "team on this network, add --host 0.0.0.0."
         )
     opened = RunFolder(run)
     resolution = opened.resolution()
@@ -96,9 +97,11 @@ def review(
     identity = first_round(run) / session.file
     listener = listener_for(identity, host or LOOPBACK, port)
     links = Links(identity, listener.url, names) if host else None
-    show(f"Review at {listener.url} (Ctrl-C ends it). Decisions go to {session.path}.")
+    show(f"Review at {listener.url} (Ctrl-C stops it). Decisions go to {session.path}.")
     if links:
-        show(f"Send each person their own secret link, from the private file {links.path}")
+        show(
+            f"Send each person their own secret link. The links are in the private file {links.path}"
+        )
         # A terminal shows the links too, but a log, which others may read, does not get them.
         for line in links.lines if sys.stdout.isatty() else ():
             show(f"  {line}")
@@ -106,12 +109,15 @@ def review(
             say(f"Only {names[0]} has a link. Add --reviewer NAME for each person of the team.")
     say(*session.opening_notes())
     if command := session.command():
-        say(f"To use the decisions, run: {command}")
+        say(f"To make a new run that uses the decisions, run: {command}")
     elif not opened.record.data:
-        say("Give corrections.csv to read_labels(corrections=…), and gold.csv to gold=.")
+        say(
+            "This run was made in Python. To use the decisions, fit again, and pass the path of "
+            "corrections.csv as read_labels(corrections=…), or the path of gold.csv as gold=…."
+        )
     if browser and sys.stdout.isatty() and not links:
         webbrowser.open(listener.url)
     listener.serve(application(session, links, names[0]), most_bytes=MOST_BYTES)
     with suppress(InputError):  # The run may have been moved.
         if (latest := session.command()) != command:
-            say(f"To use the decisions now, run: {latest}")
+            say(f"The command that uses the decisions is now: {latest}")

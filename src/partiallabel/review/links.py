@@ -54,7 +54,7 @@ class Links:
     def __init__(self, review: Path, url: str, names: Sequence[str]) -> None:
         if len(set(map(normalise, names))) < len(names):
             raise InputError(
-                "Two of the --reviewer names are the same. Give each person their own."
+                "Two of the --reviewer names are the same. Give each person a different name."
             )
         folder = user_state_path("partiallabel") / "links"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

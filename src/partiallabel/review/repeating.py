@@ -54,11 +54,13 @@ class Repetition:
             self._words = []
             self.note = (
                 f"The run was made from {listing(lost)}, which cannot be found from here. To get "
-                "the command that uses the decisions, start the review in the folder that has it."
+                "the command that uses your decisions, start the review again from the folder "
+                "that holds the run's input."
             )
         elif moved:
             self.note = (
-                f"The run or its input has moved. The command reads {listing(map(_short, moved))}."
+                "The run or its input has moved. The command that uses your decisions now reads "
+                f"{listing(map(_short, moved))}. Check that this is the right input."
             )
 
     def include_other_questions(self) -> None:

@@ -133,7 +133,7 @@ class RunRows:
         are left out. A row that was decided to be of no class has lost its votes too.
         """
         if self._is_excluded[row]:
-            remark = "This run left the row out, so it has no votes or suggestion for it."
+            remark = "This run left the row out, so there are no votes or suggestions to show."
             return {"options": [], "candidates": [], "remark": remark}
         resolution, is_open = self._resolution, not self.is_decided[row]
         labels, chances = resolution.labels.take(np.array([row])), resolution.distributions[row]
@@ -167,6 +167,8 @@ class RunRows:
                 }
             )
         remark = (
-            "" if is_open else "This run took a person's word for the row, and suggests nothing."
+            ""
+            if is_open
+            else "A person decided this row before the run was made, so there is no suggestion."
         )
         return {"options": options, "candidates": labels.sets()[0], "remark": remark}

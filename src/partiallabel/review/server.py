@@ -39,7 +39,10 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-_NO_LINK = "This review needs your own link. Open it again, or ask whoever started the review."
+_NO_LINK = (
+    "This review needs your own link, which has a secret after the #. Open the whole link again, "
+    "or ask the person who started the review for it."
+)
 _Revision = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{12,32}\Z")]
 
 
@@ -92,7 +95,9 @@ def application(review: Review, links: Links | None, usual_name: str) -> Starlet
 
     def decide(client: Client, batch: _Batch) -> dict[str, Any]:
         if batch.token not in (None, review.token):
-            raise InputError("Nothing was saved: another review is at this address now.")
+            raise InputError(
+                "Nothing was saved: this address now serves another review, or another run."
+            )
         return {"revision": review.decide(client.name, batch.rows, batch.revision, new=batch.new)}
 
     def undo(client: Client, asked: _Undo) -> dict[str, Any]:

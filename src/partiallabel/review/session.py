@@ -130,8 +130,8 @@ class Review:
         with self._lock:
             if not (folder.exists() and os.path.samestat(self._folder, folder.stat())):
                 raise InputError(
-                    f"{folder} was renamed, moved or deleted. Give it its name back, or end the "
-                    "review command and start it on the run's new name."
+                    f"The run's folder, {folder}, was renamed, moved or deleted. Put the folder "
+                    "back, or stop `partiallabel review` and start it again with the new path."
                 )
             yield
 
@@ -186,7 +186,7 @@ class Review:
             return label != set_cell(sorted(names)) if labels.are_tags else label not in names
 
         faults = {
-            "has ids that the run lacks": [
+            "has ids that are not in this run": [
                 i
                 for i, cells in decisions.items()
                 if i not in self.place
@@ -195,10 +195,10 @@ class Review:
             f"adds new {'tags' if labels.are_tags else 'classes'}": [
                 name for name in named if name not in labels.classes
             ],
-            "lacks rows of an earlier round, which come up again": [
+            "no longer has some decisions of an earlier round, so these rows come up again": [
                 self.title(id_) for id_ in self.earlier if not opinions_of(decisions.get(id_, {}))
             ],
-            "contradicts the gold, which stands, on": [
+            "contradicts the gold labels on these rows, which keep their gold label": [
                 id_ for id_, label in gold.items() if contradicts(id_, label)
             ],
         }
@@ -219,7 +219,10 @@ class Review:
             return text
         before, are_tags = len(vocabulary.new), self.labels.are_tags
         if (names := vocabulary.classes(text.strip())) is None:
-            raise InputError(f"{text!r} would be read as no answer. To give none, use Skip.")
+            raise InputError(
+                f"{text!r} would be read as a missing answer. Choose another name, or click Skip "
+                "to leave the row without an answer."
+            )
         if (added := list(vocabulary.new.values())[before:]) and not new:
             raise InputError(
                 f"{listing(added)} is not one of the {'tags' if are_tags else 'classes'}."
@@ -256,18 +259,23 @@ class Review:
         with self.current() as (decisions, _):
             if revision and (entry := self._journal.entries.get(revision)):
                 if entry.by != name:
-                    raise InputError("Nothing was saved: the request's id is already taken.")
+                    raise InputError(
+                        "Nothing was saved: another person's request had the same id. "
+                        "Reload the page, and decide again."
+                    )
                 return revision
             vocabulary, changed = self.vocabulary(decisions)[0], dict[str, Cells]()
             for decision in batch:
                 if not self.may_open(id_ := decision.id, decisions):
-                    raise InputError(f"The row {id_!r} is not one to decide here.")
+                    raise InputError(
+                        f"The row {id_!r} is not part of this review. Reload the page."
+                    )
                 cells = decisions.get(id_, {})
                 if self.visible_labels(name, {id_: cells}).get(id_) != decision.was:
                     who = f"by {cells[DECIDED_BY]}" if DECIDED_BY in cells else "elsewhere"
                     raise InputError(
                         f"Nothing was saved: {self.title(id_)} was changed {who}, in another tab "
-                        f"or in {self.file}. The page has caught up."
+                        f"or in {self.file}. The page now shows the latest decisions."
                     )
                 label = decision.label and self._label(decision.label, vocabulary, new=new)
                 if decision.unticked and label is not None:
@@ -283,7 +291,7 @@ class Review:
         """
         with self.current() as (decisions, _):
             if not (entry := self._journal.entries.get(revision)) or entry.by != name:
-                raise InputError("Nothing was undone: only your own decisions can be.")
+                raise InputError("Nothing was undone: you can undo only your own decisions.")
             versions, restored = self._journal.versions[revision], dict[str, Cells]()
             for id_, (before, after) in versions.items():
                 cells = decision_of(decisions.get(id_, {}))
@@ -342,20 +350,26 @@ class Audit(Review):
         notes, skips = super().opening_notes(), list(self.earlier.values()).count(self.skip)
         if (most := len(self.queue) - skips) < ENOUGH_ROWS:
             notes.append(
-                f"A measured accuracy needs {ENOUGH_ROWS} rows, and this audit has "
+                f"Measuring the accuracy needs {ENOUGH_ROWS} rows, and this audit has only "
                 f"{counted(most, 'row', 'rows')}."
-                + f" To go on after it, give --audit {self._size + ENOUGH_ROWS - most}."
-                * (len(self.labels) - skips >= ENOUGH_ROWS)
+                + f" To get enough, start it again with --audit {self._size + ENOUGH_ROWS - most}, "
+                "which keeps the answers so far." * (len(self.labels) - skips >= ENOUGH_ROWS)
             )
         return notes
 
     def _check(self, names: list[str], new: list[str]) -> None:
         if new and self.labels.are_tags:
-            raise InputError(f"Gold cannot add the tag {listing(new)}. Tick the others that apply.")
+            raise InputError(
+                f"An audit cannot add the new tag {listing(new)}. Tick only the run's own tags."
+            )
         if len(names) > 1 and not self.labels.are_tags:
-            raise InputError("An audit needs one class a row. Choose the likeliest, or skip.")
+            raise InputError(
+                "An audit needs exactly one class for a row. Choose the likeliest, or click Skip."
+            )
         if new and (self.labels.taxonomy or set(new[0]) & set("|;")):
-            raise InputError(f"Gold cannot add the class {listing(new)}. Choose None of these.")
+            raise InputError(
+                f"An audit cannot add the new class {listing(new)}. Click None of these."
+            )
 
     def title(self, id_: str) -> str:
         """Hide the id of an image, since its folder or name often is its label."""

@@ -45,8 +45,8 @@ async function ask(path, body, keepalive = false) {
     const response = await fetch(path, { headers, keepalive, ...(body && { method: "POST", body: JSON.stringify(body) }) });
     return await response.json();
   } catch {
-    const what = body ? "That is not saved yet: the" : "The";
-    return { error: `${what} review command does not answer. When it runs again, go on here.`, isOffline: true };
+    const what = body ? "Your last action is not saved yet: the" : "The";
+    return { error: `${what} review server does not answer. Once “partiallabel review” is running again, try again in this tab.`, isOffline: true };
   }
 }
 
@@ -69,7 +69,7 @@ async function load(next = asked, error = null) {
     [asked, replaces] = [next, ""];
     show(answer);
   } else if (state) showSection(state.view);
-  complain(answer.error ? `${answer.error}${answer.isOffline || !state ? "" : " Nothing is saved until then."}` : error);
+  complain(answer.error ? `${answer.error}${answer.isOffline || !state ? "" : " Nothing is saved until this is fixed."}` : error);
 }
 
 // A tab undoes only what it did itself, and remembers that through a reload.
@@ -123,10 +123,10 @@ async function undo() {
   else {
     remember(steps().slice(0, -1));
     const { undone, kept } = answer;
-    part("saved").textContent = undone.length ? `Undone for ${counted(undone.length, "row")}.` : "";
+    part("saved").textContent = undone.length ? `Took back the decision on ${counted(undone.length, "row")}.` : "";
     const next = step.view === "grid" ? { view: "grid", suggestion: step.suggestion } : { view: "one", ...(undone.length && { id: undone[0] }) };
     [row, behind] = [null, null];
-    await load(next, kept ? `Undo left ${counted(kept, "row")} as decided since, in another tab or in the file.` : null);
+    await load(next, kept ? `${counted(kept, "row was", "rows were")} not undone, because of a newer decision in another tab or in the file.` : null);
   }
   busy--;
 }
@@ -144,7 +144,7 @@ async function renew() {
   const [ids, ticket] = [leased(), loads];
   if (!ids.length) return state.view === "one" && !row && load();
   const { held } = await (renewal = ask("hold", { ids }));
-  if (held === false && ticket === loads && !busy) load(asked, "Someone else has taken over what this tab had open.");
+  if (held === false && ticket === loads && !busy) load(asked, "This tab was idle or offline, so another tab took its rows. Here are the next rows.");
 }
 
 setInterval(renew, RENEW_MS);
@@ -237,7 +237,7 @@ function option(label) {
   button.classList.toggle("brief", !entry && state.classes.length > 9);
   const name = element("span");
   name.append(element("b", { textContent: label }));
-  if (entry?.present) name.append(" ", tag("present label"));
+  if (entry?.present) name.append(" ", tag("current label"));
   if (label === row.decision && !state.tags) name.append(" ", tag("decided"));
   const key = [...keyed].find(([digit, name]) => name === label && digit !== label)?.[0];
   button.append(element(key ? "kbd" : "span", { textContent: key ?? "" }), name);
@@ -262,7 +262,7 @@ function listOptions() {
   keyed = new Map(row ? digitKeys(shown) : []);
   const list = part("options");
   list.replaceChildren(...shown.map(option));
-  if (ticked && !state.tags) list.prepend(soft("Tick each class that it could be, and then save."));
+  if (ticked && !state.tags) list.prepend(soft("Tick each class that this row could be, and then click Save."));
   if (row && !labels.length) list.append(soft(`No ${noun()} has “${wanted}” in its name.`));
   if (labels.length > shown.length) list.append(soft(`Type to find the other ${labels.length - shown.length}.`));
   if (!wanted && row?.candidates.some((name) => !shown.includes(name))) list.append(soft(`Candidates: ${row.candidates.join(", ")}`));
@@ -282,7 +282,7 @@ function submit() {
   for (const text of pieces().filter(fold)) {
     const matches = containing(text);
     if (!matches.length && fold(text) === "none of these") return part("none").click();
-    const remedy = part("add").hidden && state.tags ? "" : ` To make it one, click Add the new ${noun()}.`;
+    const remedy = part("add").hidden && state.tags ? "" : ` To create it, click Add the new ${noun()}.`;
     if (!matches.length) return complain(`“${text}” is not one of the ${state.tags ? "tags" : "classes"}.${remedy}`);
     if (matches.length > 1 && !isNamed(text)(matches[0])) {
       return complain(`“${text}” could be ${matches.slice(0, 3).join(", ")}${matches.length > 3 ? " …" : "."} Type more, or click one.`);
@@ -310,11 +310,11 @@ async function zoom(card) {
 
 function ending() {
   const text = state.matches
-    ? `The last ${counted(state.matches, "row is", "rows are")} open in other tabs. What is not decided there comes back here.`
+    ? `The last ${counted(state.matches, "row is", "rows are")} open in other tabs. If a tab closes, its undecided rows come here.`
     : state.left
-      ? "No undecided row passes the filter."
-      : "Every row has been seen.";
-  const unsettled = state.unsettled ? ` ${counted(state.unsettled, "row still waits", "rows still wait")} under Disagreements.` : "";
+      ? "No undecided row matches the filters."
+      : "Every row has been decided or skipped.";
+  const unsettled = state.unsettled ? ` ${counted(state.unsettled, "row has", "rows have")} conflicting decisions: see Disagreements.` : "";
   return element("p", { textContent: text + unsettled });
 }
 
@@ -337,9 +337,9 @@ function showOne(previous) {
   part("question").textContent = state.audit ? `Audit: ${question.toLowerCase()}` : question;
   part("purpose").hidden = !state.audit;
   part("purpose").textContent =
-    (state.decided ? "" : "These rows are random, and you see no suggestion, so your answers measure how many labels are right. Skip as few as you can. ") +
-    `The measurement needs ${state.enough} answers, and there ${state.answers === 1 ? "is" : "are"} ${state.answers}.`;
-  part("name").placeholder = state.tags ? "Find a tag" : "Any class, or a new one";
+    (state.decided ? "" : "Your answers measure how many of the run's labels are right, so the rows are random and show no suggestion. Skip as few as you can. ") +
+    `The measurement needs ${state.enough} answers, and has ${state.answers} so far.`;
+  part("name").placeholder = state.tags ? "Find a tag" : "Type a class name";
   part("name").ariaLabel = `Type a ${noun()}`;
   part("take").hidden = state.tags;
   part("none").textContent = state.tags ? "No tag" : "None of these";
@@ -349,7 +349,7 @@ function showOne(previous) {
   const remarks = [
     row?.by && `By ${row.by}, ${when(row.at)}.`,
     row && opinionsOf(row),
-    row?.unticked && `This row was unticked in the grid of “${spelt(row.unticked)}”.`,
+    row?.unticked && `Someone unticked this row in the grid for “${spelt(row.unticked)}”.`,
     row?.holder && `${row.holder} has this row open in another tab.`,
     row?.remark,
   ];
@@ -397,7 +397,7 @@ const confirmed = () => state.rows.filter(({ id }) => !unticked.has(id));
 
 function countTicks() {
   const count = confirmed().length;
-  const action = count || !state.rows.length ? `Confirm ${counted(count, "row")} as “${spelt(state.suggestion)}”` : `Set all ${state.rows.length} aside`;
+  const action = count || !state.rows.length ? `Confirm ${counted(count, "row")} as “${spelt(state.suggestion)}”` : `Leave ${counted(state.rows.length, "row")} for One by one`;
   part("confirm").replaceChildren(`${action} `, element("kbd", { textContent: "Enter" }));
   part("all").textContent = count ? "Untick all" : "Tick all";
 }
@@ -428,7 +428,7 @@ function showGrid() {
   const done = soft(`No more rows are suggested to be “${spelt(state.suggestion)}”.${choices.length > 1 ? " Choose another above." : ""}`);
   part("tiles").replaceChildren(...(state.rows.length ? state.rows.map(tile) : [done]));
   part("leftovers").hidden = !state.unticked;
-  part("leftovers").textContent = `Decide the ${state.unticked.toLocaleString()} unticked`;
+  part("leftovers").textContent = `Decide ${counted(state.unticked, "unticked row")}`;
   part("confirm").disabled = true;
   clearTimeout(looking);
   looking = setTimeout(() => (part("confirm").disabled = !state.rows?.length), LOOK_MS);
@@ -483,7 +483,7 @@ function entry(card) {
 
 function showList() {
   part("list-title").textContent = counted(state.matches, state.view === "decisions" ? "decision" : "disagreement");
-  const nothing = soft(isFiltered() ? "Nothing passes the filter." : "There is nothing here yet.");
+  const nothing = soft(isFiltered() ? "Nothing matches the filters." : "There is nothing here yet.");
   part("decisions").replaceChildren(...(state.rows.length ? state.rows.map(entry) : [nothing]));
 }
 
@@ -521,7 +521,7 @@ function show(next) {
   const tabs = Object.fromEntries([...document.querySelectorAll("nav button")].map((button) => [button.dataset.view, button]));
   for (const [view, button] of Object.entries(tabs)) button.ariaCurrent = String(view === state.view);
   tabs.grid.hidden = tabs.classes.hidden = state.audit;
-  part("instruction").textContent = state.tags ? "Untick unless exactly" : "Untick what is not";
+  part("instruction").textContent = state.tags ? "Untick rows whose tags are not exactly" : "Untick rows that are not";
   tabs.classes.textContent = state.tags ? "Tags" : "Classes";
   tabs.disagreements.hidden = !state.disagreements && !state.secondOpinion;
   tabs.disagreements.textContent = `Disagreements${state.unsettled ? ` (${state.unsettled})` : ""}`;
@@ -534,13 +534,13 @@ function show(next) {
   part("filter").classList.toggle("active", isFiltered());
   part("unfilter").hidden = !isFiltered();
   const total = state.decided + state.skipped + state.unsettled + state.left;
-  const order = state.view === "one" && isFiltered() ? `, of which ${state.matches.toLocaleString()} pass the filter` : "";
-  part("order").hidden = state.audit || Boolean(order);
+  const order = state.view === "one" && isFiltered() ? `, of which ${state.matches.toLocaleString()} match the filters` : "";
+  part("order").hidden = state.audit || Boolean(order) || !["one", "grid"].includes(state.view);
   part("progress").textContent =
     `${state.decided.toLocaleString()} decided · ${state.skipped.toLocaleString()} skipped · ${state.left.toLocaleString()} left` +
     (state.audit ? ` of ${total.toLocaleString()}` : order);
   part("notes").replaceChildren(...state.notes.map((textContent) => element("p", { className: "warning", textContent })));
-  part("how").textContent = `Each decision is saved at once${state.command ? ". To use them, run" : ", in"}`;
+  part("how").textContent = `Each decision is saved at once${state.command ? ". To make a new run that uses the decisions, run:" : ", in"}`;
   part("file").textContent = state.command || state.file;
   const page = asked.page ?? 0;
   part("pages").hidden = !(state.pages > 1 || page);
