@@ -99,9 +99,7 @@ def review(
     links = Links(identity, listener.url, names) if host else None
     show(f"Review at {listener.url} (Ctrl-C stops it). Decisions go to {session.path}.")
     if links:
-        show(
-            f"Send each person their own secret link. The links are in the private file {links.path}"
-        )
+        show(f"Send each person their own secret link, from the private file {links.path}")
         # A terminal shows the links too, but a log, which others may read, does not get them.
         for line in links.lines if sys.stdout.isatty() else ():
             show(f"  {line}")
