@@ -31,20 +31,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_COMMANDS: dict[str, dict[str, Callback]] = {
-    "Get started": {"demo": experiments.demo, "inspect": data.inspect},
-    "Make a run": {"resolve": fitting.resolve, "fit": fitting.fit},
-    "Check and improve a run": {
-        "review": reviewing.review,
-        "next": using.next_rows,
-        "evaluate": using.evaluate,
-    },
-    "Use a run": {"predict": using.predict, "serve": using.serve, "export": using.export},
-    "Research": {"simulate": data.simulate, "reproduce": experiments.reproduce},
-}
-for heading, commands in _COMMANDS.items():
+
+
+def _add_commands(heading: str, **commands: Callback) -> None:
     for name, command in commands.items():
         app.command(name, cls=Command, rich_help_panel=heading, epilog=help.examples(name))(command)
+
+
+_add_commands("Get started", demo=experiments.demo, inspect=data.inspect)
+_add_commands("Make a run", resolve=fitting.resolve, fit=fitting.fit)
+_add_commands(
+    "Check and improve a run",
+    review=reviewing.review,
+    next=using.next_rows,
+    evaluate=using.evaluate,
+)
+_add_commands("Use a run", predict=using.predict, serve=using.serve, export=using.export)
+_add_commands("Research", simulate=data.simulate, reproduce=experiments.reproduce)
 
 
 def _print_version(wanted: bool) -> None:

@@ -20,7 +20,7 @@ _DEMO_OUT = "A new folder for the files. The default is demo-run, or the name of
 
 
 def demo(
-    name: Annotated[str | None, Argument(metavar="[TUTORIAL]", help=_TUTORIALS)] = None,
+    name: Annotated[str | None, Argument(metavar="TUTORIAL", help=_TUTORIALS)] = None,
     out: Annotated[Path | None, flags.option(_DEMO_OUT, "DIR")] = None,
 ) -> None:
     """Try the tool on handwritten digits, without any download."""

@@ -325,7 +325,7 @@ def evaluate(
     data: Annotated[
         Path | None,
         Argument(
-            metavar="[DATA]", help="Test examples for the classifier, in any form that `fit` reads."
+            metavar="DATA", help="Test examples for the classifier, in any form that `fit` reads."
         ),
     ] = None,
     labels: Annotated[
