@@ -79,9 +79,18 @@ def public_surface():
     return found
 
 
+def with_sorted_flags(surface):
+    """Arguments keep their order. That of a command's flags is only the layout of its help."""
+    return {
+        name: sorted(words.split(), key=lambda word: word if word.startswith("--") else "")
+        for name, words in surface.items()
+    }
+
+
 def test_the_public_surface_is_the_listed_one():
     shutil.copytree(FIXTURES / "run-v1", "run")
-    assert public_surface() == json.loads((FIXTURES / "public.json").read_text())
+    listed = json.loads((FIXTURES / "public.json").read_text())
+    assert with_sorted_flags(public_surface()) == with_sorted_flags(listed)
 
 
 def test_a_run_of_format_1_opens_and_predicts_as_it_did():
