@@ -158,15 +158,10 @@ def grey(images: Tensor) -> Tensor:
     return (red * 0.299).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
 
-def _interpolation(
-    start: np.ndarray, length: np.ndarray, flip: np.ndarray, size: int, like: Tensor
-) -> Tensor:
-    """Return (n, size, side) matrices that resize a stretch of a line to `size` pixels."""
+def _sampled_places(start: np.ndarray, length: np.ndarray, size: int) -> np.ndarray:
+    """Return (n, size): where each new pixel lies when a stretch of a line is resized to `size`."""
     centres = (np.arange(size) + 0.5) * (length[:, None] / size) - 0.5
-    source = start[:, None] + np.clip(centres, 0, length[:, None] - 1)
-    source = to_device_of(np.where(flip[:, None], source[:, ::-1], source), like)
-    pixels = torch.arange(like.shape[-1], device=like.device)
-    return (source[..., None] - pixels).abs_().neg_().add_(1).relu_()
+    return start[:, None] + np.clip(centres, 0, length[:, None] - 1)
 
 
 def resized_crop(images: Tensor, boxes: np.ndarray, flip: np.ndarray, size: int = 0) -> Tensor:
@@ -175,11 +170,13 @@ def resized_crop(images: Tensor, boxes: np.ndarray, flip: np.ndarray, size: int 
     The result's side is `size`, or else that of the images.
     """
     top, left, height, width = boxes.T
-    size = size or images.shape[-1]
-    across = _interpolation(left, width, flip, size, images)
-    down = _interpolation(top, height, np.zeros_like(flip), size, images)
-    stretched = torch.bmm(images.flatten(1, 2), across.transpose(1, 2))
-    return down[:, None] @ stretched.view(*images.shape[:3], size)
+    side = images.shape[-1]
+    x, y = _sampled_places(left, width, size or side), _sampled_places(top, height, size or side)
+    x = np.where(flip[:, None], x[:, ::-1], x)
+    # `grid_sample` takes coordinates from −1 to 1.
+    across, down = to_device_of((2 * np.stack([x, y]) + 1) / side - 1, images)
+    grid = torch.stack(torch.broadcast_tensors(across[:, None, :], down[:, :, None]), dim=1)
+    return functional.grid_sample(images, grid.permute(0, 2, 3, 1), align_corners=False)
 
 
 def blend(images: Tensor, kind: np.ndarray, factor: np.ndarray) -> Tensor:
