@@ -23,11 +23,12 @@ import pandas as pd
 import psutil
 from common import COMMAND, DATA, command, parser_for, report
 
+TWEETS = "crowd-more/weather"
 # Each case has the arguments of its fit, and the rows to send.
 CASES = {
     "music": (["music/features.csv", "--labels", "music/votes.csv"], "music/test.csv"),
     "taxis": (["tables/taxis/train.csv"], "tables/taxis/test.csv"),
-    "sentences": (["crowd/sp/texts.csv", "--labels", "crowd/sp/votes.csv"], "crowd/sp/texts.csv"),
+    "tweets": ([f"{TWEETS}/texts.csv", "--labels", f"{TWEETS}/votes.csv"], f"{TWEETS}/texts.csv"),
 }
 ROWS = 300
 LOADS = [(1, 1), (32, 1), (1, 100)]  # These are the clients, and the rows in each request.
