@@ -27,7 +27,12 @@ from safetensors.numpy import load_file
 
 from partiallabel import PartialLabelClassifier, load
 from partiallabel.data.images import Images
-from partiallabel.encoders.backbones import has_plain_blocks, image_backbone, text_backbone
+from partiallabel.encoders.backbones import (
+    Backbone,
+    has_plain_blocks,
+    image_backbone,
+    text_backbone,
+)
 from partiallabel.encoders.blocks import ImageBlocks, TextBlocks
 from partiallabel.encoders.extraction import Extractor
 from partiallabel.errors import InputError
@@ -112,6 +117,18 @@ def test_tokens_that_leave_the_bounded_cache_are_computed_again(monkeypatch):
     first = blocks.tokens(items)
     assert blocks._cache.get([Images(items).digest(0)]) == [None]
     np.testing.assert_array_equal(blocks.tokens(items), first)
+
+
+@pytest.mark.parametrize(
+    ("frozen", "native", "tuned"),
+    [("int8", True, "bfloat16"), ("int8", False, "float32"), ("float32", True, "float32")],
+)
+def test_an_8_bit_backbone_is_tuned_in_the_fastest_precision_that_trains(
+    frozen, native, tuned, monkeypatch
+):
+    monkeypatch.setattr("partiallabel.support.devices.has_bfloat16", lambda device: native)
+    backbone = Backbone(name="any", revision="1", precision=frozen)
+    assert backbone.trainable(torch.device("cpu")).precision == tuned
 
 
 def test_weights_for_blocks_of_another_layout_are_refused():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -82,6 +82,12 @@ class Backbone:
     @property
     def title(self) -> str:
         return f"{self.name} (fine-tuned)" if self.tuned else self.name
+
+    def trainable(self, device: Any) -> Self:
+        """Return the backbone in a precision that can be trained, which 8 bits cannot."""
+        if self.precision != "int8":
+            return self
+        return replace(self, precision=_precision(None, device, "bfloat16"))
 
     def module(self, **options: Any) -> Any:
         """Load the network as a PyTorch module that gives one vector per example."""

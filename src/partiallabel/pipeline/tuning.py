@@ -188,7 +188,7 @@ class _Tuning(NamedTuple):
 
         runtime, problem, rows = self.runtime, self.frozen.search.problem, self.rows
         featuriser, world, inference = self.featuriser, runtime.world, self.frozen.choice.inference
-        backbone, columns = featuriser.backbone, self.columns
+        backbone, columns = featuriser.backbone.trainable(world.device), self.columns
         network: ImageBlocks | TextBlocks
         if isinstance(backbone, ImageBackbone):
             network = ImageBlocks(backbone, columns.values[rows], world.device)
@@ -223,9 +223,7 @@ class _Tuning(NamedTuple):
         # Every process has trained the same blocks, up to rounding.
         if not np.isfinite(weights := world.agree_on_array(network.weights())).all():
             return None
-        # The blocks were trained without 8-bit rounding, and are used as they were trained.
-        precision = "float32" if backbone.precision == "int8" else backbone.precision
-        tuned: Backbone = replace(backbone, tuned=network.tuned(weights), precision=precision)
+        tuned: Backbone = replace(backbone, tuned=network.tuned(weights))
         if isinstance(network, ImageBlocks) and world.size == 1:
             network.cache_features(tuned, columns.values, runtime.progress)
         return tuned
