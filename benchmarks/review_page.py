@@ -39,7 +39,7 @@ IDLE = "async () => { while (busy || !state) await new Promise(go => setTimeout(
 
 
 def resolved(folder: Path, ids: list[str], classes: int) -> tuple[Path, np.ndarray]:
-    """Return a run of three votes a row, of which nine in ten are right, and the true classes."""
+    """Return a run of three votes a row, of which one in ten is random, and the true classes."""
     draws, truth = np.random.default_rng(0), np.arange(len(ids)) % classes
     given = np.repeat(truth, 3)
     given = np.where(
@@ -242,7 +242,7 @@ def main() -> None:
             rows = parts[name](Path(folder), options)
         report(rows, options.out / f"review-{name}.json")
         if not all(row.get("passed", True) for row in rows):
-            sys.exit("A decision was lost, or given to the wrong person.")
+            sys.exit("A decision was lost, refused, or given to the wrong person. See the table.")
 
 
 if __name__ == "__main__":

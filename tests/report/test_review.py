@@ -216,7 +216,7 @@ def test_an_audit_shows_no_hint_and_its_gold_measures(crowd, start):
         assert f"{12 - done} left of 12" in page.inner_text("#progress")
         assert page.locator(".option").all_inner_texts() == ["1\nTrout", "2\ncat", "3\ntruck"]
         shown = page.locator("#workbench").inner_text()
-        assert not any(hint in shown for hint in ("%", "vote", "andidate", "present", "w0"))
+        assert not any(hint in shown for hint in ("%", "vote", "andidate", "current", "w0"))
         press(page, str(1 + ["Trout", "cat", "truck"].index(truth[page.inner_text("#id")])))
     expect(page.locator("#id")).to_have_text("Done")
     gold = decisions("run/gold.csv")

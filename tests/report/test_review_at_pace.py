@@ -31,6 +31,7 @@ from reviewing import (
     visit,
 )
 
+from partiallabel.review.leases import Leases
 from partiallabel.review.session import Decision
 
 NAMES = ["=ash", "<i>elm", "oak"]
@@ -336,6 +337,18 @@ def test_a_lease_that_is_not_renewed_ends(crowd, monkeypatch):
         monkeypatch.setattr("partiallabel.review.leases.LEASE_SECONDS", 600)
         assert request(url, "state", **{"X-Tab": "c"})["row"]["id"] == rows[0] != rows[1]
         assert not request(url, "hold", {"ids": rows[:1]}, **{"X-Tab": "a"})["held"]
+
+
+def test_leases_outlast_a_server_that_dies_while_it_writes_them(monkeypatch):
+    def die(path, text):
+        path.write_bytes(b"")
+        raise SystemExit
+
+    Leases(path := Path("corrections.csv")).hold("Ann", "a", ["r0"])
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Path, "write_text", die)
+        Leases(path).hold("Bo", "b", ["r1"])
+    assert Leases(path).holders("Bo", "b") == {"r0": "Ann"}
 
 
 def test_two_reviews_that_write_at_once_lose_nothing(crowd):

@@ -40,5 +40,9 @@ class Leases:
         self._leases = [lease for lease in self._leases if (lease.name, lease.tab) != (name, tab)]
         if tab and ids:
             self._leases.append(_Lease(name, tab, ids, time.time() + LEASE_SECONDS))
+        # A server that is killed here must leave everyone's leases whole. They need not outlast
+        # the machine, so this does not wait for the disk as `files.replacing` does.
         with suppress(OSError):  # A lost lease costs at most one refused decision.
-            self._path.write_text(json.dumps(msgspec.to_builtins(self._leases)))
+            draft = self._path.with_suffix(".draft")
+            draft.write_text(json.dumps(msgspec.to_builtins(self._leases)))
+            draft.replace(self._path)
