@@ -5,7 +5,7 @@
     python benchmarks/quick.py --out results growth text
 
 A fit takes turns with that of any --release, and on music with a script that runs CROWDLAB. Each
-figure is the median of its turns.
+figure is the median of its turns. Run one fit first, so that PyTorch is in the disk's cache.
 """
 
 import argparse
@@ -144,8 +144,6 @@ def main() -> None:
     options = parser.parse_args()
     for source in filter(None, (Path(partiallabel.__file__).parent, options.release)):
         compileall.compile_dir(source, quiet=1)  # As pip does when it installs a package.
-    if options.release:  # Neither release is timed while the disk's cache is cold.
-        timed(sys.executable, "-c", "import torch, sklearn.tree, cleanlab.multiannotator")
     for name in options.cases:
         with tempfile.TemporaryDirectory() as folder:
             report(cases[name](Path(folder), options), options.out / f"quick-{name}.json")

@@ -149,10 +149,10 @@ def test_resolve_speed(script):
 
 
 def test_quick(script):
-    quick = script("quick", "fit", "--release", ROOT / "src", "--out", ".")
-    quick.FITS = {"music": [*quick.FITS["music"], "--method", "mixture"]}
+    quick = script("quick", "lost", "--release", ROOT / "src", "--out", ".")
+    quick.FITS["lost"] = ([*quick.FITS["music"][0], "--method", "mixture"], 1)
     quick.main()
-    assert [row["what"] for row in results("quick-fit.json")] == ["music"]
+    assert [row["command"] for row in results("quick-lost.json")] == ["now", "release"]
 
 
 def test_speed(script):
