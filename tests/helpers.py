@@ -23,11 +23,16 @@ QUICK = ["--method", "proden", "--epochs", "3", "--set", "folds=2"]
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not here")
 
 
-def cli(*arguments, status=0):
-    """Run the real entry point in this process, which saves importing torch each time."""
+def cli(*arguments, status=0, together=False):
+    """Run the real entry point in this process, which saves importing torch each time.
+
+    With `together`, stdout and stderr are one stream, as on a terminal.
+    """
     from partiallabel.cli import main
 
     out, err, handler = io.StringIO(), io.StringIO(), signal.getsignal(signal.SIGTERM)
+    if together:
+        err = out
     with (
         mock.patch.object(sys, "argv", ["partiallabel", *map(str, arguments)]),
         contextlib.redirect_stdout(out),

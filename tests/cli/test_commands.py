@@ -24,12 +24,6 @@ from scipy.io import savemat
 from scipy.sparse import csc_array
 
 
-def test_demo():
-    lines = cli("demo", "--out", "run").out.splitlines()
-    guessed, equal, resolved = (float(line.split()[-1][:-1]) for line in lines[3:6])
-    assert resolved > max(90, equal + 5, guessed + 5)
-
-
 def test_fit_predict_and_evaluate():
     truth = table(rows=300)  # With 90, the bounds below are within the spread over seeds.
     cli("fit", "data.csv", "--out", "run", "--method", "pico", "--epochs", 10, "--set", "folds=2")

@@ -232,9 +232,9 @@ def test_an_export_shows_no_value_and_the_manual_builds_its_input():
     cli("export", "run", "--to", "onnx", "--out", "model.onnx")
     for path in ("model.json", "model.onnx"):
         assert not re.search(rb"example\.org|lane\d|\b73598\b", Path(path).read_bytes())
-    manual = (ROOT / "docs/quickstart.md").read_text(encoding="utf-8")
-    scope = {"np": np}
-    exec(manual[manual.index("import hashlib") : manual.index("row = pd.read_csv")], scope)
+    manual = (ROOT / "docs/serving.md").read_text(encoding="utf-8")
+    scope = {"pd": pd, "about": json.loads(Path("model.json").read_text(encoding="utf-8"))}
+    exec(manual[manual.index("import hashlib") : manual.index("row = rows.iloc")], scope)
     new = frame[:30].assign(seen=pd.date_range("2022-01-01", periods=30, freq="70D"))
     entries = scope["about"]["preprocessing"]["columns"]
     values = [[scope["number"](e, new[e["column"]][i]) for e in entries] for i in range(30)]
