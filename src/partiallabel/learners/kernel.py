@@ -27,7 +27,8 @@ from partiallabel.support.maths import softmax, squared_distances
 
 # The grids that the labels' likelihood chooses from. A width is in mean squared distances.
 _WIDTHS = (4.0, 1.0, 0.3)
-_RIDGES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+# On separable classes several ridges tie. The first then wins, so it must be the smoothest.
+_RIDGES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003)
 _TEMPERATURES = np.array([1.0, 2.0, 3.0, 4.5, 6.5, 9.0, 13.0, 18.0], np.float32)
 _TUNE_EVERY = 4  # Rounds of EM between searches of the grid, which cost more than a round.
 _TAG_ROUNDS = 4  # Each round of EM for tags searches the ridges and calibrates anew.
