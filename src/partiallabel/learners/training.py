@@ -63,7 +63,8 @@ class Training(ABC):
             return None
         key = hashlib.sha256(self.name.encode()).hexdigest()[:8]
         name = f"{FOLD_PREFIX}{key}-{min(folds)}" if min(folds) else MAIN
-        return Checkpoint(self.runtime.checkpoints / f"{name}.safetensors", self.runtime.world)
+        path = self.runtime.checkpoints / f"{name}.safetensors"
+        return Checkpoint(path, self.runtime.world, self.name)
 
     def _earlier_weights(self, folds: TrainingRows, like: Mapping[str, Any]) -> list[Arrays]:
         """Return an earlier run's weights, if every fold has some with the shapes of `like`."""

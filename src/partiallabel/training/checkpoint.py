@@ -19,16 +19,21 @@ FORMAT_VERSION = 1
 
 
 class Checkpoint:
-    """A checkpoint file and its predecessor. Only the leading process touches the disk."""
+    """A checkpoint file and its predecessor. Only the leading process touches the disk.
 
-    def __init__(self, path: Path, world: World) -> None:
-        self.path, self.world = path, world
+    Whichever trial wins a search writes the main checkpoint, and another may win when the fit is
+    resumed in another install. So a file that another `trial` wrote counts as none.
+    """
+
+    def __init__(self, path: Path, world: World, trial: str = "") -> None:
+        self.path, self.world, self.trial = path, world, trial
         self.previous = path.with_suffix(".previous")
 
     def save(self, state: Mapping[str, Any], position: Mapping[str, Any]) -> None:
         """Write a `state` of arrays or tensors, and a `position` of JSON values."""
         if self.world.leads:
-            text = json.dumps({"format_version": FORMAT_VERSION, **position}).encode()
+            header = {"format_version": FORMAT_VERSION, "trial": self.trial}
+            text = json.dumps({**header, **position}).encode()
             arrays = {name: _as_array(values) for name, values in state.items()}
             write_arrays(self.path, arrays | {"position": np.frombuffer(text, "B")}, self.previous)
 
@@ -52,7 +57,7 @@ class Checkpoint:
         position = json.loads(arrays.pop("position").tobytes())
         if (version := position.pop("format_version")) > FORMAT_VERSION:
             raise InputError(f"{self.path} has format version {version}. Upgrade partiallabel.")
-        return arrays, position
+        return (arrays, position) if position.pop("trial", self.trial) == self.trial else None
 
     def load(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
         """Return the same as `load_arrays`, with tensors in the place of the arrays."""
