@@ -1,7 +1,7 @@
 """A default fit from the photos themselves, with the class names and with codes in their place.
 
-    python benchmarks/photos.py coarse within-group --grocery GROCERY/dataset --out results
-    python benchmarks/photos.py superclasses --cifar CIFAR100 --out results
+    python benchmarks/photos.py coarse within-group --out results
+    python benchmarks/photos.py superclasses --out results
 
 SigLIP takes over half a second an image on a core without bfloat16. So `--tested` takes a random
 sample of the test images. `--backbones` instead gives the true labels to each of the two default
@@ -62,8 +62,8 @@ def measure(train: pd.DataFrame, test: pd.DataFrame, encoder: str) -> dict[str, 
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("cases", nargs="+")
-    for name in ("--grocery", "--cifar"):
-        parser.add_argument(name, type=Path)
+    for name, folder in (("--grocery", "grocery/photos"), ("--cifar", "cifar100")):
+        parser.add_argument(name, type=Path, default=DATA / folder, help=f"In place of {folder}.")
     parser.add_argument("--tested", type=int)
     parser.add_argument("--backbones", action="store_true")
     parser.add_argument("--out", type=Path, required=True)

@@ -1,6 +1,6 @@
 """What PiCO needs in order to pay on a short run from scratch, with equal effort for its rivals.
 
-    python benchmarks/tuning.py CIFAR10 --out tuning
+    python benchmarks/tuning.py [IMAGES] --out tuning
 
 Each method starts from its defaults and tries the same number of changes, one at a time. A change
 is kept if it makes the candidate sets of held-out training images likelier. The defaults and the
@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import parser_for, report
+from common import DATA, parser_for, report
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 from torch import nn
@@ -175,7 +175,13 @@ class Study:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("cifar", type=Path, help="A data set of images, as reproduce takes it.")
+    parser.add_argument(
+        "cifar",
+        type=Path,
+        nargs="?",
+        default=DATA / "cifar10",
+        help="Images, as reproduce takes them.",
+    )
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--methods", default="pico,proden,cc,crdpll,papi")
     parser.add_argument("--images", type=int, default=15_000, help="The rest are held out.")

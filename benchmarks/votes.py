@@ -3,7 +3,7 @@
     python benchmarks/votes.py alone --out results      the 17 sets, from votes alone
     python benchmarks/votes.py hard --out results       data/hard, by fit and by resolve
     python benchmarks/votes.py music labelme leaves sp fg-net --out results
-    python benchmarks/votes.py cifar10n cifar10n-one --cifar CIFAR10_FOLDER --out results
+    python benchmarks/votes.py cifar10n cifar10n-one --out results
 
 The peers' results and our runs are kept in --out, and are not made again.
 """
@@ -108,7 +108,7 @@ def one_set(name: str, options) -> None:
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("cases", nargs="+")
-    parser.add_argument("--cifar", type=Path, help="a folder with train/ and test/")
+    parser.add_argument("--cifar", type=Path, default=vote_sets.DATA / "cifar10")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--methods", default="auto", help="with commas between")
     parser.add_argument("--seeds", type=int, default=1)

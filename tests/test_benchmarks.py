@@ -61,7 +61,9 @@ def write_images(data):
             write(data / folder / f"{split}-truth.csv", id=ids, label=labels)
         np.savez(data / f"cifar10-small/{split}.npz", x=pixels, id=ids)
         for name, image in zip(ids, pixels, strict=True):
-            (path := data / "photos" / split / name).parent.mkdir(parents=True, exist_ok=True)
+            (path := data / "grocery/photos" / split / name).parent.mkdir(
+                parents=True, exist_ok=True
+            )
             Image.fromarray(image).save(path)
         if split == "train":
             votes = {"vote_1": labels, "vote_2": labels, "vote_3": random.choice(CIFAR, rows)}
@@ -175,9 +177,8 @@ def test_tag_tables(script):
     assert results("tags.json")[0]["test"] > 70
 
 
-def test_photos(script, data, backbone):
-    photos = data / "photos"
-    script("photos", "within-group", "--grocery", photos, "--backbones", "--out", ".").main()
+def test_photos(script, backbone):
+    script("photos", "within-group", "--backbones", "--out", ".").main()
     assert [row["tested"] for row in results("photos.json")] == [10, 10]
 
 
@@ -193,7 +194,7 @@ def test_fine_tuning(script, backbone):
 
 def test_int8_export(script, data, backbone):
     export = script("int8_export", "--work", ".")
-    figures = export.measure("photos", *export.photos(data / "photos", 10), Path())
+    figures = export.measure("photos", *export.photos(data / "grocery/photos", 10), Path())
     assert figures["int8 MB"] > 0 and 0 <= figures["int8 accuracy"] <= 100
 
 
