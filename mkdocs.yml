@@ -24,7 +24,6 @@ nav:
       - tags.md
       - fine-tuning.md
       - serving.md
-      - onnx.md
       - api.md
       - extending.md
       - reproduce.md
