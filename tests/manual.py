@@ -93,14 +93,14 @@ def agrees(shown, real):
 
 def refreshed(shown, real):
     """Return the real output as a page shows it, without the lines that `shown` leaves out."""
-    known = set(pairwise(_words_and_numbers(shown)[0]))
+    old_lines, known = shown.splitlines(), set(pairwise(_words_and_numbers(shown)[0]))
 
     def is_kept(line):
         pairs = list(pairwise(_words_and_numbers(line)[0]))
-        return sum(pair in known for pair in pairs) > 0.6 * len(pairs)
+        return line in old_lines or sum(pair in known for pair in pairs) > 0.6 * len(pairs)
 
     lines = real.rstrip().splitlines()
-    if "..." in shown.splitlines():
+    if "..." in old_lines:
         lines = [line if is_kept(line) else "..." for line in lines if line.strip()]
         lines = [line for line, _ in groupby(lines)]
     wrapper = textwrap.TextWrapper(100, subsequent_indent="  ", break_on_hyphens=False)

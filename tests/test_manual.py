@@ -113,6 +113,7 @@ def test_shown_output_is_compared_by_words_and_close_numbers(shown, expected):
 def test_refreshing_keeps_the_omissions():
     shown = "...\nworker-1 has 50% right, and kappa 0.10.\n"
     assert refreshed(shown, REAL) == "...\nworker-1 has 91.5% right, and kappa 0.40.\n"
+    assert refreshed("id,label\n...\n", "id,label\n" + REAL) == "id,label\n...\n"
     assert refreshed("", REAL) == REAL
 
 
