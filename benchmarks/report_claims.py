@@ -200,8 +200,6 @@ class Page:
                 ours = confused[first, second] + confused[second, first]
                 yield "the commonest confusion", (both > ours).sum() >= 3
             yield "a confusion: count", far(numbers("#", cells[2])[0], confused[first, second])
-            if ends := numbers("# to #", cells[2]):
-                yield "a confusion: range", outside(*ends, confused[first, second])
         missed = (counts[np.arange(len(truth)), truth] == 0) | (truth < 0)
         section = text_of(self.section("outside"))
         if ends := numbers("# to # of the other", section):

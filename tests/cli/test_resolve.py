@@ -28,7 +28,7 @@ def test_the_command_and_every_form_in_python_agree(votes):
     frame, _, _ = votes
     result = cli("resolve", "votes.csv", "--out", "run")
     assert "do not show the mistakes that all annotators share" in result.out
-    assert "mistakes that all share" in Path("run/report.html").read_text()
+    assert "mistakes that all annotators share" in Path("run/report.html").read_text()
     assert {row["annotator"] for row in read_rows("run/annotators.csv")} == set(frame.worker)
     written = pd.read_csv("run/labels.csv", dtype={"id": str, "label": str}, index_col="id")
     wide = frame.pivot(index="task", columns="worker", values="label")

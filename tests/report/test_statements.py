@@ -211,9 +211,7 @@ def test_the_confused_classes_are_those_that_annotators_confuse(page, width):
     resolve(votes).save("run")
     visit(page, "run", width)
     of_three = votes.label[truth[votes.task] == 3]
-    line = page.locator("#confusions tr").nth(1).inner_text()
-    true, answer, count, low, high, share = re.findall(r"[\d%]+", line)
-    assert int(low) < sum(of_three == 1) < int(high) < 2 * int(low)
+    true, answer, count, share = page.locator("#confusions tr").nth(1).inner_text().split()
     assert (true, answer) == ("3", "1") and int(count) == pytest.approx(sum(of_three == 1), rel=0.1)
     assert int(share[:-1]) == pytest.approx(100 * (of_three == 1).mean(), abs=2)
 

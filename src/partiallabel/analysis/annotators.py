@@ -1,7 +1,6 @@
 """What each annotator gets right and confuses, judged against the resolved distributions."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -160,29 +159,11 @@ def confusions(outcome: Outcome) -> pd.DataFrame:
     )
 
 
-class Confusion(NamedTuple):
-    """The expected number of `times` of a wrong answer, and its `share` of those on the class.
+def crowd_confusions(outcome: Outcome, most: int = 12) -> list[tuple[str, str, float, float]]:
+    """Return the commonest confusions of all annotators together, as (truth, answer, count, share).
 
-    `bounds` is the likely range of `times`, where the labels' accuracy has one.
-    """
-
-    truth: str
-    answer: str
-    times: float
-    share: float
-    bounds: tuple[float, float] | None
-
-
-def crowd_confusions(outcome: Outcome, most: int = 12) -> list[Confusion]:
-    """Return the commonest confusions of all annotators together.
-
-    For candidate sets, a count is of the true class's rows that have the wrong candidate.
-
-    A further share δ of the labels may be wrong unseen, which is how far the accuracy's interval
-    reaches below its figure. If rows that are labelled a are really k, their C_aa answers of a are
-    mistakes too. The count C_ak of the answer a on the class k may so rise by δ C_aa s_ak, where
-    s_ak is the share of a's confusions that are with k. Likewise, it may fall by δ C_kk s_ka. Each
-    is added in quadrature to two standard errors of a Poisson count.
+    The count is the expected number of such answers, and the share is among the answers on rows of
+    that true class. For candidate sets, they count the class's rows that have the wrong candidate.
     """
     resolution, labels = outcome.resolution, outcome.resolution.labels
     if labels.votes:
@@ -193,15 +174,10 @@ def crowd_confusions(outcome: Outcome, most: int = 12) -> list[Confusion]:
     kept = ~is_excluded(resolution)
     counts = given.multiply(kept[:, None]).T @ resolution.distributions  # (answer, truth)
     totals = (sizes * kept).astype(np.float32) @ resolution.distributions
-    hidden = _doubt(outcome)[0] * counts.diagonal()
     np.fill_diagonal(counts, 0)
-    hidden /= counts.sum(axis=0) + counts.sum(axis=1) + 1e-9
     answers, truths = np.nonzero(counts >= _FEWEST_MISTAKES)
-    order, result = np.argsort(-counts[answers, truths], kind="stable")[:most], []
-    for a, k in zip(answers[order], truths[order], strict=True):
-        count = float(counts[a, k])
-        fall, rise = np.hypot(2 * count**0.5, hidden[[k, a]] * (count + counts[k, a]))
-        bounds = (max(count - fall, 0), count + rise) if assess(outcome).bounds else None
-        names = labels.classes[k], labels.classes[a]
-        result.append(Confusion(*names, count, float(count / totals[k]), bounds))
-    return result
+    order = np.argsort(-counts[answers, truths], kind="stable")[:most]
+    return [
+        (labels.classes[k], labels.classes[a], float(counts[a, k]), float(counts[a, k] / totals[k]))
+        for a, k in zip(answers[order], truths[order], strict=True)
+    ]

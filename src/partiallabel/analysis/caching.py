@@ -6,7 +6,8 @@ from functools import wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-_Subject, _Fact = TypeVar("_Subject"), TypeVar("_Fact")
+_Subject = TypeVar("_Subject")
+_Fact = TypeVar("_Fact")
 
 
 def once(compute: Callable[[_Subject], _Fact]) -> Callable[[_Subject], _Fact]:

@@ -64,8 +64,9 @@ def overlap(resolution: Resolution, first: int, second: int) -> Overlap:
     assert votes is not None
     pair = [np.flatnonzero(votes.annotator == who) for who in (first, second)]
     rows, answers = ([column[part] for part in pair] for column in (votes.row, votes.label))
-    same = np.isin(*(r.astype(np.int64) * classes + a for r, a in zip(rows, answers, strict=True)))
-    marks = np.isin(*rows), same, same & (answers[0] != resolution.chosen[rows[0]])
+    cells = [r.astype(np.int64) * classes + a for r, a in zip(rows, answers, strict=True)]
+    same = np.isin(cells[0], cells[1])
+    marks = np.isin(rows[0], rows[1]), same, same & (answers[0] != resolution.chosen[rows[0]])
     return Overlap(*(float(votes.weight[pair[0]] @ mark) for mark in marks))
 
 

@@ -105,7 +105,7 @@ def _commonest_mistakes(tally: _Tally, tags: tuple[str, ...]) -> list[str]:
 def _matches(labels: Labels) -> list[str]:
     """Return the flag "matches NAME" for each annotator whose ticks are nearly another's."""
     assert labels.votes is not None
-    pairs, partners = annotator_pairs(labels).sort_values("kappa"), {}
+    pairs, partners = annotator_pairs(labels).sort_values("kappa"), dict[str, str]()
     close = pairs[(pairs["rows"] >= _MATCHING_ROWS) & (pairs["kappa"] >= _MATCHING_KAPPA)]
     for first, second in zip(close["annotator"], close["other"], strict=True):
         partners |= {first: f"matches {second}", second: f"matches {first}"}
