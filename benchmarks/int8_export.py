@@ -1,6 +1,6 @@
 """What `export --int8` saves in size, and costs in agreement and accuracy on new rows.
 
-python benchmarks/int8_export.py --work FOLDER [--photos GroceryStoreDataset/dataset]
+python benchmarks/int8_export.py --work FOLDER [--grocery GroceryStoreDataset/dataset]
 
 Each case is fitted in single precision on true labels, so that only the export has 8 bits.
 """
@@ -67,7 +67,9 @@ def measure(name: str, train: pd.DataFrame, test: pd.DataFrame, work: Path, *fla
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--work", type=Path, required=True, help="The folder of runs and results.")
-    parser.add_argument("--photos", type=Path, help="The Grocery Store data set's `dataset`.")
+    parser.add_argument(
+        "--grocery", type=Path, default=DATA / "grocery/photos", help="In place of grocery/photos."
+    )
     parser.add_argument("--rows", type=int, default=400, help="The rows to fit on, and to test on.")
     cases = ["questions", *BACKBONES]
     parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
@@ -78,8 +80,8 @@ def main() -> None:
     for name in arguments.cases:
         if name == "questions":
             results.append(measure(name, *questions(rows), work))
-        elif arguments.photos:
-            frames = photos(arguments.photos, rows)
+        else:
+            frames = photos(arguments.grocery, rows)
             results.append(measure(name, *frames, work, "--encoder", BACKBONES[name]))
     report(results, work / "int8-export.json")
 

@@ -47,7 +47,7 @@ class PartialLabelClassifier(BaseClassifier):
         All the classes. They also name the columns when `y` is a matrix.
     settings : dict, optional
         Further settings by name, such as ``{"folds": 3}``. These are the keys of the flag `--set`.
-    recipe : {"paper"}, optional
+    recipe : str, optional
         "paper" uses the settings of the PiCO paper, in place of defaults that adapt to the data.
     fine_tune : bool, default=False
         Whether to also train the last blocks of the pretrained image or text model. The tuned model
