@@ -3,6 +3,7 @@
 A name is imported when it is first used, so that the command starts quickly.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from partiallabel.estimator import PartialLabelClassifier, PartialMultiLabelClassifier, load
     from partiallabel.experiments.simulating import simulate
     from partiallabel.reading.reader import read_labels
+
+# ONNX Runtime's official builds report their use to Microsoft, unless this is set when they start.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.4.0"
 __all__ = [
