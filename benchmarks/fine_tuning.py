@@ -107,7 +107,7 @@ def measure(files: tuple, flags: list[str], run: Path) -> dict:
     figures = *scores(predictions, test_truth), *scores(run / "labels.csv", truth)[:2]
     return dict(zip(names, figures, strict=True)) | {
         "tested": len(test_truth),
-        "tuning kept": any("Fine-tuning helped" in line for line in summary),
+        "tuning kept": any("the model keeps it" in line for line in summary),
         "cpu seconds": seconds,
     }
 
@@ -115,7 +115,7 @@ def measure(files: tuple, flags: list[str], run: Path) -> dict:
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("cases", nargs="+")
-    parser.add_argument("--grocery", type=Path)
+    parser.add_argument("--grocery", type=Path, default=DATA / "grocery/photos")
     for name in ("--trained", "--tested"):
         parser.add_argument(name, type=int)
     for name in ("--encoder", "--method"):

@@ -10,7 +10,7 @@ training code starts the runs again, so give it a checkout that stays as it is.
 from pathlib import Path
 
 import pandas as pd
-from common import command, parser_for
+from common import DATA, command, parser_for
 from matplotlib.figure import Figure
 
 from partiallabel.experiments.recipes import PROPER_NAMES, SUPERVISED
@@ -56,7 +56,7 @@ def report(out: Path) -> None:
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--cifar", type=Path, required=True)
+    parser.add_argument("--cifar", type=Path, default=DATA / "cifar10")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--epochs", type=int, nargs="+", default=[50, 200, 800])
     parser.add_argument("--seeds", type=int, default=1)

@@ -247,7 +247,7 @@ def always_kept(monkeypatch):
 
 
 def test_a_tuned_model_saves_its_blocks_alone_and_predicts_as_it_exports(photos, always_kept):
-    assert "Fine-tuning helped" in cli(*photos, "--fine-tune", "--out", "run").out
+    assert "and the model keeps it" in cli(*photos, "--fine-tune", "--out", "run").out
     stored = record("run")["model"]["features"]["image"]["backbone"]
     model = transformers.AutoModel.from_pretrained(stored["name"])
     weights = load_file("run/model.safetensors")["features.image.backbone.tuned.weights"]
@@ -267,11 +267,18 @@ def test_a_tuned_model_saves_its_blocks_alone_and_predicts_as_it_exports(photos,
 
 
 @pytest.mark.parametrize(
-    ("likelihood", "agreement", "kept"),
-    [(3.1, -0.1, True), (-3.1, 0.1, False), (-2.9, 0.01, True), (2.9, 0, False)],
+    ("likelihood", "won", "lost", "sets_hold_truth", "kept"),
+    [
+        (3.1, 0, 20, False, True),
+        (2.9, 20, 0, False, False),
+        (-9, 6, 8, True, True),
+        (2.9, 2, 8, True, False),
+        (0, 0, 0, True, False),
+    ],
 )
-def test_the_resolved_labels_decide_only_where_the_given_ones_cannot(likelihood, agreement, kept):
-    assert tuning.has_helped(likelihood, agreement) is kept
+def test_the_resolved_labels_decide_only_within_sets(likelihood, won, lost, sets_hold_truth, kept):
+    agreement = np.repeat([1.0, -1.0, 0.0], [won, lost, 300])
+    assert tuning.has_helped(likelihood, agreement, sets_hold_truth) is kept
 
 
 def test_a_tuning_that_does_not_help_leaves_the_frozen_fit(photos):

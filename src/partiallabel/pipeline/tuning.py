@@ -269,34 +269,43 @@ def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
     is_labelled = labels.answered[rows]
     count, posteriors = np.count_nonzero(is_labelled), _posteriors(frozen)[rows]
     gain = (search.judge.score(rivals[1])[1] - search.judge.score(rivals[0])[1]) * count
-    places, predicted = np.arange(len(rows)), (beliefs.logits.argmax(axis=1) for beliefs in rivals)
+    predicted = (
+        inference.calibrator(beliefs.logits).argmax(axis=1)
+        for inference, beliefs in zip((rival.inference, after), rivals, strict=True)
+    )
     old, new = (
-        runtime.world.agree(float(posteriors[places, classes][is_labelled].mean()))
+        runtime.world.agree_on_array(posteriors[np.arange(len(rows)), classes][is_labelled])
         for classes in predicted
     )
     comparison = (
         f"On {count:,} rows that the tuning never saw, the predictions agree with the frozen "
-        f"model's resolved labels for {new:.1%} with tuning and for {old:.1%} without. Tuning "
-        f"changes the log-likelihood of the given labels by {gain:+.1f}."
+        f"model's resolved labels for {new.mean():.1%} with tuning and for {old.mean():.1%} "
+        f"without. Tuning changes the log-likelihood of the given labels by {gain:+.1f}."
     )
-    if not (after.informative and has_helped(gain, new - old)):
+    are_sets = not labels.votes and bool((labels.sizes > 1).any())
+    sets_hold_truth = are_sets and not frozen.search.judge.sets_miss_truth(before)
+    if not (after.informative and has_helped(gain, new - old, sets_hold_truth)):
         verdict = "Fine-tuning did not clearly help, so the frozen model is kept."
         return frozen, f"{verdict} {comparison}"
-    if labels.votes or not (labels.sizes > 1).any() or frozen.search.judge.sets_miss_truth(before):
+    if not sets_hold_truth:
         inference = _with_frozen_beliefs(after, before)
         tuned = tuned._replace(choice=replace(tuned.choice, inference=inference))
         comparison += " The labels of the other rows were judged by the frozen model."
-    return tuned, f"Fine-tuning helped, and the model keeps it. {comparison}"
+    helped = "helped" if gain > CLEAR_GAIN else "probably helped"
+    return tuned, f"Fine-tuning {helped}, and the model keeps it. {comparison}"
 
 
-def has_helped(likelihood_gain: float, agreement_gain: float) -> bool:
-    """Return whether a tuning has helped, from two gains on the unseen rows.
+def has_helped(likelihood_gain: float, agreement_gains: np.ndarray, sets_hold_truth: bool) -> bool:
+    """Return whether a tuning has helped, from its gains on the unseen rows.
 
-    A clear change in the labels' log-likelihood decides. But labels cannot show a mistake within a
-    candidate set, so otherwise the agreement with the frozen fit's posteriors does. That measure
-    leans to the frozen features, whose errors the posteriors share.
+    A clear gain in the labels' log-likelihood is enough. But a candidate set cannot show a mistake
+    within itself, and each row's agreement with the frozen fit's posterior can. The frozen rival
+    shares the mistakes of those posteriors, so a tuning that draws level with it, to within a
+    standard error, is taken to be the better one.
     """
-    return (likelihood_gain if abs(likelihood_gain) > CLEAR_GAIN else agreement_gain) > 0
+    standard_error = agreement_gains.std() / np.sqrt(len(agreement_gains))
+    is_level = agreement_gains.mean() + standard_error > 0
+    return bool(likelihood_gain > CLEAR_GAIN or (sets_hold_truth and is_level))
 
 
 def _with_frozen_beliefs(tuned: Inference, frozen: Inference) -> Inference:
