@@ -136,7 +136,7 @@ def _estimate(outcome: Outcome) -> str:
         return (
             f"Between {bounds[0]:.0%} and {bounds[1]:.0%} of the labels are probably right. That "
             "is an estimate, and a wide one, because votes do not show the mistakes that all "
-            "annotators share."
+            "annotators share. If most of them are misled together, the truth can be lower still."
         )
     assumption = _assumption(labels)
     if not (labels.votes or outcome.has_informative_beliefs):
@@ -302,7 +302,7 @@ def on_the_panel(outcome: Outcome) -> list[str]:
         return [unused] if prices else []
     panel = smallest_panel(outcome)
     if panel is None or len(panel.annotators) == annotators:
-        return ["The run found no small panel of annotators that does as well as all together."]
+        return ["No small panel, or subset, of the annotators does as well as all together."]
     return [
         f"The {'cheapest' if prices else 'smallest'} panel found to do as well as all "
         f"{annotators:,} annotators is {listing(panel.annotators, len(panel.annotators))}, for "

@@ -105,7 +105,7 @@ def _draw_sign(group: str, sign: str, random: np.random.Generator) -> Image.Imag
     corners, fill, rim, symbols = _SIGNS[group]
     scenery = Image.fromarray(random.integers(70, 190, (4, 4, 3), dtype=np.uint8))
     image = scenery.resize((128, 128), Image.Resampling.BICUBIC)
-    x, y, radius = *random.uniform(56, 72, 2).tolist(), random.uniform(32, 44)
+    x, y, radius = random.uniform(56, 72), random.uniform(56, 72), random.uniform(32, 44)
     draw = ImageDraw.Draw(image)
     draw.regular_polygon((x, y, radius), corners, fill=fill, outline=rim, width=4)
     draw.text((x, y), symbols[sign], "black", anchor="mm", font_size=radius, stroke_width=1)

@@ -63,8 +63,9 @@ class Checkpoint:
         """Return the same as `load_arrays`, with tensors in the place of the arrays."""
         import torch
 
-        saved = self.load_arrays()
-        return saved and ({name: torch.tensor(a) for name, a in saved[0].items()}, saved[1])
+        if (saved := self.load_arrays()) is None:
+            return None
+        return {name: torch.tensor(values) for name, values in saved[0].items()}, saved[1]
 
 
 def _as_array(values: Any) -> np.ndarray:

@@ -156,7 +156,8 @@ class ExpectationMaximisation:
         answer_counts -= joint if crowd.all_whole else joint * crowd.counted[votes, None]
         row_counts = self.row_counts.take(who, axis=1)
         row_counts -= joint if crowd.all_whole else joint * crowd.answer_size[votes, None]
-        skill, guess = self.annotators.without(votes, sum(part.take(answered) for part in joint))
+        right = np.asarray(sum(part.take(answered) for part in joint))
+        skill, guess = self.annotators.without(votes, right)
         kappa = constants.CONFUSION_VOTES * classes
         theta = (kappa * (1 - skill) * guess).astype(np.float32).repeat(classes)
         theta[answered] += kappa * skill
