@@ -79,7 +79,8 @@ Overrides = Annotated[
     Option(
         "--set",
         metavar="KEY=VALUE",
-        help="Change a training setting, such as batch_size=64. Repeatable.",
+        help="Change a training setting, such as batch_size=64. The manual's page 'Methods and "
+        "settings' lists them. Repeatable.",
         rich_help_panel=help.TRAINING,
     ),
 ]
@@ -115,8 +116,8 @@ _READING: dict[str, Any] = {
     "layout": Annotated[
         str | None,
         option(
-            "The layout of the labels. Give it only if the layout that is detected is wrong. It "
-            f"is one of these: {', '.join(LAYOUTS)}.",
+            "The layout of the labels. Give it only if an error asks for it, or if the layout that "
+            f"is detected is wrong. It is one of these: {', '.join(LAYOUTS)}.",
             "NAME",
             help.LABELS,
         ),
@@ -212,6 +213,7 @@ _READING: dict[str, Any] = {
         list[str] | None,
         option(
             "Treat this answer as a class, even if it looks like a non-answer, as `skip` does. "
+            "Other spellings of the answer, such as `CAT` for `cat`, are merged into it. "
             "Repeatable.",
             "TEXT",
             help.LABELS,
