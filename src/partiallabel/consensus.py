@@ -177,7 +177,7 @@ def resolve(
     model : str, default="auto"
         The model of how annotators err. "auto" averages several. To use only one, name "majority",
         "dawid-skene", "mace", "difficulty", "hierarchical", "subtypes", "ordinal", "partial" or
-        "rules".
+        "rules". The manual's page "How labels are resolved" describes them.
     class_shares : dict, optional
         How common the classes are, if you know, such as ``{"cat": 0.9, "dog": 0.1}``.
     adjudicator : str, optional

@@ -39,8 +39,8 @@ class DivergenceError(PartialLabelError):
 class PartialLabelWarning(UserWarning):
     """Something in the data or the result deserves a look.
 
-    It also tells of what reading merged or left out. To make it an error, call
-    `warnings.simplefilter("error", PartialLabelWarning)`.
+    The library also issues it when it merges or leaves out part of the input. To make it an error,
+    call `warnings.simplefilter("error", PartialLabelWarning)`.
     """
 
 

@@ -276,7 +276,8 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         ndarray of shape (rows,)
             A number from 0 (typical) to 1 (unlike any training row). A value of 0.95 means that the
             row is further from its nearest training rows than 95% of the training rows are from
-            theirs. Do not trust the confidence of a row above 0.95.
+            theirs. So 5% of ordinary rows are above 0.95. If far more are, do not trust their
+            confidences.
         """
         inputs = self._inputs(X, checked=False)
         return self._model.unfamiliarity(inputs)
@@ -288,7 +289,8 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         -------
         DataFrame
             The table that a run stores as `classes.csv`. It has each `class` as text, and the
-            estimated `count` with a 95% interval, for all rows and for each of the fit's `groups`.
+            estimated `count` with a range from `low` to `high`, for all rows and for each of the
+            fit's `groups`. With 30 or more random gold rows, that range is a 95% interval.
         """
         check_is_fitted(self)
         return kind_of(self._resolution.labels).counts(self._outcome)
@@ -334,9 +336,8 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def review_queue(self) -> pd.DataFrame:
         """List the training rows in the order in which a person should check them.
 
-        Rows whose true class is probably not among their candidates come first, then the others
-        from the least confident up, and unlabelled rows last. Gold and corrected rows are left out.
-
+        Rows whose single label is probably wrong come first, then the others from the least
+        confident up, and unlabelled rows last. Gold and corrected rows are left out.
 
         Returns
         -------

@@ -226,8 +226,8 @@ def update_prototypes(
 ) -> Tensor:
     """Return the prototypes after μ_ŷ ← γ μ_ŷ + (1 − γ) q for each row in batch order.
 
-    The loop has a closed form: a row that m more rows of its class follow has the weight
-    (1 − γ) γ^m. As in the authors' code, the prototypes are normalised once, after the batch.
+    The loop has a closed form: a row has the weight (1 − γ) γ^m, where m counts the later rows of
+    its class. As in the authors' code, the prototypes are normalised once, after the batch.
 
     Parameters
     ----------

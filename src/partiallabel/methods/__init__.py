@@ -1,7 +1,10 @@
 """The methods that train a network on candidate sets, with one class for each paper.
 
-A new method is a subclass of `BaseMethod` and a line in `REGISTRY`. In the equations, S is a row's
-candidate set, z is its logits, p = softmax(z), and t is its target, a distribution over classes.
+A method of your own needs only the two functions of `Method`. A built-in method is a subclass of
+`BaseMethod`, with its name in `REGISTRY`.
+
+In the equations, S is a row's candidate set, z is its logits, p = softmax(z), and t is its target,
+a distribution over classes. `partiallabel.losses` explains the terms of the contrastive loss.
 """
 
 from partiallabel.support.install import require_torch

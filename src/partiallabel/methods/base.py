@@ -46,7 +46,7 @@ class Task:
         Whether rare classes should count as much as frequent ones.
     networks : int, default=1
         The number of networks that train at once, which is above 1 only for a `stackable` method.
-        The rows of one network then follow those of another.
+        The rows are then listed for the first network, then for the second, and so on.
     fine_tune : bool, default=False
         Whether the network starts from a pretrained backbone.
     tags : bool, default=False
@@ -126,7 +126,7 @@ class Batch:
     rng : numpy.random.Generator, optional
         The source of this step's draws, which are the same on every process and after a resume.
     gather : callable, optional
-        Joins the outputs that a module of the method, such as a key network, has on each process.
+        Joins all processes' outputs of one of the method's own modules, such as a key network.
     share : callable, optional
         Takes this process's share of a tensor that has a row for each row of the batch.
     metrics : dict of str to Tensor, optional
@@ -156,7 +156,8 @@ class Batch:
         targets : Tensor of shape (batch, classes)
             The rows' targets.
         alpha : float
-            One weight is drawn from Beta(α, α), and each row keeps the larger share of itself.
+            One weight w is drawn from Beta(α, α) for the whole batch. A row gets the weight
+            max(w, 1 − w), and its partner gets the rest.
 
         Returns
         -------
@@ -198,7 +199,7 @@ def vectorised(
 
 @runtime_checkable
 class Method(Protocol):
-    """The two members that every method must have. `BaseMethod` has the optional ones."""
+    """The two functions that every method must have. `BaseMethod` adds optional hooks."""
 
     def setup(self, network: nn.Module, task: Task) -> nn.Module | None:
         """Prepare a run.
@@ -283,14 +284,14 @@ class BaseMethod:
         Whether the network gets a projection head.
     replayable : bool
         Whether a GPU may record a step once an epoch and replay it as a CUDA graph. The step must
-        then draw nothing on the host and read no tensor's value, and its Python values may change
-        only with `batch.epoch` or in `begin_epoch`. A subclass does not inherit this promise.
+        then draw no random numbers on the CPU and read no tensor's value, and its Python values may
+        change only with `batch.epoch` or in `begin_epoch`. A subclass does not inherit this.
     stackable : bool
         Whether the folds of a small network may train as one batch. A row's loss and state must
         then depend only on the rows of the same network, as they do with `batch.mixup`. A subclass
         does not inherit this promise either.
     learns_tags : bool
-        Whether the method can train on a `Task` with `tags`. Nor is this inherited.
+        Whether the method can train on a `Task` with `tags`. A subclass does not inherit this.
 
     Examples
     --------

@@ -20,9 +20,9 @@ _MEMORIES_PER_RUN, _MOST_TARGET_MOMENTUM = 10, 0.9
 class EM(BaseMethod):
     """Expectation-maximisation, in which each target moves towards the row's posterior.
 
-    The posterior is the network's belief times the evidence of the labels, which is that of the
-    annotator model where there are votes. Mixup keeps the network from memorising a target and
-    then confirming it. For tags, a sigmoid for each takes the place of the softmax.
+    The posterior is the network's prediction times the evidence of the labels. With votes, that
+    evidence comes from the label model. Mixup keeps the network from memorising a target and then
+    confirming it. For tags, a sigmoid for each takes the place of the softmax.
 
     Parameters
     ----------

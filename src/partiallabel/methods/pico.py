@@ -37,7 +37,7 @@ class PiCO(BaseMethod):
 
     The paper is Wang, Xiao, Li, Feng, Niu, Chen and Zhao, *PiCO: Contrastive Label Disambiguation
     for Partial Label Learning*, ICLR 2022, and `step` gives its algorithm. A setting that is left
-    at None is scaled to the length of the run, or takes the paper's value under the paper's recipe.
+    at None is scaled to the length of the run, or takes the paper's value with `recipe="paper"`.
 
     Parameters
     ----------

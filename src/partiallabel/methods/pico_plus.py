@@ -87,6 +87,9 @@ class PiCOPlus(PiCO):
         is PiCO's during the warm-up, and after it:
 
             L = L_mixup + 2 L_cls(clean) + 0.1 L_cls(guessed) + 0.1 L_cont + L_selective
+
+        L_mixup is the cross-entropy on blended rows. L_selective is a contrastive loss that trusts
+        only the pseudo labels of the clean rows.
         """
         state, inputs = self.state, batch.view(0)
         clean = state.clean[batch.rows]
