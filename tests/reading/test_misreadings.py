@@ -438,3 +438,17 @@ def test_na_is_an_id_among_names():
 def test_a_class_that_nobody_chose_may_be_an_empty_column_of_counts():
     put("counts.csv", "id,ash,elm,oak\n1,2,0,\n2,1,3,\n")
     assert inspect("counts.csv")["votes"] == {"1": {"ash": 2}, "2": {"ash": 1, "elm": 3}}
+
+
+@pytest.mark.parametrize("column", ["size", "text"])
+def test_the_one_feature_beside_a_target_is_not_taken_for_the_labels(column):
+    rows = [[row, f"{row % 7} parcels", NAMES[row % 2]] for row in range(30)]
+    write_rows("data.csv", [["id", column, "target"], *rows])
+    refused("resolve", "data.csv", "--out", "run", says=[column, "target", "--label-column"])
+    assert inspect("data.csv", "--label-column", "target")["classes"] == sorted(NAMES[:2])
+
+
+def test_the_one_column_that_names_the_true_classes_holds_the_labels():
+    rows = [[row, "cat|dog", ["cat", "dog"][row % 2]] for row in range(30)]
+    write_rows("data.csv", [["id", "guess", "truth"], *rows, [30, "cat|owl", "owl"]])
+    assert read_labels("data.csv").sets()[0] == {"cat", "dog"}

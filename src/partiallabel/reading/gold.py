@@ -178,7 +178,8 @@ def _gold_classes(
                 raise InputError(
                     f"{sheet.where(line)}: {name!r} is not one of the classes "
                     f"({listing(labels.classes)}). A gold label must name exactly one class. "
-                    "Correct it, or add --tags if a row can have several."
+                    "Correct it, add a new class to the taxonomy or to `classes`, or add --tags if "
+                    "a row can have several."
                 )
             labels = with_classes(labels, [name])
             find = class_finder(labels.classes)

@@ -23,6 +23,7 @@ from partiallabel.reading.options import (
 )
 from partiallabel.reading.sheet import UNNAMED_FIRST, Sheet, objects
 
+_PARTS = re.compile("[|;,]")
 _UNTICKED = frozenset({"false", "0", "no", "n", "off", "unchecked", "absent"})
 _TICKED = frozenset({"true", "1", "yes", "y", "on", "x", "checked", "present", "\u2713"})
 
@@ -57,10 +58,17 @@ def label_column(sheet: Sheet, reading: Reading) -> str:
     """Return the one column of labels, or ask the user to choose it."""
     if reading.label_column:
         return sheet.named(reading.label_column, "--label-column")
-    columns = label_columns(sheet, reading) or [
-        column for column in free_columns(sheet, reading) if column != worker_column(sheet, reading)
-    ]
-    return sheet.one_of(columns, "the labels", "--label-column")
+    if columns := label_columns(sheet, reading):
+        return sheet.one_of(columns, "the labels", "--label-column")
+    worker = worker_column(sheet, reading)
+    others = [column for column in free_columns(sheet, reading) if column != worker]
+    column = sheet.one_of(others, "the labels", "--label-column")
+    # Beside `target`, the one other column is a feature, unless it names the same classes.
+    parts = {part.strip(" '\"[]{}!") for cell in sheet.words(column) for part in _PARTS.split(cell)}
+    truths = [name for name in sheet.find(TRUTH_NAMES) if sheet.words(name)]
+    if truths and not any(sheet.words(name) & (parts | sheet.words(column)) for name in truths):
+        return sheet.one_of([column, *truths], "the labels", "--label-column")
+    return column
 
 
 def answers_by_row(
