@@ -451,4 +451,4 @@ def test_the_one_feature_beside_a_target_is_not_taken_for_the_labels(column):
 def test_the_one_column_that_names_the_true_classes_holds_the_labels():
     rows = [[row, "cat|dog", ["cat", "dog"][row % 2]] for row in range(30)]
     write_rows("data.csv", [["id", "guess", "truth"], *rows, [30, "cat|owl", "owl"]])
-    assert read_labels("data.csv").sets()[0] == {"cat", "dog"}
+    assert read_labels("data.csv").sets()[0] == ["cat", "dog"]
