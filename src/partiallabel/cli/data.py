@@ -31,7 +31,6 @@ def inspect(
     The command prints the kind of labels, the classes and the type of each feature column. DATA may
     also be a file of labels alone.
     """
-    from partiallabel.cli.endings import after_inspect
     from partiallabel.data.dataset import readable
     from partiallabel.reading.reader import read_dataset
 
@@ -50,7 +49,11 @@ def inspect(
     if as_json:
         print(json.dumps(results.get("", {"questions": results})))
     else:
-        show("\n" + after_inspect(has_features=bool(dataset.examples.schema)))
+        command = "fit" if dataset.examples.schema else "resolve"
+        show(
+            f"\nNext, if the data was read as you meant, repeat this command with `{command}` in "
+            "place of `inspect`, and add `--out run`."
+        )
 
 
 def _as_json(labels: "Labels", features: Mapping[str, str]) -> dict[str, Any]:

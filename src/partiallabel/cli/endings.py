@@ -132,11 +132,3 @@ def after_simulate(sets: Labels, truth: Labels, data: Path, out: Path) -> Iterat
     )
     flags = ["--labels", out, *["--tags"] * are_tags, "--out", "run"]
     yield _step("Next, train on the examples with these sets as their labels", "fit", data, *flags)
-
-
-def after_inspect(*, has_features: bool) -> str:
-    command = "fit" if has_features else "resolve"
-    return (
-        f"Next, if the data was read as you meant, repeat this command with `{command}` in place "
-        "of `inspect`, and add `--out run`."
-    )
