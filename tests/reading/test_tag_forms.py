@@ -328,4 +328,4 @@ def test_simulated_tags_keep_the_true_ones_and_add_others_with_the_chance_q(tmp_
     sets = read_labels(tmp_path / "sets.csv", tags=True).candidates.toarray()
     assert sets[truth].all()
     assert sets[~truth].mean() == pytest.approx(0.2, abs=0.02)
-    refused(*command, 0.2, "--imbalance", 5, says=["--imbalance needs one true class"])
+    refused(*command, 0.2, "--imbalance", 5, says=["--imbalance needs rows with one true class"])
