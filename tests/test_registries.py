@@ -31,7 +31,7 @@ def test_a_new_method(monkeypatch):
     cli("fit", "data.csv", *QUICK[2:], "--method", "cautious", "--set", "scale=2", "--out", "run")
     run = record("run")
     assert (run["method"], run["settings"]["scale"]) == ("cautious", 2)
-    assert load("run").transform(pd.read_csv("data.csv")).shape[1] == 128
+    assert load("run").transform(pd.read_csv("data.csv")).shape[1] == 64
 
 
 COLOURS = """
@@ -131,7 +131,7 @@ def test_a_method_with_only_setup_and_step_keeps_its_optional_members():
     features, _, sets = blobs()
     model = PartialLabelClassifier(Released(), epochs=2, settings={"folds": 1}).fit(features, sets)
     assert (Released.begun, model.history_.mine.tolist()) == ([0, 1], [1, 1])
-    assert model.transform(features).shape[1] == 128
+    assert model.transform(features).shape[1] == 64
 
 
 def test_replay_is_asked_for_and_never_inherited():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import ClassVar
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -44,15 +45,14 @@ class NearestCentroid(Learner):
 
 @pytest.fixture
 def data(monkeypatch):
-    for name in list(LEARNERS):
-        monkeypatch.delitem(LEARNERS, name)
-    monkeypatch.setitem(LEARNERS, "centroid", NearestCentroid)
     halves = [("noise", 6, 9), ("left", 0, 3), ("right", 3, 6, 5.0)]
     plan = [PlannedTrial(NearestCentroid(*half)) for half in halves]
     monkeypatch.setattr("partiallabel.pipeline.fit.auto_plan", lambda *_: plan)
     NearestCentroid.seen.clear()
     features, truth, _ = blobs(600, 4, spread=1.0)
-    return np.column_stack([features, np.random.default_rng(0).normal(size=(600, 3))]), truth
+    # Unlike monkeypatch, patch.dict restores the order of the learners, which matters.
+    with patch.dict(LEARNERS, centroid=NearestCentroid, clear=True):
+        yield np.column_stack([features, np.random.default_rng(0).normal(size=(600, 3))]), truth
 
 
 def test_auto_joins_the_trials_that_help_and_weighs_them_by_their_calibration(data):

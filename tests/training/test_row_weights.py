@@ -51,5 +51,5 @@ def test_networks_follow_the_heavier_of_two_contradicting_labels(method):
     folds, runtime = {1: np.arange(40), 2: np.arange(40, 80)}, Runtime(World("cpu"))
     for row_weights, expected in ((weights, [0, 1]), (2 - weights, [1, 0])):
         weighted = replace(problem, weights=row_weights)
-        for trained in NetworkTraining(method, REGISTRY[method](), weighted, runtime).run(folds):
+        for trained in NetworkTraining(method, weighted, runtime, REGISTRY[method]()).run(folds):
             assert trained.predictor.logits(X[:2]).argmax(axis=1).tolist() == expected
