@@ -110,3 +110,14 @@ def test_with_plain_labels_the_columns_are_sorted_as_scorers_expect():
     features, truth, _ = blobs()
     model = PartialLabelClassifier("cc", epochs=10, classes=[2, 0, 1], settings={"folds": 1})
     assert (model.fit(features, truth).predict_proba(features).argmax(axis=1) == truth).mean() > 0.9
+
+
+@pytest.mark.filterwarnings("error:X has feature names")
+def test_a_files_columns_named_like_an_arrays_are_matched_by_name():
+    truth = np.arange(60) % 2
+    noise = np.random.default_rng(0).normal(0, 0.1, size=(60, 2))
+    features = pd.DataFrame(np.eye(2)[truth] + noise, columns=["x0", "x1"])
+    features.assign(label=np.array(["a", "b"])[truth]).to_csv("data.csv", index_label="id")
+    cli("fit", "data.csv", "--method", "kernel", "--out", "run")
+    for given in (features[["x1", "x0"]], features.to_numpy()):
+        assert load("run").predict(given).tolist() == ["a", "b"] * 30

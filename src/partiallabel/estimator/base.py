@@ -1,6 +1,6 @@
 """What the two scikit-learn classifiers share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -83,13 +83,20 @@ class BaseClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
+    def _reads_by_name(self, columns: Iterable[str]) -> bool:
+        """Return whether a DataFrame's `columns` are matched by their names, not their order."""
+        if self._takes_images or hasattr(self, "feature_names_in_"):
+            return True
+        # In a run of the command, x0, x1 and so on may be a file's names or an array's positions.
+        return self._run.record.named_columns is None and set(self._schema) <= set(columns)
+
     def _examples(self, X: Any, *, reset: bool) -> Table:
         """Return `X` as a table. With `reset`, as in a fit, record its columns."""
         schema = None if reset else self._schema
         X = [X] if isinstance(X, str | Path | Image) and not reset else as_pandas(X)
         named = hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns)
         examples: Table | None
-        if named and (reset or self._takes_images or hasattr(self, "feature_names_in_")):
+        if named and (reset or self._reads_by_name(X.columns)):
             if reset:
                 validate_data(self, X, skip_check_array=True)
             examples = from_frame(X, schema)

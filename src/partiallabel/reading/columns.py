@@ -50,7 +50,7 @@ def is_serial(values: np.ndarray) -> bool:
 
     Among n draws from r numbers, none repeats with a chance of about exp(−n² / 2r).
     """
-    if (values[:100] % 1).any() or not len(values):  # The first rows rule most columns out.
+    if np.modf(values[:100])[0].any() or not len(values):  # The first rows rule most columns out.
         return False
     span = float(values.max()) - float(values.min()) + 1
     dense = span <= min(SPARSE * len(values), len(values) ** 2 / (2 * _NO_CHANCE))
