@@ -64,6 +64,8 @@ def test_descriptions_part_classes_that_the_labels_never_do(hub):
         assert (pd.read_csv(path).label == rows.truth.map(code)).mean() > 0.9
     cli(*fit, "--from", "run", "--out", "again")
     assert record("again")["request"]["descriptions"]["c1"] == "bird"
+    tuned = cli(*fit, "--describe", "words.csv", "--fine-tune", "--out", "tuned").out
+    assert "not tuned, since only their names tell some classes apart" in " ".join(tuned.split())
     put("words.csv", "class,description\nc9,fish\n")
     refused(*fit, "--describe", "words.csv", "--out", "no", says=["words.csv", "'c9'"])
     assert not Path("no").exists()

@@ -41,6 +41,7 @@ from partiallabel.inference.infer import Inference
 from partiallabel.pipeline import tuning
 from partiallabel.pipeline.familiarity import UNFAMILIAR, Reference
 from partiallabel.pipeline.folds import clustered_draws
+from partiallabel.reading.matrices import as_labels
 from partiallabel.training.schedule import Schedule
 from partiallabel.training.tuning import BlockTrainer, moved_targets, queue_loss
 
@@ -360,6 +361,15 @@ def test_auto_tunes_by_itself_on_a_gpu_unless_told_not_to(photos, monkeypatch):
 def test_too_few_rows_to_judge_by_leave_the_backbone_frozen(tiny_backbone):
     flags = ["--encoder", tiny_backbone, *SHORT, "--fine-tune", "--out", "run"]
     assert "The backbone was not tuned" in cli("fit", image_folder("photos"), *flags).out
+
+
+def test_a_few_tied_classes_are_a_small_share_and_coarse_labels_are_all_tied():
+    truth = np.arange(400) % 40
+    for tied, expected in ((2, 0.05), (40, 1.0)):
+        sets = [{each, each ^ 1} if each < tied else {each} for each in truth.tolist()]
+        share = tuning.tied_share(as_labels(sets)[0], np.eye(40)[truth])
+        assert share == pytest.approx(expected)
+        assert (share > tuning._MOST_TIED) == (tied == 40)
 
 
 def test_a_convolutional_backbone_is_trained_on_pixels():

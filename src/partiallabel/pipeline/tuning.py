@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from partiallabel.data.dataset import Dataset
+from partiallabel.data.labels import Labels
 from partiallabel.data.table import Columns
 from partiallabel.encoders.backbones import Backbone, ImageBackbone, has_plain_blocks
 from partiallabel.encoders.extraction import Extractor
@@ -22,6 +23,7 @@ from partiallabel.features.texts import Texts
 from partiallabel.inference.beliefs import Beliefs
 from partiallabel.inference.calibration import CLEAR_GAIN
 from partiallabel.inference.infer import Inference
+from partiallabel.inference.ties import find_ties
 from partiallabel.learners.base import Problem, Runtime, logits_of
 from partiallabel.pipeline.folds import Folds, clustered_draws, split, without_last_examples
 from partiallabel.pipeline.plan import PlannedTrial
@@ -35,6 +37,9 @@ from partiallabel.training.schedule import Schedule
 # stays within bounds, so that the tuning keeps most of a small data set.
 _UNSEEN_ROWS, _UNSEEN_SHARES = 300, (0.1, 0.25)
 _FEWEST_ROWS = 20  # With fewer labelled rows on either side, no gain could be learnt or shown.
+# No label can show harm to the rows that only the class names decide. Their share bounds that harm,
+# so it must stay under what a tuning usually gains.
+_MOST_TIED = 0.1
 # A tuning draws about this many rows, within bounds on its epochs. These and the optimiser's
 # settings were set by hand.
 _ROWS_SEEN, _EPOCHS = 10_000, (2, 8)
@@ -157,16 +162,16 @@ class _Tuning(NamedTuple):
 
     def obstacle(self) -> str:
         """Return why no tuning could be judged, or "" if one can."""
-        search = self.frozen.search
+        search, labels = self.frozen.search, self.frozen.search.problem.labels
         if search.problem.settings.tuning_epochs == 0:
             return "tuning_epochs is 0"
-        judges = int(np.count_nonzero(search.problem.labels.sizes[self.unseen]))
+        judges = int(np.count_nonzero(labels.sizes[self.unseen]))
         if min(len(self.rows), judges) < _FEWEST_ROWS:
             return (
                 f"that needs {_FEWEST_ROWS} labelled rows to train on and as many held-out ones to "
                 f"judge by, and there are {len(self.rows):,} and {judges:,}"
             )
-        if search.names and self.frozen.choice.inference.calibrator.ties:
+        if search.names and tied_share(labels, _posteriors(self.frozen)) > _MOST_TIED:
             return "only their names tell some classes apart, and no label could show harm to those"
         return ""
 
@@ -250,6 +255,17 @@ def _posteriors(frozen: Searched) -> np.ndarray:
     return frozen.choice.inference.distributions(
         lambda rows: logits_of(predictor, frozen.search.problem.X, rows)
     )
+
+
+def tied_share(labels: Labels, posteriors: np.ndarray) -> float:
+    """Return the share of the rows whose class the labels leave open, because it is tied.
+
+    It is Σ_g s_g P(g) over the groups g of tied classes, where s_g is the strength of the tie, and
+    P(g) is the mean posterior of the group.
+    """
+    shares = posteriors.mean(axis=0)
+    ties = zip(*find_ties(labels), strict=True)
+    return float(sum(strength * shares[group].sum() for group, strength in ties))
 
 
 def _better(frozen: Searched, tuned: Searched) -> tuple[Searched, str]:
