@@ -1,4 +1,4 @@
-"""Does PiCO pull ahead in long training? Each method's gap to true labels, against the epochs.
+"""Does PiCO pull ahead in long training? Each method's lead over PRODEN, against the epochs.
 
     python benchmarks/long_runs.py --cifar CIFAR10 --out results [--epochs 50 200 800] [--plot-only]
 
@@ -35,9 +35,8 @@ def plot(table: pd.DataFrame, path: Path) -> None:
     for index, method in enumerate(METHODS):
         style = {"marker": "o", "color": f"C{index}", "label": PROPER_NAMES[method]}
         accuracy.plot(table[method].dropna(), **style)
-        if method != SUPERVISED:
-            gap.plot((table[SUPERVISED] - table[method]).dropna(), **style)
-    for axes, name in ((accuracy, "Test accuracy, %"), (gap, "Points behind true labels")):
+        gap.plot((table[method] - table["proden"]).dropna(), **style)
+    for axes, name in ((accuracy, "Test accuracy, %"), (gap, "Points ahead of PRODEN")):
         axes.set(xscale="log", xlabel="Epochs", ylabel=name)
         axes.set_xticks(table.index, map(str, table.index))
         axes.minorticks_off()

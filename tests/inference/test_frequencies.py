@@ -1,5 +1,7 @@
 """The classes' frequencies, and the weights of an ensemble."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import simulated_votes
@@ -10,6 +12,7 @@ from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.calibration import ensemble_weights, with_mean
 from partiallabel.inference.infer import infer
 from partiallabel.inference.sets import frequencies
+from partiallabel.reading.matrices import as_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::partiallabel.PartialLabelWarning")
 
@@ -54,6 +57,20 @@ def test_offsets_reach_the_goal_or_their_limit():
     logits, goal = np.random.default_rng(0).normal(size=(500, 3)), np.array([0.7, 0.2, 0.1])
     start = Calibrator(offsets=[0, 0, 0])
     np.testing.assert_allclose(with_mean(start, logits, goal)(logits).mean(0), goal, atol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["votes", "labels with known shares"])
+def test_held_out_rows_with_another_mix_of_classes_do_not_bias_the_classifier(kind):
+    votes, truth = simulated_votes(3000, [1, 1, 1], [0.85] * 3)
+    labels = read_labels(votes)
+    if kind != "votes":
+        labels = replace(as_labels(truth)[0], class_shares=(1 / 3, 1 / 3, 1 / 3))
+    random = np.random.default_rng(1)
+    logits = (4 * np.eye(3)[truth] + 2 * random.normal(size=(3000, 3))).astype("f")
+    rows = np.flatnonzero(random.random(3000) < np.array([0.3, 0.2, 0.1])[truth])
+    calibrator = infer(labels, Beliefs(rows, logits[rows])).calibrator
+    # To force equal shares on the held-out rows would give the last class 43% of all rows.
+    np.testing.assert_allclose(calibrator(logits).mean(axis=0), 1 / 3, atol=0.07)
 
 
 def test_the_weights_maximise_their_objective():

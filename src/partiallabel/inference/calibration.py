@@ -1,6 +1,7 @@
 """A calibrator from held-out rows alone: the one under which their labels are likeliest."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -69,6 +70,18 @@ def with_mean(calibrator: Calibrator, logits: np.ndarray, goal: np.ndarray) -> C
             break
         change += step
     return replace(calibrator, offsets=(offsets + change).tolist())
+
+
+def shares_among(prior: np.ndarray, tallies: Any, rows: np.ndarray, whole: Any) -> np.ndarray:
+    """Return the classes' shares among `rows`, given that they are `prior` among the rows `whole`.
+
+    A few held-out groups can have another mix of classes than the data has, and a calibrator that
+    forced `prior` on them would bias every prediction. So each share is multiplied by how much more
+    often the labels name that class in `rows`. `tallies` has a weight for each row and class.
+    """
+    here, overall = (tallies[part].mean(axis=0, dtype=float) + 1e-9 for part in (rows, whole))
+    shares = prior * here / overall
+    return np.asarray(shares / shares.sum(), prior.dtype)
 
 
 def ensemble_weights(logits: np.ndarray, prior: np.ndarray, likelihood: np.ndarray) -> np.ndarray:

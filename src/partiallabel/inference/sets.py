@@ -9,7 +9,7 @@ from partiallabel.data.scales import possible_positions
 from partiallabel.inference.agreement import agreement_of
 from partiallabel.inference.beliefs import Beliefs, Calibrator
 from partiallabel.inference.blur import Blur, fit_blur
-from partiallabel.inference.calibration import CLEAR_GAIN, calibrate, with_mean
+from partiallabel.inference.calibration import CLEAR_GAIN, calibrate, shares_among, with_mean
 from partiallabel.inference.label_model import Evidence, LabelSummary, with_corrections
 from partiallabel.support.maths import softmax
 
@@ -129,7 +129,8 @@ class SetModel:
         )
         model = replace(model, instance_dependence=dependence, informative=gain > CLEAR_GAIN)
         if self.labels.class_shares:
-            calibrator = with_mean(calibrator, logits, self.prior)
+            goal = shares_among(self.prior, self.labels.candidates, rows, self.labels.answered)
+            calibrator = with_mean(calibrator, logits, goal)
         elif model.informative and telling.any():
             goal = frequencies(calibrator(logits[telling]), sets[telling])
             calibrator = with_mean(calibrator, logits[telling], goal)

@@ -16,7 +16,7 @@ from partiallabel.errors import InputError
 from partiallabel.inference import constants
 from partiallabel.inference.agreement import Agreement, agreement_of
 from partiallabel.inference.beliefs import Beliefs, Calibrator
-from partiallabel.inference.calibration import CLEAR_GAIN, calibrate, with_mean
+from partiallabel.inference.calibration import CLEAR_GAIN, calibrate, shares_among, with_mean
 from partiallabel.inference.gold.mapping import Lessons, chance_of_random
 from partiallabel.inference.label_model import Evidence, LabelSummary, with_corrections
 from partiallabel.inference.votes import BASELINES, VOTE_MODELS
@@ -132,7 +132,8 @@ class VoteModel:
         if gain <= CLEAR_GAIN:
             return self, calibrator, gain
         prior = self._prior_beside_beliefs()
-        calibrator = with_mean(calibrator, logits, prior)
+        goal = shares_among(prior, self.votes.posterior, rows, crowd.labels.answered)
+        calibrator = with_mean(calibrator, logits, goal)
         posterior = self.likelihood(rows) * self.prior
         agreeing = posterior >= posterior.max(axis=1, keepdims=True) * (1 - 1e-4)
         agreement = agreement_of(logits, calibrator, agreeing)
@@ -145,7 +146,7 @@ class VoteModel:
         votes = average(crowd, fits, guidance, cautious=not fits.keys() & BASELINES)
         guided = VoteModel(crowd, fits, _taught(crowd, votes), self.voted, agreement)
         calibrator, _ = calibrate(logits, guided.prior, guided.likelihood(rows), least=0)
-        return guided, with_mean(calibrator, logits, prior), gain
+        return guided, with_mean(calibrator, logits, goal), gain
 
     def _guidance(
         self, beliefs: Beliefs, calibrator: Calibrator, agreement: Agreement, prior: np.ndarray
