@@ -220,7 +220,7 @@ def test_tuning(script, data):
 
 def test_long_runs(script, data):
     long_runs = script("long_runs", "--cifar", data / "cifar10-small", "--epochs", 1, "--out", ".")
-    del long_runs.METHODS[2:]
+    del long_runs.METHODS[3:]
     long_runs.main()
     assert pd.read_csv("long-runs.csv").pico.between(0, 100).tolist() == [True]
 
